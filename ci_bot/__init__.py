@@ -1,0 +1,4 @@
+"""A CI bot for repositories that build CUDA code."""
+
+# Part of every fingerprint: raise it whenever a job could give another result on the same inputs.
+__version__ = "0.1.0"

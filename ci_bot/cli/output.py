@@ -1,0 +1,28 @@
+"""What a subcommand gives back, and plain text for people."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class Output:
+    #: For people, on standard output.
+    text: str
+    #: The fields of `--json`.
+    data: Mapping[str, object]
+    exit_status: int = 0
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """Aligned columns; the first row is the heading."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def printable(text: str) -> str:
+    """File names and logs come from the code under test, and must not drive the terminal."""
+    return _CONTROL.sub("?", text).encode(errors="replace").decode()

@@ -1,0 +1,116 @@
+"""What a job does: the keys of a target that travel to the runner and enter the fingerprint."""
+
+import itertools
+import math
+import re
+import shlex
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
+
+from ci_bot.errors import quoted
+from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Section, Variable, shaped
+
+MAX_VARIANTS = 4096
+
+Compiler = Literal["nvcc", "nvrtc"]
+Library = Literal["thrust", "nvshmem"]
+
+_ARCH_FLAG = re.compile(r"(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--generate-code)($|[= ])")
+_FLAG_AND_VALUE = re.compile(r"-[\w-]+ +\S")
+
+
+def _words(flags: object) -> object:
+    if not isinstance(flags, str):
+        return flags
+    try:
+        return shlex.split(flags)
+    except ValueError:
+        raise ValueError(f"{quoted(flags)} has a quote that is never closed. Write the flags as a list.") from None
+
+
+def _flags(flags: tuple[str, ...]) -> tuple[str, ...]:
+    for flag in filter(_ARCH_FLAG.match, flags):
+        raise ValueError(f"{quoted(flag)} picks an architecture. Remove it: TORCH_CUDA_ARCH_LIST and `archs` do that.")
+    # An item such as "-Xptxas -O2" is two words to the compiler.
+    return tuple(word for flag in flags for word in (flag.split(None, 1) if _FLAG_AND_VALUE.match(flag) else [flag]))
+
+
+def _few_enough(grids: tuple[dict[str, tuple[str, ...]], ...]) -> tuple[dict[str, tuple[str, ...]], ...]:
+    for name in (name for grid in grids for name, values in grid.items() if not values):
+        raise ValueError(f"{quoted(name)} has no value. Give it at least one.")
+    if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_VARIANTS:
+        raise ValueError(f"this is more than {MAX_VARIANTS} combinations. List only those that you ship.")
+    return grids
+
+
+Macro = Annotated[str, shaped(r"[^\n\r]{1,200}", "Write one line of at most 200 characters.")]
+Flags = Annotated[
+    tuple[str, ...], BeforeValidator(_words, json_schema_input_type=list[str] | str), AfterValidator(_flags)
+]
+Variants = Annotated[
+    tuple[dict[Variable, Many[Macro]], ...],
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, dict) else value,
+        json_schema_input_type=dict[str, object] | list[dict[str, object]],
+    ),
+    AfterValidator(_few_enough),
+]
+Instantiations = Annotated[
+    dict[Pattern, Many[Annotated[str, shaped(r"[^\n\r;{}#\\\"]+", 'Name one kernel, such as "softmax<float>".')]]],
+    BeforeValidator(
+        lambda value: value if isinstance(value, dict) else {"**": value},
+        json_schema_input_type=dict[str, list[str] | str] | list[str] | str,
+    ),
+]
+
+
+class Budgets(Section):
+    registers: NonNegativeInt | None = Field(default=None, description="Registers per thread.")
+    spill_bytes: NonNegativeInt | None = Field(default=None, description="Bytes of spill stores. Only with `sources`.")
+    shared_bytes: NonNegativeInt | None = Field(default=None, description="Static shared memory.")
+    stack_bytes: NonNegativeInt | None = Field(default=None, description="Stack per thread.")
+
+
+class Checkout(Section):
+    lfs: bool = Field(default=False, description="Fetch Git LFS files.")
+    submodules: bool = Field(default=False, description="Check out submodules, recursively.")
+    history: bool = Field(default=False, description="Fetch every commit and tag.")
+
+
+class Recipe(Section):
+    sources: Many[Pattern] = Field(default=(), description="Files that the bot compiles to cubins.")
+    compiler: Compiler = Field(default="nvcc", description="What compiles `sources`.")
+    include: Many[Folder] = Field(default=(), description="Folders to search for headers.")
+    flags: Flags = Field(default=(), description="More flags for the compiler.")
+    variants: Variants = Field(default=(), description="Macros and their values: one cubin per combination.")
+    instantiate: Instantiations = Field(default={}, description="Template kernels that no host code launches.")
+    libs: Many[Library] = Field(default=(), description="Libraries that the sources may include: thrust, nvshmem.")
+    setup: str | None = Field(default=None, description="A command to run before all else.")
+    command: str | None = Field(default=None, description="The project's own build.")
+    outputs: Many[Pattern] = Field(default=(), description="What `command` builds.")
+    archives: Many[Pattern] = Field(default=(), description="Cubin archives kept in the repository.")
+    exact: bool = Field(default=False, description="Fail on code for other architectures.")
+    budgets: Budgets = Field(default_factory=Budgets, description="Limits for every kernel.")
+    test: str | None = Field(default=None, description="A command that tests what was built.")
+    gpus: NonNegativeInt | None = Field(default=None, description="GPUs that the job needs. Default: 1 with a test.")
+    env: dict[Variable, Scalar] = Field(default={}, description="Variables for the compiler and the commands.")
+    container: str | None = Field(default=None, description="The image that the job runs in.")
+    checkout: Checkout = Field(default_factory=Checkout, description="What the checkout includes.")
+    inputs: Many[Pattern] = Field(default=("**",), description="The files that the job sees. Default: the whole tree.")
+    artifacts: Many[Pattern] = Field(default=(), description="Files to upload, on failure too.")
+    timeout_minutes: float = Field(default=360, gt=0, le=7000, description="The job fails after this long.")
+    reuse: bool = Field(default=True, description="Whether a pass on another commit with the same inputs counts.")
+
+    @property
+    def builds(self) -> bool:
+        return bool(self.sources or self.command or self.archives)
+
+    def macro_sets(self) -> list[dict[str, str]]:
+        """The macros of each cubin of a source: one empty set where there are no `variants`."""
+        combinations = [
+            tuple(zip(grid, values, strict=True))
+            for grid in self.variants
+            for values in itertools.product(*grid.values())
+        ]
+        return [dict(macros) for macros in dict.fromkeys(combinations)] or [{}]

@@ -1,0 +1,45 @@
+"""What a job says about itself, in its result file. It enriches the comment; the gate never reads it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ci_bot.model.image import Image, Problem
+
+#: Why a job failed, where the code under test is not the cause.
+Fault = Literal["runner", "build failed"]
+
+
+@dataclass(frozen=True)
+class FailedTest:
+    name: str
+    message: str
+
+
+@dataclass(frozen=True)
+class CompileTime:
+    source: str
+    arch: str
+    seconds: float
+    cached: bool = False
+
+
+@dataclass(frozen=True)
+class JobResult:
+    job_id: str
+    fingerprint: str
+    state: Literal["passed", "failed", "cancelled"]
+    #: What failed the job; for a compile, each failing file's first error.
+    problems: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    #: Things to know that are not wrong, such as a source that went to nvcc.
+    notes: tuple[str, ...] = ()
+    fault: Fault | None = None
+    runner_name: str = ""
+    images: tuple[Image, ...] = ()
+    compiled: int = 0
+    cached: int = 0
+    failed_tests: tuple[FailedTest, ...] = ()
+    #: The end of the output of the command that failed.
+    log_tail: str = ""
+    #: Filled under `--dump compile_times`.
+    compile_times: tuple[CompileTime, ...] = ()

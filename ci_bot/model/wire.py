@@ -1,0 +1,46 @@
+"""Frozen data to JSON and back, and to the one-word form that travels between the jobs of a workflow."""
+
+import base64
+import binascii
+import zlib
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from ci_bot.errors import InputError
+
+Value = TypeVar("Value")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def to_json(value: object) -> bytes:
+    kind: Any = type(value)
+    return _adapter(kind).dump_json(value, exclude_defaults=True)
+
+
+def from_json(kind: type[Value], content: bytes, what: str) -> Value:
+    key: Any = kind
+    try:
+        value: Value = _adapter(key).validate_json(content)
+    except ValidationError as error:
+        raise InputError(
+            f"{what} is damaged, or from another version of the bot: {error.errors()[0]['msg']}."
+        ) from None
+    return value
+
+
+def encode(value: object) -> str:
+    """Compressed, so that it is small, and so that GitHub sees nothing in it that looks like a secret."""
+    return base64.b64encode(zlib.compress(to_json(value), 9)).decode()
+
+
+def decode(kind: type[Value], word: str, what: str) -> Value:
+    try:
+        return from_json(kind, zlib.decompress(base64.b64decode(word)), what)
+    except (binascii.Error, zlib.error, ValueError):
+        raise InputError(f"{what} is not what `ci-bot event plan` wrote. Pass its output on unchanged.") from None
