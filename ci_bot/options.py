@@ -1,0 +1,106 @@
+"""The dump, enable and disable sets: one table, read from comments and from the environment in nvFuser's syntax."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ci_bot.errors import InputError, quoted, suggestion
+from ci_bot.model.job import BuildOptions
+from ci_bot.model.recipe import Compiler
+
+Kind = Literal["dump", "enable", "disable"]
+
+MAX_CHARACTERS = 4096
+
+
+@dataclass(frozen=True)
+class Option:
+    kind: Kind
+    name: str
+    help: str
+    nvcc: tuple[str, ...] = ()
+    nvrtc: tuple[str, ...] = ()
+    #: What the number in `name(N)` means, for an option that takes one.
+    argument: str = ""
+
+
+# A dump has no flags: a run with one counts toward the gate, so it must build the same bytes.
+OPTIONS = (
+    Option("dump", "ptx", "Write the PTX of each cubin, as `*.ptx`."),
+    Option("dump", "sass", "Write the disassembly of each cubin, as `*.sass`."),
+    Option("dump", "cubin", "Write each cubin beside its archive, as `*.cubin`."),
+    Option("dump", "ptxas_verbose", "Show what ptxas says of each kernel, and write it as `*.ptxas.txt`."),
+    Option("dump", "compile_times", "Show where the time went, by file and architecture."),
+    Option("enable", "kernel_lineinfo", "Add line numbers, for profilers.", ("-lineinfo",), ("-lineinfo",)),
+    Option("enable", "kernel_debug", "Add debug information, and do not optimize.", ("-G",), ("-G",)),
+    Option(
+        "enable",
+        "warn_register_spill",
+        "Warn of each kernel that spills; `warn_register_spill(N)` allows N bytes.",
+        argument="bytes",
+    ),
+    Option("disable", "fma", "Do not fuse multiplies and adds.", ("--fmad=false",), ("--fmad=false",)),
+    Option("disable", "parallel_compile", "Compile one file at a time."),
+    Option("disable", "kernel_reuse", "Neither read nor write the compile cache."),
+)
+
+_ITEM = re.compile(r"([^\s,()]+)\s*(?:\(([^()]*)\))?(?:[\s,]+|$|(?<=\s))")
+_COMPILERS: dict[str, Compiler] = {"nvcc": "nvcc", "nvrtc": "nvrtc"}
+
+
+def parse_options(kind: Kind, text: str) -> dict[str, tuple[str, ...]]:
+    """`name,name(argument)` as each name and its arguments. The last repeat wins."""
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"the {kind} options are longer than {MAX_CHARACTERS} characters. Name each one once.")
+    chosen = {}
+    rest = re.sub(r"^[\s,]+", "", text)
+    while rest:
+        item = _ITEM.match(rest)
+        if not item:
+            raise InputError(f'{quoted(text)} is not a list of options. Write it as in "name,name(argument)".')
+        option = _option(kind, item[1])
+        chosen[option.name] = _arguments(option, (item[2] or "").strip())
+        rest = rest[item.end() :]
+    return dict(sorted(chosen.items()))
+
+
+def _option(kind: Kind, word: str) -> Option:
+    names = [option.name for option in OPTIONS if option.kind == kind]
+    option = next((option for option in OPTIONS if option.name == word.lower().replace("-", "_")), None)
+    if option and option.kind == kind:
+        return option
+    near = f"It belongs to {option.kind}." if option else suggestion(word, names)
+    valid = f"Choose from: {', '.join(names)}."
+    raise InputError(f"unknown {kind} option {quoted(word)}. {valid if near == valid else f'{near} {valid}'}")
+
+
+def _arguments(option: Option, text: str) -> tuple[str, ...]:
+    if not text:
+        return ()
+    if not option.argument:
+        raise InputError(f"{option.name} takes no argument. Remove {quoted(f'({text})')}.")
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise InputError(f"{quoted(text)} is not a number of {option.argument}. Write it as in {option.name}(16).")
+    return (str(int(text)),)
+
+
+def options_from_environment(environ: Mapping[str, str]) -> BuildOptions:
+    def read(kind: Kind) -> dict[str, tuple[str, ...]]:
+        variable = f"CI_BOT_{kind.upper()}"
+        try:
+            return parse_options(kind, environ.get(variable, ""))
+        except InputError as error:
+            raise InputError(f"{variable}: {error}") from None
+
+    mode = environ.get("CI_BOT_COMPILE_MODE", "").strip()
+    if mode and mode.lower() not in _COMPILERS:
+        raise InputError(f"CI_BOT_COMPILE_MODE: unknown compiler {quoted(mode)}. Choose from: nvcc, nvrtc.")
+    return BuildOptions(_COMPILERS.get(mode.lower()), read("dump"), read("enable"), read("disable"))
+
+
+def compiler_flags(options: BuildOptions, compiler: Compiler) -> list[str]:
+    """What the chosen options add to a compiler's command line."""
+    chosen = {"dump": options.dump, "enable": options.enable, "disable": options.disable}
+    rows = [option for option in OPTIONS if option.name in chosen[option.kind]]
+    return [flag for row in rows for flag in (row.nvcc if compiler == "nvcc" else row.nvrtc)]

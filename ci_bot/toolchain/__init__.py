@@ -1,0 +1,1 @@
+"""nvcc, NVRTC, the compile cache and the GPU. Import from the modules."""
