@@ -1,0 +1,1 @@
+"""CUDA binaries, read from their bytes with no toolkit. `scan` is the way in; each format has a module."""

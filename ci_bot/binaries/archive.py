@@ -1,0 +1,103 @@
+"""`<stem>.cubin.tar.zst`: one cubin in a tar file under zstd, as TensorRT-LLM keeps them."""
+
+import posixpath
+import re
+import tarfile
+from collections.abc import Iterator
+
+import zstandard
+
+from ci_bot.binaries.limits import MAX_IMAGE_BYTES, MIB, BadBinary, check_size, cut_off, damaged
+from ci_bot.binaries.window import Window
+from ci_bot.errors import quoted
+
+SUFFIX = ".tar.zst"
+ARCHIVE_SUFFIX = ".cubin" + SUFFIX
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+_BLOCK = tarfile.BLOCKSIZE
+_LONG_NAME_TYPES = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME)
+_PAX_PATH = re.compile(rb"^\d++ path=(.*)$", re.MULTILINE)
+_MAX_HEADERS = 16
+# zstd expands at most 32,768 times, so one step overshoots a limit by no more than 128 MiB.
+_STEP = 4096
+_REMEDY = "Pack it again with `ci-bot pack`."
+
+
+def pack_archive(name: str, cubin: bytes) -> bytes:
+    """The archive of the cubin called `name`: the same bytes for any user, time and umask."""
+    member = tarfile.TarInfo(name)
+    member.size = len(cubin)
+    tar = member.tobuf(tarfile.PAX_FORMAT, "utf-8") + cubin + bytes(-len(cubin) % _BLOCK + 2 * _BLOCK)
+    return zstandard.ZstdCompressor(write_checksum=True).compress(tar)
+
+
+def unpack_archive(data: bytes, name: str) -> bytes:
+    """The one cubin of an archive. `name` is the cubin's, or the archive's own."""
+    expected = posixpath.basename(name).removesuffix(SUFFIX)
+    members = _members(Window.of_bytes(unzstd(data, MAX_IMAGE_BYTES + MIB)))
+    member, content = next(members, (None, None))
+    if member is None or content is None:
+        raise BadBinary(f"is an empty archive, and should hold {quoted(expected)}. {_REMEDY}")
+    shown = quoted(member.name)
+    if member.issym() or member.islnk():
+        raise BadBinary(f"holds {shown} as a link, where it should hold the cubin itself. {_REMEDY}")
+    if member.name.startswith("/") or ".." in member.name.split("/"):
+        raise BadBinary(f"holds {shown}, which lies outside the archive's folder. {_REMEDY}")
+    if member.type not in (tarfile.REGTYPE, tarfile.AREGTYPE):
+        raise BadBinary(f"holds {shown}, which is not a plain file. {_REMEDY}")
+    for other, _ in members:
+        raise BadBinary(f"holds {shown} and {quoted(other.name)}, where it should hold one cubin. {_REMEDY}")
+    if member.name.removeprefix("./") != expected:
+        raise BadBinary(f"holds {shown}, where it should hold {quoted(expected)}. {_REMEDY}")
+    return content.head(content.size)
+
+
+def unzstd(data: bytes, limit: int) -> bytes:
+    """All the frames' content. The size that a frame states is neither needed nor believed."""
+    decompressor = zstandard.ZstdDecompressor()
+    frame, pieces, size, offset = decompressor.decompressobj(), [], 0, 0
+    try:
+        while offset < len(data):
+            if frame.eof:
+                frame = decompressor.decompressobj()
+            step = data[offset : offset + _STEP]
+            pieces.append(frame.decompress(step))
+            offset += len(step) - len(frame.unused_data)
+            size += len(pieces[-1])
+            if size > limit:
+                check_size(size, MAX_IMAGE_BYTES, "its unpacked content")
+                raise damaged("it unpacks to more than it states")
+    except zstandard.ZstdError as error:
+        raise damaged(f"zstd says {quoted(str(error).rpartition(': ')[2])}") from None
+    if not frame.eof:
+        raise cut_off("a zstd frame")
+    return b"".join(pieces)
+
+
+def _members(tar: Window) -> Iterator[tuple[tarfile.TarInfo, Window]]:
+    # Not tarfile.open, which a crafted header can keep busy for minutes.
+    offset, long_name = 0, b""
+    for _ in range(_MAX_HEADERS):
+        if offset == tar.size or not any(block := tar.read(offset, _BLOCK, "a tar header")):
+            if tar.read(offset, tar.size - offset, "the padding").strip(b"\0"):
+                raise damaged("data follows the end of the tar file")
+            return
+        try:
+            member = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+        except tarfile.HeaderError:
+            raise BadBinary(f"holds no tar file, or one with a damaged header. {_REMEDY}") from None
+        if member.size < 0:
+            raise damaged("a member's size is negative")
+        check_size(member.size, MAX_IMAGE_BYTES, "its unpacked content")
+        content = tar.part(offset + _BLOCK, member.size + -member.size % _BLOCK, "a member").part(0, member.size, "")
+        offset += _BLOCK + member.size + -member.size % _BLOCK
+        if member.type == tarfile.GNUTYPE_LONGNAME:
+            long_name = content.head(MIB).rstrip(b"\0")
+        elif member.type in _LONG_NAME_TYPES:
+            long_name = [long_name, *_PAX_PATH.findall(content.head(MIB))][-1]
+        else:
+            member.name = long_name.decode(errors="surrogateescape") or member.name
+            long_name = b""
+            yield member, content
+    raise damaged("it has too many tar headers")

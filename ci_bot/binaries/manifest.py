@@ -1,0 +1,153 @@
+"""`manifest.json` and `checksums.txt`: what a folder should hold."""
+
+import hashlib
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ci_bot.binaries.limits import BadBinary, damaged
+from ci_bot.errors import quoted
+from ci_bot.model.image import Problem
+
+MANIFEST = "manifest.json"
+CHECKSUMS = "checksums.txt"
+FORMAT = "ci-bot-manifest"
+VERSION = 1
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_CHECKSUM_LINE = re.compile(r"(?P<escaped>\\?)(?P<sha256>[0-9a-fA-F]{64})(?: [ *]?|\t)(?P<path>.+)")
+_TAGGED_LINE = re.compile(r"(?P<escaped>\\?)SHA256 \((?P<path>.+)\) = (?P<sha256>[0-9a-fA-F]{64})")
+
+
+class ForeignManifest(BadBinary):
+    """Sound JSON that another program wrote: the file name is a common one."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    #: From the manifest's folder, with forward slashes.
+    path: str
+    sha256: str
+    #: None in a list of checksums.
+    size: int | None = None
+    executable: bool = False
+    #: Of the cubin inside an archive.
+    cubin_sha256: str = ""
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    files: tuple[Entry, ...]
+    job_id: str = ""
+    fingerprint: str = ""
+
+
+def sha256_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def archive_entry(path: str, archive: bytes, cubin: bytes, source: str = "") -> Entry:
+    return Entry(path, sha256_of(archive), len(archive), cubin_sha256=sha256_of(cubin), source=source)
+
+
+def file_entry(folder: Path, path: str) -> Entry:
+    with (folder / path).open("rb") as file:
+        status = os.fstat(file.fileno())
+        return Entry(
+            path, hashlib.file_digest(file, "sha256").hexdigest(), status.st_size, bool(status.st_mode & 0o100)
+        )
+
+
+def dump_manifest(manifest: Manifest) -> bytes:
+    """The same bytes for the same files, in whatever order they were listed."""
+    entries = sorted(manifest.files, key=lambda entry: entry.path)
+    files = [{key: value for key, value in vars(entry).items() if value or key == "size"} for entry in entries]
+    job = {key: value for key, value in vars(manifest).items() if value and key != "files"}
+    return json.dumps({"format": FORMAT, "version": VERSION, **job, "files": files}, indent=2).encode() + b"\n"
+
+
+def parse_manifest(content: bytes) -> Manifest:
+    try:
+        data = json.loads(content)
+    except (ValueError, RecursionError):
+        raise damaged("it is not JSON") from None
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise ForeignManifest(f'is not a manifest of ci-bot: it lacks "format": "{FORMAT}". `ci-bot pack` writes one.')
+    if (version := _field(data, "version", int)) != VERSION:
+        raise BadBinary(f"is a manifest of version {version}, and this ci-bot reads {VERSION}. Upgrade ci-bot.")
+    files = tuple(
+        Entry(
+            _field(entry, "path", str),
+            _field(entry, "sha256", str),
+            _field(entry, "size", int),
+            _field(entry, "executable", bool, False),
+            _field(entry, "cubin_sha256", str, ""),
+            _field(entry, "source", str, ""),
+        )
+        for entry in _field(data, "files", list)
+    )
+    for entry in files:
+        if not _SHA256.fullmatch(entry.sha256):
+            raise damaged(f"the checksum of {quoted(entry.path)} is not a SHA-256")
+    return Manifest(files, _field(data, "job_id", str, ""), _field(data, "fingerprint", str, ""))
+
+
+def _field(mapping: object, key: str, kind: type, default: object = None) -> Any:
+    value = mapping.get(key, default) if isinstance(mapping, dict) else None
+    if type(value) is not kind:
+        raise damaged(f'"{key}" is missing or of the wrong type')
+    return value
+
+
+def parse_checksums(content: bytes) -> Manifest:
+    """What `sha256sum` writes, with or without `--tag`."""
+    entries = []
+    # JSON has the same need to tell UTF-8, its byte order mark and PowerShell's UTF-16 apart.
+    for number, line in enumerate(content.decode(json.detect_encoding(content), "replace").split("\n"), start=1):
+        if not (line := line.strip()) or line.startswith("#"):
+            continue
+        match = _CHECKSUM_LINE.fullmatch(line) or _TAGGED_LINE.fullmatch(line)
+        if not match:
+            raise BadBinary(
+                f"has {quoted(line)} on line {number}, not a SHA-256 and a name. Write it with `sha256sum`."
+            )
+        path = match["path"]
+        if match["escaped"]:
+            path = re.sub(r"\\(.)", lambda escape: {"n": "\n", "r": "\r"}.get(escape[1], escape[1]), path)
+        entries.append(Entry(path, match["sha256"].lower()))
+    return Manifest(tuple(entries))
+
+
+def lies_outside(path: str) -> bool:
+    return path.startswith("/") or "\0" in path or posixpath.normpath(path).split("/")[0] == ".."
+
+
+def outside(entry: Entry) -> str:
+    return f"lists {quoted(entry.path)}, which lies outside its folder. List only what the folder holds."
+
+
+def absent(listing: str) -> str:
+    return f"is listed in {listing}, and is absent. Restore it, or write {listing} again."
+
+
+def differing(listing: str) -> str:
+    return f"does not have the checksum that {listing} gives. Restore it, or write {listing} again."
+
+
+def check_files(entries: Iterable[Entry], folder: Path) -> list[Problem]:
+    """One problem for each listed file that the folder does not hold, byte for byte."""
+    problems = []
+    for entry in entries:
+        if lies_outside(entry.path):
+            problems.append(Problem(outside(entry), MANIFEST))
+        elif not os.path.isfile(folder / entry.path):  # noqa: PTH113 - Path.is_file raises for a name that is too long
+            problems.append(Problem(absent(MANIFEST), entry.path))
+        elif file_entry(folder, entry.path).sha256 != entry.sha256:
+            problems.append(Problem(differing(MANIFEST), entry.path))
+    return problems
