@@ -1,0 +1,118 @@
+name: gpu-ci-bot
+description: One step of the bot's pipeline. `ci-bot init` writes the workflows that call it.
+
+inputs:
+  command:
+    description: plan, job, report or reconcile.
+    required: true
+  job:
+    description: For `job`, one entry of plan's `build` or `test`, as JSON.
+  pipeline:
+    description: For `report`, plan's `pipeline`.
+  app-client-id:
+    description: The client id of a GitHub App to write as. Without it the bot writes with the workflow's token.
+  app-private-key:
+    description: That App's private key. Never give it to `job`.
+
+outputs:
+  build:
+    description: The build stage's jobs, a JSON list.
+    value: ${{ steps.bot.outputs.build }}
+  test:
+    description: The test stage's jobs, a JSON list.
+    value: ${{ steps.bot.outputs.test }}
+  fail_fast:
+    description: Whether one failed job cancels the others.
+    value: ${{ steps.bot.outputs.fail_fast }}
+  pipeline:
+    description: What `report` needs. Empty unless jobs were started.
+    value: ${{ steps.bot.outputs.pipeline }}
+
+runs:
+  using: composite
+  steps:
+    - id: uv
+      uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+      env:
+        UV_NO_MODIFY_PATH: "1"
+      with:
+        # The newest release whose checksum this setup-uv holds.
+        version: 0.12.4
+        enable-cache: false
+        add-problem-matchers: false
+        # Not the checkout, whose uv settings belong to the code under test.
+        working-directory: ${{ runner.temp }}
+        ignore-empty-workdir: true
+
+    - name: Install the bot
+      shell: bash
+      env:
+        UV: ${{ steps.uv.outputs.uv-path }}
+        COMMAND: ${{ inputs.command }}
+        CI_BOT_JOB: ${{ inputs.job }}
+      run: bash "$GITHUB_ACTION_PATH/action/install.sh"
+
+    - name: Get the App's token
+      id: app
+      if: inputs.command != 'job' && inputs.app-client-id
+      uses: actions/create-github-app-token@1b10c78c7865c340bc4f6099eb2f838309f1e8c3 # v3.1.1
+      with:
+        client-id: ${{ inputs.app-client-id }}
+        private-key: ${{ inputs.app-private-key }}
+        permission-actions: ${{ inputs.command == 'report' && 'read' || 'write' }}
+        permission-contents: read
+        permission-issues: ${{ inputs.command == 'report' && 'write' || 'read' }}
+        permission-pull-requests: write
+        permission-statuses: write
+
+    - name: Download what the needed job built
+      if: inputs.command == 'job' && fromJSON(inputs.job || '{}').needs_artifact
+      # Where the build failed there is nothing to download, and the bot says so.
+      continue-on-error: true
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: ${{ fromJSON(inputs.job || '{}').needs_artifact }}
+        path: ${{ runner.temp }}/ci-bot-job/in
+        run-id: ${{ fromJSON(inputs.job || '{}').needs_run || github.run_id }}
+        github-token: ${{ fromJSON(inputs.job || '{}').needs_run && github.token || '' }}
+
+    - name: Gather the jobs' results, so that one download serves them all
+      if: inputs.command == 'report'
+      # Results only enrich the comment.
+      continue-on-error: true
+      uses: actions/upload-artifact/merge@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ci-bot-results
+        pattern: ci-bot-result-*
+
+    - name: Run the bot
+      id: bot
+      shell: bash
+      env:
+        COMMAND: ${{ inputs.command }}
+        CI_BOT_JOB: ${{ inputs.job }}
+        CI_BOT_PIPELINE: ${{ inputs.pipeline }}
+        CI_BOT_LOGIN: ${{ steps.app.outputs.app-slug || 'github-actions' }}[bot]
+        GITHUB_TOKEN: ${{ inputs.command != 'job' && (steps.app.outputs.token || github.token) || '' }}
+      # exec, so that a cancel's signals reach the bot. -I, so that no module comes from the checkout or PYTHONPATH.
+      run: exec "$RUNNER_TEMP/ci-bot-env/bin/python" -I -m ci_bot event "$COMMAND"
+
+    - name: Upload the job's result
+      if: always() && inputs.command == 'job'
+      continue-on-error: true
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ fromJSON(inputs.job || '{}').result_artifact }}
+        path: ${{ runner.temp }}/ci-bot-job/result
+        if-no-files-found: ignore
+
+    - name: Upload what the job built
+      if: ${{ !cancelled() && inputs.command == 'job' }}
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ fromJSON(inputs.job || '{}').outputs_artifact }}
+        path: ${{ runner.temp }}/ci-bot-job/out/${{ fromJSON(inputs.job || '{}').id }}
+        if-no-files-found: ignore
+        include-hidden-files: true
+        # Archives and wheels are compressed already.
+        compression-level: 1

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Installs the bot from the action's own folder into $RUNNER_TEMP/ci-bot-env, which never goes on the PATH.
+# UV is uv's path; COMMAND and CI_BOT_JOB are the action's `command` and `job`.
+set -euo pipefail
+
+environment=$RUNNER_TEMP/ci-bot-env
+python=$environment/bin/python
+# Out of the checkout, so that uv reads the runner's settings and not those of the code under test.
+cd "$RUNNER_TEMP"
+
+create() {
+  "$UV" venv --quiet --clear --no-project "$@" "$environment"
+}
+
+install() {
+  "$UV" pip install --quiet --python "$python" --require-hashes --no-deps --only-binary :all: \
+    --requirements "$GITHUB_ACTION_PATH/requirements/$1.txt"
+}
+
+needs_a_toolkit() {
+  "$python" -I -c 'import json, os, sys
+job = json.loads(os.environ["CI_BOT_JOB"])
+sys.exit(not (job["compiles"] or job["commands"]))'
+}
+
+has_a_toolkit() {
+  "$python" -I -c 'import os
+from ci_bot.toolchain.toolkit import find_toolkit
+find_toolkit(os.environ)' 2>/dev/null
+}
+
+if ! create --managed-python --python 3.12; then
+  echo "uv could not install the bot's own Python. Looking for one on this machine."
+  create --python '>=3.11,<3.15'
+fi
+# The package is pure Python: a copy needs no build backend, so nothing runs here that the commit does not pin.
+cp -R "$GITHUB_ACTION_PATH/ci_bot" "$environment"/lib/python3.*/site-packages/
+
+if [[ $COMMAND != job ]]; then
+  install base
+else
+  install runner
+  if needs_a_toolkit && ! has_a_toolkit; then
+    echo "This machine has no CUDA toolkit. Installing the bot's."
+    install cuda
+  fi
+fi
