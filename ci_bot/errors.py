@@ -42,3 +42,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if near := difflib.get_close_matches(word[:80].casefold(), by_folded, n=1):
         return f'Did you mean "{by_folded[near[0]]}"?'
     return f"Choose from: {listed(by_folded.values(), 40)}." if by_folded else "There is none to choose from."
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -171,3 +171,8 @@ def _keys(model: type[BaseModel], key: Key) -> list[str]:
         else:
             annotation = get_args(annotation)[0 if isinstance(part, int) else 1]
     return list(annotation.model_fields)
+
+
+def json_schema(model: type[BaseModel], title: str) -> dict[str, Any]:
+    """The schema that editors check a file against."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema(), "title": title}

@@ -1,10 +1,15 @@
 """A job: one target, for one architecture and one value of each axis, on one runner."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ci_bot.model.arch import Arch
 from ci_bot.model.recipe import Compiler, Recipe
 from ci_bot.model.runner import Runner
+
+#: GitHub's limit on a job matrix.
+MAX_JOBS_IN_A_STAGE = 256
+FINGERPRINT_DIGITS = 32
 
 
 @dataclass(frozen=True)
@@ -57,3 +62,9 @@ class Job:
     options: BuildOptions = field(default_factory=BuildOptions)
     #: Empty under `ci-bot build`, which has no gate.
     fingerprint: str = ""
+    #: Why no runner can take it. Such a job is still required: it can be waived, but not started.
+    no_runner: str = ""
+
+    @property
+    def stage(self) -> Literal["build", "test"]:
+        return "test" if self.needs else "build"

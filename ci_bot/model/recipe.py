@@ -6,7 +6,7 @@ import re
 import shlex
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, ValidationInfo
 
 from ci_bot.errors import quoted
 from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Section, Variable, shaped
@@ -29,7 +29,10 @@ def _words(flags: object) -> object:
         raise ValueError(f"{quoted(flags)} has a quote that is never closed. Write the flags as a list.") from None
 
 
-def _flags(flags: tuple[str, ...]) -> tuple[str, ...]:
+def _flags(flags: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    if info.mode == "json":
+        # On its way to the runner: splitting again would change the fingerprint.
+        return flags
     for flag in filter(_ARCH_FLAG.match, flags):
         raise ValueError(f"{quoted(flag)} picks an architecture. Remove it: TORCH_CUDA_ARCH_LIST and `archs` do that.")
     # An item such as "-Xptxas -O2" is two words to the compiler.

@@ -19,3 +19,7 @@ class Tree:
     @cached_property
     def submodules(self) -> list[str]:
         return [path for path in self.paths if self.entries[path].startswith(_SUBMODULE_MODE)]
+
+    @cached_property
+    def attribute_files(self) -> list[str]:
+        return [path for path in self.paths if path == ".gitattributes" or path.endswith("/.gitattributes")]

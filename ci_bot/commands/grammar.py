@@ -1,0 +1,97 @@
+"""The verbs and their flags. The parser, the help and the reference page all read this one table."""
+
+from dataclasses import dataclass
+
+from ci_bot.commands.command import Verb
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    help: str
+    #: What the help calls its value; empty for a switch.
+    value: str = ""
+    value_is_optional: bool = False
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def usage(self) -> str:
+        return " ".join(filter(None, [self.name, f"[{self.value}]" if self.value_is_optional else self.value]))
+
+
+@dataclass(frozen=True)
+class Rule:
+    verb: Verb
+    help: str
+    role: str
+    flags: tuple[Flag, ...] = ()
+    aliases: tuple[str, ...] = ()
+
+
+_COMMIT = Flag("--commit", "The head commit in full. A fork's pull request needs it.", "SHA")
+_EXPERIMENT = "An experiment: it never counts toward the gate."
+
+RULES = (
+    Rule(
+        "run",
+        "Cancels running pipelines, and starts the required jobs that have not passed on these inputs.",
+        "run",
+        (
+            Flag("--disable-fail-fast", "Other jobs go on after one fails, and a job reports all its compile errors."),
+            Flag(
+                "--archs",
+                "Only the jobs for these architectures, and those that they need.",
+                "LIST",
+                aliases=("--arch",),
+            ),
+            Flag("--stage-list", "Only the jobs with these ids or targets, and those that they need.", "GLOBS"),
+            Flag("--gpu-type", "Only the jobs that go to these runners, and those that they need.", "NAMES"),
+            Flag("--tier", "Also this tier's jobs, under a status of their own. Fail-fast is off.", "NAME"),
+            Flag("--post-merge", "The same as `--tier post-merge`."),
+            Flag("--disable-reuse-test", "Runs jobs that have passed again."),
+            Flag(
+                "--reuse-test", "The default. An id after it is accepted, and not needed.", "ID", value_is_optional=True
+            ),
+            Flag("--skip-test", f"Builds without testing. {_EXPERIMENT}"),
+            Flag("--compiler", f"Compiles every source with `nvcc` or `nvrtc`. {_EXPERIMENT}", "NAME"),
+            Flag("--enable", f"Turns build options on. {_EXPERIMENT}", "OPTIONS"),
+            Flag("--disable", f"Turns build options off. {_EXPERIMENT}", "OPTIONS"),
+            Flag("--dump", "Runs the chosen jobs, passed or not, and uploads more.", "OPTIONS"),
+            Flag("--detailed-log", "Runs the chosen jobs, passed or not, and logs each compiler call."),
+            _COMMIT,
+        ),
+    ),
+    Rule("kill", "Cancels running pipelines.", "run", (_COMMIT,), aliases=("cancel", "stop")),
+    Rule(
+        "skip",
+        "Cancels running pipelines, and passes this commit untested.",
+        "override",
+        (
+            Flag("--comment", "The reason, which the gate shows. Required.", "WHY"),
+            Flag("--stage-list", "Waives only these jobs and those that need them, and cancels nothing.", "GLOBS"),
+            _COMMIT,
+        ),
+    ),
+    Rule(
+        "reuse-pipeline",
+        "Cancels running pipelines, and passes this commit on earlier results. Refused if a job's inputs changed.",
+        "run",
+        (_COMMIT,),
+    ),
+    Rule("status", "Shows the current table.", "anyone"),
+    Rule("help", "Shows the commands. So does `--help` after any of them.", "anyone"),
+)
+
+#: The flags of TensorRT-LLM's bot that have no meaning here: what to do, and the nearest flags that work.
+FOREIGN_FLAGS = {
+    "--extra-stage": ("Put the extra architectures in a tier of the matrix, and run that.", "--post-merge"),
+    "--test-backend": ("Choose jobs by id or by target.", '--stage-list "*"'),
+    "--add-multi-gpu-test": ("A target with `gpus` is required like any other, so a plain run includes it.", ""),
+    "--only-multi-gpu-test": ("Choose those jobs by id or by target.", '--stage-list "*"'),
+    "--disable-multi-gpu-test": ("Choose the other jobs by id or by target.", '--stage-list "*"'),
+    "--debug": (
+        "There is no shell into a job: read its detailed log, or repeat it with `ci-bot local`.",
+        "--detailed-log",
+    ),
+    "--high-priority": ("GitHub's queue has no priorities. Fewer jobs start sooner.", '--stage-list "*"'),
+}

@@ -1,0 +1,103 @@
+"""The verdict: one pure function from the index, the required jobs and GitHub's job records."""
+
+from dataclasses import dataclass
+
+from ci_bot.errors import counted, listed
+from ci_bot.model.checklist import Checklist, Item
+from ci_bot.model.evidence import Evidence, latest_results
+from ci_bot.model.index import Entry, Index, State
+
+MAX_DESCRIPTION = 140
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: State
+    description: str
+    #: The run that the status links to, where it is not the one that writes it.
+    run_id: int | None = None
+
+
+def decide(index: Index, checklist: Checklist, evidence: Evidence, prefix: str) -> Verdict:
+    """The first rule that holds gives the verdict."""
+    verdict = _decide(index, checklist, evidence, prefix)
+    return Verdict(verdict.state, fit_description(verdict.description), verdict.run_id)
+
+
+def _decide(index: Index, checklist: Checklist, evidence: Evidence, prefix: str) -> Verdict:
+    if skip := skip_in_force(index):
+        return Verdict("success", f"Skipped by {skip.author}: {skip.reason}", skip.run_id)
+
+    pipelines = [entry for entry in index.entries if entry.started]
+    for entry in reversed(pipelines):
+        if entry.run_id in evidence.running:
+            return Verdict("pending", f"Running {counted(entry.started, 'job')}", entry.run_id)
+
+    waived = waivers(index, checklist)
+    results = latest_results(evidence.records)
+    wanted = [item for item in checklist.items if item.id not in waived]
+    decided = [(item, results[item.fingerprint]) for item in wanted if item.fingerprint in results]
+    passed = [item for item, record in decided if record.state == "passed"]
+    if failed := [(item, record) for item, record in decided if record.state == "failed"]:
+        names = listed((item.id for item, _ in failed), 3)
+        return Verdict("failure", f"{len(failed)} of {len(checklist.items)} failed: {names}", failed[0][1].run_id)
+
+    last = index.last("run")
+    link = last.run_id if last else None
+    if checklist.changes.dropped and not _drop_is_approved(index):
+        dropped = checklist.changes.dropped
+        remedy = f"needs {prefix} run from the override role"
+        return Verdict(
+            "pending", f"Drops {counted(len(dropped), 'required job')}; {remedy}: {listed(dropped, 3)}", link
+        )
+
+    if checklist.items and len(passed) == len(wanted):
+        return Verdict("success", _tally(passed, waived), link)
+
+    # A command that came from no pull request cannot be given again in a comment.
+    remedy = f"; {prefix} run for the rest" if last is None or last.pull else ""
+    progress = f"{len(passed)} of {len(wanted)} passed{remedy}{_waived_by(waived)}"
+    if last and _ended_early(last, evidence):
+        return Verdict("error", f"Cancelled: {progress}", link)
+    return Verdict("pending", progress, link)
+
+
+def skip_in_force(index: Index) -> Entry | None:
+    last = index.last("skip", "run")
+    return last if last and last.action == "skip" else None
+
+
+def waivers(index: Index, checklist: Checklist) -> dict[str, Entry]:
+    """The id of each waived job, and the command that waived it."""
+    return {job: entry for entry in index.entries if entry.waives for job in checklist.waived_by(entry.waives)}
+
+
+def _drop_is_approved(index: Index) -> bool:
+    base = index.basis and index.basis.base
+    return any(entry.action == "run" and entry.override and entry.basis.base == base for entry in index.entries)
+
+
+def _ended_early(run: Entry, evidence: Evidence) -> bool:
+    """Whether a job that the run started has no result: it was cancelled, or it left no record at all."""
+    finished = {record.fingerprint for record in evidence.records if record.run_id == run.run_id and record.is_result}
+    return len(finished) < run.started
+
+
+def _tally(passed: list[Item], waived: dict[str, Entry]) -> str:
+    untested = sum(item.untested for item in passed)
+    tally = f"{len(passed)} passed, {sum(item.uses_gpu for item in passed)} on a GPU"
+    return tally + (f", {untested} built, not tested" if untested else "") + _waived_by(waived)
+
+
+def _waived_by(waived: dict[str, Entry]) -> str:
+    if not waived:
+        return ""
+    authors = listed(dict.fromkeys(entry.author for entry in waived.values()), 2)
+    reasons = "; ".join(dict.fromkeys(entry.reason for entry in waived.values()))
+    return f"; {len(waived)} waived by {authors}: {listed(waived, 2)} ({reasons})"
+
+
+def fit_description(text: str) -> str:
+    """GitHub refuses a description that is longer than 140 characters, or has one outside the basic plane."""
+    plain = "".join(char if char.isprintable() and ord(char) <= 0xFFFF else "?" for char in " ".join(text.split()))
+    return plain if len(plain) <= MAX_DESCRIPTION else plain[: MAX_DESCRIPTION - 3] + "..."

@@ -1,0 +1,57 @@
+"""A job's fingerprint: a hash of everything that its result depends on."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ci_bot import __version__
+from ci_bot.matrix.inputs import select_inputs
+from ci_bot.model.job import FINGERPRINT_DIGITS, Job, Need
+from ci_bot.model.tree import Tree
+
+
+@dataclass(frozen=True)
+class Fingerprinter:
+    """Fingerprints jobs on one commit, hashing each distinct set of inputs once."""
+
+    tree: Tree
+    commit: str
+    version: str = __version__
+    _input_hashes: dict[object, str] = field(default_factory=dict)
+
+    def of(self, job: Job) -> str:
+        options = job.options
+        # Defaults are left out, so that a key added in a later version leaves older fingerprints as they were.
+        described = {
+            "id": job.id,
+            "archs": [str(arch) for arch in job.archs],
+            "axes": job.axes,
+            "recipe": job.recipe.model_dump(mode="json", exclude_defaults=True),
+            # The order of the macros names the archives, and sorting the keys would lose it.
+            "variants": [list(grid) for grid in job.recipe.variants],
+            "gpus": job.gpus,
+            "runner": job.runner.model_dump(mode="json", exclude_defaults=True),
+            "epoch": job.epoch,
+            "version": self.version,
+            "needs": job.needs and job.needs.fingerprint,
+            "experiment": options.is_experiment
+            and [options.compiler, options.enable, options.disable, options.skip_test],
+            "commit": None if job.recipe.reuse else self.commit,
+            "inputs": self._inputs_hash(job),
+        }
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:FINGERPRINT_DIGITS]
+
+    def stamp(self, jobs: Sequence[Job]) -> list[Job]:
+        """The jobs with their fingerprints, and those of the jobs that they need."""
+        builds = {job.id: self.of(job) for job in jobs if not job.needs}
+        linked = [replace(job, needs=job.needs and Need(job.needs.id, builds[job.needs.id])) for job in jobs]
+        return [replace(job, fingerprint=builds.get(job.id) or self.of(job)) for job in linked]
+
+    def _inputs_hash(self, job: Job) -> str:
+        key = (job.recipe.inputs, job.recipe.sources, job.recipe.archives, job.ignore, job.matrix_file)
+        if key not in self._input_hashes:
+            entries = self.tree.entries
+            listing = "".join([f"{entries[path]} {path}\0" for path in select_inputs(job, self.tree)])
+            self._input_hashes[key] = hashlib.sha256(listing.encode(errors="surrogatepass")).hexdigest()
+        return self._input_hashes[key]

@@ -1,0 +1,99 @@
+"""Which files of a tree a job sees, and whether the matrix's patterns fit the tree."""
+
+import posixpath
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from ci_bot import globs
+from ci_bot.errors import InputError, quoted
+from ci_bot.matrix.schema import Matrix
+from ci_bot.matrix.units import compile_units, sources_named_by
+from ci_bot.model.job import Job
+from ci_bot.model.tree import Tree
+
+
+def select_inputs(job: Job, tree: Tree) -> list[str]:
+    """The files and submodules that the job sees, sorted.
+
+    `sources` and `archives` are always among them: one that `inputs` hid would silently go unbuilt.
+    """
+    recipe = job.recipe
+    chosen: set[str] = set()
+    for patterns in (globs.with_contents(recipe.inputs), recipe.sources, recipe.archives):
+        chosen.update(globs.select(patterns, tree.paths), _submodules_reached(patterns, tree))
+    chosen.difference_update(_ignored(job.ignore, tree), [job.matrix_file])
+    paths = sorted(chosen)
+    return sorted({*paths, *_git_settings(paths, tree)})
+
+
+def _ignored(patterns: tuple[str, ...], tree: Tree) -> list[str]:
+    return globs.select(globs.with_contents(patterns), tree.paths)
+
+
+def _submodules_reached(patterns: Sequence[str], tree: Tree) -> list[str]:
+    """A submodule is one entry of the tree: a pattern for any file inside it takes it whole."""
+    wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
+    reached = [path for path in tree.submodules if any(globs.reaches_into(pattern, path) for pattern in wanted)]
+    return globs.select(["**", *(pattern for pattern in patterns if pattern.startswith("!"))], reached)
+
+
+def _git_settings(inputs: list[str], tree: Tree) -> list[str]:
+    """The files that decide what git writes for these inputs."""
+
+    def has_input_under(folder: str) -> bool:
+        position = bisect_left(inputs, folder)
+        return position < len(inputs) and inputs[position].startswith(folder)
+
+    settings = [path for path in tree.attribute_files if has_input_under(path.removesuffix(".gitattributes"))]
+    if ".gitmodules" in tree.entries and not set(tree.submodules).isdisjoint(inputs):
+        settings.append(".gitmodules")
+    return settings
+
+
+def check_patterns(matrix: Matrix, tree: Tree) -> None:
+    """Refuses `sources` and `archives` that would build or check less than they say."""
+    ignored = set(_ignored(matrix.ignore, tree))
+    for name, target in matrix.targets.items():
+        for key in ("sources", "archives"):
+            patterns: tuple[str, ...] = getattr(target, key)
+            # The tree does not show what is inside a submodule; the runner finds out.
+            unseen = bool(target.checkout.submodules and _submodules_reached(patterns, tree))
+            for position, pattern in enumerate(patterns):
+                if fault := _pattern_fault(pattern, tree, has_submodules=target.checkout.submodules):
+                    raise matrix.error(name, (key, position), fault)
+            matched = globs.select(patterns, tree.paths)
+            if patterns and not matched and not unseen:
+                raise matrix.error(name, key, "the ! patterns leave no file. Remove one.")
+            for path in sorted(ignored.intersection(matched)):
+                message = f"`ignore` hides {quoted(path)} from every job. Narrow `ignore`, or leave it out here with !."
+                raise matrix.error(name, key, message)
+        _check_units(matrix, name, tree)
+
+
+def _pattern_fault(pattern: str, tree: Tree, *, has_submodules: bool) -> str | None:
+    if pattern.startswith("!") or globs.select([pattern], tree.paths):
+        return None
+    if submodules := _submodules_reached([pattern], tree):
+        if has_submodules:
+            return None
+        if not pattern.startswith("*"):
+            return f"{quoted(pattern)} points into {submodules[0]}. Add `checkout: {{submodules: true}}`."
+    if globs.select([f"{pattern}/**"], tree.paths):
+        return (
+            f"{quoted(pattern)} matches no file: it is a folder. Write a pattern such as {quoted(pattern + '/*.cu')}."
+        )
+    elsewhere = globs.select([f"**/{posixpath.basename(pattern)}"], tree.paths)
+    hint = f"Patterns start at the repository's root; there is {quoted(elsewhere[0])}." if elsewhere else ""
+    return f"{quoted(pattern)} matches no file. {hint or 'Check its spelling, and that git does not ignore the files.'}"
+
+
+def _check_units(matrix: Matrix, name: str, tree: Tree) -> None:
+    target = matrix.targets[name]
+    try:
+        sources = sorted({unit.source for unit in compile_units(target, tree.paths)})
+    except InputError as error:
+        raise matrix.error(name, "sources", str(error)) from None
+    if not target.checkout.submodules:
+        for pattern in (pattern for pattern in target.instantiate if not sources_named_by(pattern, sources)):
+            message = f"{quoted(pattern)} is none of the target's sources. Name one, such as {quoted(sources[0])}."
+            raise matrix.error(name, ("instantiate", pattern), message)

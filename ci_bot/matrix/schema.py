@@ -1,0 +1,138 @@
+"""`arch_matrix.yaml`: its keys, and the rules between them."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ci_bot import yamlfile
+from ci_bot.errors import InputError, quoted, suggestion
+from ci_bot.model.arch import Arch
+from ci_bot.model.archlist import is_range, parse_arch_list, within_range
+from ci_bot.model.fields import Many, Name, Pattern, Section, Variable, Version, checked_by
+from ci_bot.model.recipe import Recipe
+from ci_bot.policy import OFF
+
+MATRIX_FILE = "arch_matrix.yaml"
+#: The name of the list that every pull request must pass, where a tier's name is asked for.
+REQUIRED = "required"
+
+_COMPILE_KEYS = ("compiler", "include", "flags", "variants", "instantiate", "libs")
+_BOT_VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CI_BOT_ARCH", "CI_BOT_SM", "CI_BOT_OUT", "CI_BOT_IN")
+
+
+def _joined(value: object) -> object:
+    is_flat_list = isinstance(value, list) and all(isinstance(entry, str) for entry in value)
+    return ";".join(value) if isinstance(value, list) and is_flat_list else value
+
+
+def _narrowed(text: str, archs: tuple[Arch, ...] = ()) -> tuple[Arch, ...]:
+    return within_range(text, archs) if is_range(text) else parse_arch_list(text)
+
+
+_ArchText = Annotated[str, BeforeValidator(_joined, json_schema_input_type=str | float | list[str | float])]
+ArchList = Annotated[_ArchText, checked_by(parse_arch_list)]
+
+
+class Target(Recipe):
+    archs: Annotated[_ArchText, checked_by(_narrowed)] | None = Field(
+        default=None, description='A range of the list, such as ">=8.0", or a list of its own.'
+    )
+    per_arch: bool = Field(default=True, description="False: one job, given the whole list.")
+    axes: dict[Variable, Many[Name]] = Field(
+        default={}, description="A job per value; ${NAME} in container, runner, env."
+    )
+    runner: str | None = Field(default=None, description="A runner of the policy, by name.")
+    needs: Name | None = Field(default=None, description="The target whose outputs this one tests.")
+    if_no_gpu: Literal["fail", "build"] = Field(default="fail", description="What to do where no runner can run it.")
+
+    def archs_among(self, archs: tuple[Arch, ...]) -> tuple[Arch, ...]:
+        return _narrowed(self.archs, archs) if self.archs else archs
+
+
+class MatrixFile(Section):
+    version: Version = Field(default="1", description="The format's version.")
+    TORCH_CUDA_ARCH_LIST: ArchList = Field(description="The architectures that every pull request must pass.")
+    tiers: dict[Name, ArchList] = Field(default={}, description="Other lists, by name.")
+    ignore: Many[Pattern] = Field(default=(), description="Files that are never an input of any job.")
+    targets: dict[Name, Target] = Field(description="What to build and test.")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    archs: tuple[Arch, ...]
+    tiers: dict[str, tuple[Arch, ...]]
+    ignore: tuple[str, ...]
+    targets: dict[str, Target]
+    places: yamlfile.Places
+
+    def error(self, target: str, key: str | yamlfile.Key, message: str) -> InputError:
+        return self.places.error(("targets", target, *([key] if isinstance(key, str) else key)), message)
+
+
+def load_matrix(content: bytes, file: str = MATRIX_FILE) -> Matrix:
+    written, places = yamlfile.load(MatrixFile, content, file)
+    tiers = {name: parse_arch_list(text) for name, text in written.tiers.items()}
+    matrix = Matrix(parse_arch_list(written.TORCH_CUDA_ARCH_LIST), tiers, written.ignore, written.targets, places)
+    if not matrix.targets:
+        raise places.error(("targets",), "there is no target. Add one, such as `kernels: {sources: [src/*.cu]}`.")
+    for name in tiers.keys() & {REQUIRED, OFF}:
+        raise places.error(("tiers", name), f"{quoted(name)} has a meaning of its own in `events`. Rename the tier.")
+    for name, target in matrix.targets.items():
+        if fault := _own_fault(target) or _needs_fault(name, matrix):
+            raise matrix.error(name, *fault)
+    return matrix
+
+
+def _own_fault(target: Target) -> tuple[str | yamlfile.Key, str] | None:
+    """The first key that would have no effect, or none that could be trusted, and why."""
+    has_binaries = bool(target.sources or target.outputs or target.archives)
+    if target.outputs and not target.command:
+        return "outputs", "no `command` builds them. Add one, or use `archives` for files in the repository."
+    if not target.builds and not (target.test or "").strip():
+        return (), "the target does nothing. Give it `sources`, `command`, `archives` or `test`."
+    for key in ("setup", "command", "test"):
+        if (script := getattr(target, key)) is not None and not script.strip():
+            return key, "the command is empty, so it could never fail. Write one, or remove the key."
+    for key in _COMPILE_KEYS:
+        if key in target.model_fields_set and not target.sources:
+            return key, "this applies to `sources` only, and the target has none. Remove it."
+    if target.if_no_gpu == "build" and not target.builds:
+        return (
+            "if_no_gpu",
+            "the target builds nothing, so without its test nothing is left. Remove it, and narrow `archs`.",
+        )
+    if target.budgets.model_fields_set and not has_binaries:
+        return "budgets", "there is nothing to measure. Give the target `sources`, `outputs` or `archives`."
+    if target.budgets.spill_bytes is not None and (target.outputs or target.archives):
+        return ("budgets", "spill_bytes"), "spills can be measured only for `sources`. Use `stack_bytes` here."
+    for key in ("env", "axes"):
+        for variable in getattr(target, key).keys() & _BOT_VARIABLES:
+            return (key, variable), "the bot sets this variable for each job. Remove it; `archs` narrows the list."
+    for axis, values in target.axes.items():
+        if not values or len(set(values)) < len(values):
+            return ("axes", axis), "an axis needs at least one value, and each only once."
+    return None
+
+
+def _needs_fault(name: str, matrix: Matrix) -> tuple[str, str] | None:
+    wanted = matrix.targets[name].needs
+    if wanted is None:
+        return None
+    if wanted not in matrix.targets:
+        return "needs", f"there is no target {quoted(wanted)}. {suggestion(wanted, matrix.targets.keys() - {name})}"
+    needed = matrix.targets[wanted]
+    if name in (wanted, needed.needs):
+        return "needs", f"{quoted(wanted)} makes a cycle. Let a target that tests need one that only builds."
+    if needed.needs:
+        return (
+            "needs",
+            f"{quoted(wanted)} itself needs {quoted(needed.needs)}, and a chain cannot run. Merge two of them.",
+        )
+    if not needed.builds:
+        return "needs", f"{quoted(wanted)} builds nothing to hand over. Give it `sources`, `command` or `archives`."
+    return None
+
+
+def matrix_schema() -> dict[str, Any]:
+    return yamlfile.json_schema(MatrixFile, "gpu-ci-bot matrix")

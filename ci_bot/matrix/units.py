@@ -1,0 +1,63 @@
+"""The cubins that a target's `sources` and `variants` give."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ci_bot import globs
+from ci_bot.errors import InputError, quoted
+from ci_bot.model.recipe import Recipe
+
+MAX_UNITS = 50_000
+# A file name holds 255 bytes, and the architecture and the ending follow the stem.
+MAX_STEM_BYTES = 220
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One source with one set of macros: a cubin for each architecture."""
+
+    source: str
+    macros: dict[str, str]
+    stem: str
+    instantiate: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return " ".join([self.source, *(f"{name}={value}" for name, value in self.macros.items())])
+
+
+def compile_units(recipe: Recipe, paths: Sequence[str]) -> list[Unit]:
+    sources, macro_sets = globs.select(recipe.sources, paths), recipe.macro_sets()
+    if len(sources) * len(macro_sets) > MAX_UNITS:
+        raise InputError(f"this is more than {MAX_UNITS} cubins for one architecture. Split the target.")
+    templates: dict[str, list[str]] = {source: [] for source in sources}
+    for pattern, names in recipe.instantiate.items():
+        for source in sources_named_by(pattern, sources):
+            templates[source] += names
+    units: dict[str, Unit] = {}
+    for source in sources:
+        for macros in macro_sets:
+            unit = Unit(source, macros, _stem(source, macros), tuple(dict.fromkeys(templates[source])))
+            if len(unit.stem.encode(errors="replace")) > MAX_STEM_BYTES:
+                raise InputError(
+                    f"the archive of {quoted(str(unit))} would have too long a name. Shorten the variants."
+                )
+            if (first := units.setdefault(unit.stem, unit)) is not unit:
+                raise InputError(
+                    f"{first} and {unit} would give the same archive name, {quoted(unit.stem)}. "
+                    "Rename one, or move it to another target."
+                )
+    return list(units.values())
+
+
+def sources_named_by(pattern: str, sources: Sequence[str]) -> list[str]:
+    """A key of `instantiate` is a pattern from the root, or just a file's name."""
+    return globs.select([pattern if "/" in pattern or pattern == "**" else f"**/{pattern}"], sources)
+
+
+def _stem(source: str, macros: dict[str, str]) -> str:
+    name = posixpath.splitext(posixpath.basename(source))[0]
+    # A minus sign must survive, or -1 and 1 would share a name.
+    values = [re.sub(r"\W+", "_", value.replace("-", "m"), flags=re.ASCII) for value in macros.values()]
+    return "_".join([name, *(f"{macro}_{value}" for macro, value in zip(macros, values, strict=True))])

@@ -1,0 +1,78 @@
+"""GitHub's own record of jobs, which is the only evidence that the gate takes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from ci_bot.model.job import FINGERPRINT_DIGITS, Job
+
+#: Times here are seconds since the epoch.
+Time = float
+#: `waiting` is for a runner. `cancelled` stands for every end that is no result, skipped included.
+RecordState = Literal["waiting", "running", "passed", "failed", "cancelled"]
+
+MAX_NAME_CHARACTERS = 100
+_FINGERPRINT_AT_END = re.compile(rf" ([0-9a-f]{{{FINGERPRINT_DIGITS}}})$")
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    run_id: int
+    id: int
+    name: str
+    state: RecordState
+    attempt: int = 1
+    created_at: Time = 0
+    started_at: Time = 0
+    completed_at: Time = 0
+    runner_name: str = ""
+    #: It ended in the middle of a step: the runner went away.
+    runner_lost: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        """Empty for the workflow's own jobs, and for a stage that was skipped whole."""
+        match = _FINGERPRINT_AT_END.search(self.name)
+        return match[1] if match else ""
+
+    @property
+    def is_result(self) -> bool:
+        return bool(self.fingerprint) and self.state in ("passed", "failed")
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self.fingerprint) and self.state in ("waiting", "running")
+
+    @property
+    def seconds(self) -> float:
+        return max(self.completed_at - self.started_at, 0) if self.started_at else 0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The records of some runs, and which of those runs are still under way."""
+
+    records: tuple[JobRecord, ...] = ()
+    running: frozenset[int] = frozenset()
+
+
+def latest_results(records: Iterable[JobRecord]) -> dict[str, JobRecord]:
+    """The result that counts for each fingerprint: the last to complete."""
+    in_order = sorted(
+        (record for record in records if record.is_result), key=lambda record: (record.completed_at, record.id)
+    )
+    return {record.fingerprint: record for record in in_order}
+
+
+def job_name(job: Job) -> str:
+    """The name of a job on GitHub. A long id is shortened, never the fingerprint."""
+    return f"{job.id[: MAX_NAME_CHARACTERS - FINGERPRINT_DIGITS - 1]} {job.fingerprint}"
+
+
+def outputs_artifact(fingerprint: str) -> str:
+    return f"ci-bot-outputs-{fingerprint}"
+
+
+def result_artifact(fingerprint: str) -> str:
+    return f"ci-bot-result-{fingerprint}"

@@ -1,0 +1,167 @@
+"""The index: what the bot did to a commit, kept in the links of its own statuses.
+
+A link is a run's page, and its query is an `Entry`. This is a stored format: add keys, and never change one.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, cast, get_args
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+State = Literal["pending", "success", "failure", "error"]
+#: `run` stands for `reuse-pipeline` and for events too.
+Action = Literal["run", "skip", "waive", "kill"]
+
+MAX_REASON_CHARACTERS = 100
+
+
+@dataclass(frozen=True)
+class Status:
+    context: str
+    state: State
+    description: str
+    url: str
+    #: GitHub's, which grows with each status. Zero for one that is not written yet.
+    id: int = 0
+
+    @property
+    def linked_run(self) -> int | None:
+        match = re.search(r"/runs/([0-9]+)$", urlsplit(self.url).path)
+        return int(match[1]) if match else None
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What, beside the commit, decides the required jobs and their fingerprints."""
+
+    policy_commit: str
+    version: str
+    base: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One command, or one event, that was carried out."""
+
+    run_id: int
+    action: Action
+    basis: Basis
+    pull: int | None = None
+    comment_id: int | None = None
+    author: str = ""
+    #: The author holds the override role, and no push came between the comment and the bot.
+    override: bool = False
+    #: How many jobs the run started.
+    started: int = 0
+    #: The other runs that matter to this commit, as far as the status `after` knew: see `Index.runs_to_read`.
+    reuses: tuple[int, ...] = ()
+    after: int = 0
+    #: The globs of a waiver.
+    waives: tuple[str, ...] = ()
+    reason: str = ""
+
+    def query(self) -> str:
+        fields = {
+            "run": self.run_id,
+            "verb": self.action,
+            "pr": self.pull,
+            "comment": self.comment_id,
+            "by": self.author,
+            "role": "override" if self.override else "",
+            "jobs": self.started,
+            "reuses": ".".join(map(str, self.reuses)),
+            "after": self.after,
+            "waives": ",".join(self.waives),
+            "why": self.reason,
+            "policy": self.basis.policy_commit,
+            "base": self.basis.base,
+            "bot": self.basis.version,
+        }
+        return urlencode({key: value for key, value in fields.items() if value}, errors="replace")
+
+
+def entry_in(url: str) -> Entry | None:
+    """The entry that a link holds. A hint has none, nor has another workflow's status."""
+    try:
+        fields = dict(parse_qsl(urlsplit(url).query))
+        if fields["verb"] not in get_args(Action):
+            return None
+        return Entry(
+            run_id=int(fields["run"]),
+            action=cast(Action, fields["verb"]),
+            basis=Basis(fields["policy"], fields["bot"], fields.get("base")),
+            pull=int(fields.get("pr", 0)) or None,
+            comment_id=int(fields.get("comment", 0)) or None,
+            author=fields.get("by", ""),
+            override=fields.get("role") == "override",
+            started=int(fields.get("jobs", 0)),
+            reuses=tuple(int(run) for run in fields.get("reuses", "").split(".") if run),
+            after=int(fields.get("after", 0)),
+            waives=tuple(filter(None, fields.get("waives", "").split(","))),
+            reason=fields.get("why", ""),
+        )
+    except (KeyError, ValueError):
+        return None
+
+
+@dataclass(frozen=True)
+class Index:
+    """The bot's statuses of one context on one commit, oldest first."""
+
+    statuses: tuple[Status, ...] = ()
+    #: An entry whose status is about to be written.
+    writing: Entry | None = None
+
+    @classmethod
+    def of(cls, statuses: Sequence[Status], context: str) -> "Index":
+        own = [status for status in statuses if status.context.casefold() == context.casefold()]
+        return cls(tuple(sorted(own, key=lambda status: status.id)))
+
+    @property
+    def current(self) -> Status | None:
+        return self.statuses[-1] if self.statuses else None
+
+    @property
+    def last_id(self) -> int:
+        return self.statuses[-1].id if self.statuses else 0
+
+    @cached_property
+    def _writes(self) -> list[tuple[int, Entry]]:
+        written = [(status.id, entry) for status in self.statuses if (entry := entry_in(status.url))]
+        return written + ([(self.last_id + 1, self.writing)] if self.writing else [])
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Each entry once, in the order that they came. A run's report writes its entry again."""
+        return list({entry.run_id: entry for _, entry in self._writes}.values())
+
+    def entry_of(self, run_id: int) -> Entry | None:
+        return next((entry for entry in self.entries if entry.run_id == run_id), None)
+
+    def last(self, *actions: Action) -> Entry | None:
+        return next((entry for entry in reversed(self.entries) if entry.action in actions), None)
+
+    @property
+    def basis(self) -> Basis | None:
+        """The last run's, so that a green outlives a new policy or a new version of the bot."""
+        deciding = self.last("run") or self.last(*get_args(Action))
+        return deciding.basis if deciding else None
+
+    @property
+    def runs_to_read(self) -> list[int]:
+        """The runs whose job records decide the verdict.
+
+        The last run's entry names every earlier run that still mattered when it was planned, so the number of runs
+        does not grow with the commit's history. An earlier run comes back in by writing a status, as the report of
+        a re-run does.
+        """
+        last = self.last("run")
+        known_to_last = {entry.run_id for status_id, entry in self._writes if last and status_id <= last.after}
+        runs: set[int] = set()
+        for status_id, entry in self._writes:
+            if last and status_id > last.after:
+                runs.update([entry.run_id] if entry.started else [])
+                runs.update(() if entry.run_id in known_to_last else entry.reuses)
+        return sorted(runs)
