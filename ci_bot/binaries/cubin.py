@@ -23,6 +23,8 @@ _HAS_PAYLOAD = 4
 _REGISTERS, _STACK, _IS_ARCH_SPECIFIC = 0x2F, 0x12, 9
 _UNBOUNDED = 0xFFFFFFFF
 _FAMILY_FLAG = re.compile(rb"-arch[ =]sm_\d+f\b")
+#: The compiler numbers its own symbols through the whole file, so an edit elsewhere renumbers them.
+_SERIAL_NUMBER = re.compile(r"(?:__|\$)\d{1,9}$")
 _MAX_CALLS_FOLLOWED = 5_000_000
 
 
@@ -44,7 +46,7 @@ def _arch(elf: Elf) -> Arch:
         raise BadBinary(f"is damaged, or a cubin of ABI {elf.abi}, where 7 and 8 are known. Try a newer ci-bot.")
     number = elf.flags >> 8 & 0xFF
     # CUDA 12 marks `a` in the header and CUDA 13 in an attribute. Only ptxas's command line records `f`.
-    compatibility = {key: value for key, value in _attributes(elf.table(elf.by_name.get(".nv.compat")))}
+    compatibility = dict(_attributes(elf.table(elf.by_name.get(".nv.compat"))))
     if elf.flags & 0x8 or any(compatibility.get(_IS_ARCH_SPECIFIC, b"")):
         return Arch(number, "a")
     return Arch(number, "f" if _FAMILY_FLAG.search(elf.table(elf.by_name.get(".note.nv.tkinfo"))) else "")
@@ -146,5 +148,6 @@ class _Code:
             raise damaged("a relocation names no symbol")
         if index not in self._symbol_names:
             name = self._elf.string(self._strings, self._name_offsets[index])
-            self._symbol_names[index] = name, hashlib.sha256(stable_name(name).encode()).digest()
+            stable = _SERIAL_NUMBER.sub("", name) if name.startswith("$") else name
+            self._symbol_names[index] = name, hashlib.sha256(stable_name(stable).encode()).digest()
         return self._symbol_names[index]

@@ -15,6 +15,12 @@ class BadBinary(BotError):
     """The cause and the remedy, worded to follow the file's path: `is empty. Build it again.`"""
 
 
+def reason(error: BadBinary | OSError) -> str:
+    return (
+        str(error) if isinstance(error, BadBinary) else f"cannot be read: {error.strerror}. Check it, and who owns it."
+    )
+
+
 def damaged(detail: str) -> BadBinary:
     return BadBinary(f"is damaged: {detail}. Build or download it again.")
 

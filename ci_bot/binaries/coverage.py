@@ -1,0 +1,72 @@
+"""Whether some images are what an arch list asks for."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ci_bot.binaries.names import label_of
+from ci_bot.errors import listed
+from ci_bot.model.arch import Arch, runs_on
+from ci_bot.model.archlist import as_torch
+from ci_bot.model.image import Image, Problem
+
+_IGNORED = "The build ignored TORCH_CUDA_ARCH_LIST: take out its own -gencode, -arch or CUDA_ARCHITECTURES."
+
+
+def check_coverage(
+    images: Sequence[Image], archs: Sequence[Arch], *, exact: bool, blame_build: bool = False
+) -> tuple[list[Problem], list[Problem]]:
+    """Problems and warnings. Under `blame_build` the images come from a build that was given the list."""
+    asked = f'asked for "{as_torch(archs)}"'
+    problems = [
+        Problem(f"{lack}: {asked}, found {_found(images)}. {_IGNORED if blame_build else 'Add it to the build.'}")
+        for arch in archs
+        if (lack := _lack(images, arch))
+    ]
+    # What is missing everywhere has been said, and so has what was found in its place.
+    warnings = _gaps_in_libraries(images, [arch for arch in archs if _covers(images, arch)])
+    others = [image for image in images if not any(_is_asked(image, arch) for arch in archs)]
+    if others and (exact or (blame_build and not problems)):
+        paths = list(dict.fromkeys(image.path for image in others))
+        where = f" in {listed(paths, 3)}" if len(paths) > 1 else ""
+        remedy = _IGNORED if blame_build else "Take it out of the build, or add it to the list."
+        message = f"code that is not in the list: {asked}, also found {_found(others)}{where}. {remedy}"
+        (problems if exact else warnings).append(Problem(message, "" if where else paths[0]))
+    return problems, warnings
+
+
+def _covers(images: Sequence[Image], arch: Arch) -> bool:
+    return any(image.kind == "cubin" and runs_on(image.arch, arch) for image in images)
+
+
+def _is_asked(image: Image, arch: Arch) -> bool:
+    if image.kind == "cubin":
+        return image.arch == Arch(arch.number, arch.suffix)
+    # `nvcc -arch=sm_90a` adds compute_90, which runs wherever compute_90a does.
+    return arch.ptx and image.arch in (Arch(arch.number, arch.suffix), Arch(arch.number))
+
+
+def _lack(images: Sequence[Image], arch: Arch) -> str:
+    if not _covers(images, arch):
+        has_ptx = any(image.kind == "ptx" and runs_on(image.arch, arch, as_ptx=True) for image in images)
+        return f"no machine code runs on {arch.dotted} ({arch.sm})" + (", and PTX alone does not do" * has_ptx)
+    if arch.ptx and not any(image.kind == "ptx" and _is_asked(image, arch) for image in images):
+        return f"there is no PTX for {arch} ({arch.compute})"
+    return ""
+
+
+def _gaps_in_libraries(images: Sequence[Image], archs: Sequence[Arch]) -> list[Problem]:
+    by_path = defaultdict(list)
+    for image in images:
+        by_path[image.path].append(image)
+    warnings = []
+    for path, own in by_path.items():
+        if label_of(path) in ("an archive", "a cubin", "PTX"):
+            continue
+        if gaps := [arch.dotted for arch in archs if not _covers(own, arch)]:
+            warnings.append(Problem(f"has no machine code that runs on {listed(gaps)}; it has {_found(own)}.", path))
+    return warnings
+
+
+def _found(images: Sequence[Image]) -> str:
+    names = {(image.kind, image.arch): image.arch_name for image in images}
+    return listed((names[key] for key in sorted(names)), 40) or "no GPU code"

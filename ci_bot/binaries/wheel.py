@@ -1,0 +1,69 @@
+"""Wheels, and other zip files. A member is read into memory, or into a file whose name the caller chose."""
+
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from ci_bot.binaries.formats import HEAD_BYTES, refuse_placeholder
+from ci_bot.binaries.limits import BadBinary, damaged
+from ci_bot.binaries.manifest import lies_outside
+from ci_bot.errors import quoted
+
+#: zipfile has no one error for a damaged file.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
+
+
+@contextmanager
+def _damage_reported() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise damaged(f"it does not unzip ({quoted(str(error) or 'the data ends early')})") from None
+
+
+class Wheels:
+    """Keeps the last wheel open, since opening one reads its whole table of members."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Path, zipfile.ZipFile] | None = None
+
+    def members(self, location: Path) -> list[zipfile.ZipInfo]:
+        with location.open("rb") as file:
+            refuse_placeholder(file.read(HEAD_BYTES), "a wheel")
+        members = [member for member in self._wheel(location).infolist() if not member.filename.endswith("/")]
+        if sum(member.compress_size for member in members) > location.stat().st_size:
+            raise damaged("its members overlap")
+        return members
+
+    @contextmanager
+    def open(self, location: Path, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+        with _damage_reported(), self._wheel(location).open(member) as stream:
+            yield stream
+
+    def close(self) -> None:
+        if self._last:
+            self._last[1].close()
+            self._last = None
+
+    def _wheel(self, location: Path) -> zipfile.ZipFile:
+        if not self._last or self._last[0] != location:
+            self.close()
+            with _damage_reported():
+                self._last = location, zipfile.ZipFile(location)
+        return self._last[1]
+
+
+def check_member(member: zipfile.ZipInfo) -> None:
+    if lies_outside(member.filename):
+        raise BadBinary("lies outside the wheel's folder. Build the wheel again without it.")
+    if stat.S_ISLNK(member.external_attr >> 16):
+        raise BadBinary("is a link, which installers turn into a text file. Put the file itself in the wheel.")
+    if member.header_offset < 0:
+        raise damaged("it starts before the wheel does")
+    # Python puts no bound on what one read of bzip2 or LZMA unpacks.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise BadBinary("is compressed by another method than deflate. Build the wheel again with deflate.")
