@@ -1,0 +1,71 @@
+"""`ci-bot event ...` as a step of a workflow: GitHub's variables in, outputs and a summary out."""
+
+import contextlib
+import io
+import json
+import os
+import signal
+import tempfile
+import threading
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import yaml
+
+from ci_bot.cli.main import main
+from tests.support.project import ROOT, Finished, ci_bot
+
+
+@dataclass
+class Step(Finished):
+    outputs: dict
+    summary: str
+    requests: list
+
+
+@cache
+def permissions(workflow, job):
+    """What the shipped workflow grants a job, so that a missing permission fails the tests."""
+    return yaml.safe_load((ROOT / "workflows" / workflow).read_text())["jobs"][job]["permissions"]
+
+
+def read_outputs(text):
+    outputs, lines = {}, iter(text.splitlines())
+    for line in lines:
+        name, _, value = line.partition("=")
+        if "<<" in name:
+            name, delimiter = line.split("<<", 1)
+            value = "\n".join(iter(lines.__next__, delimiter))
+        outputs[name] = value
+    return outputs
+
+
+def _in_this_process(arguments, environment):
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            stack.callback(signal.signal, number, signal.getsignal(number))
+        stack.enter_context(mock.patch.dict(os.environ, environment))
+        stack.enter_context(contextlib.redirect_stdout(stdout))
+        stack.enter_context(contextlib.redirect_stderr(stderr))
+        status = main(arguments)
+    return Finished(status, stdout.getvalue(), stderr.getvalue())
+
+
+def run_step(server, command, environment, payload):
+    first_request, token = len(server.requests), server.repo.tokens[environment["GITHUB_TOKEN"]]
+    with tempfile.TemporaryDirectory(prefix="step-") as folder:
+        files = {name: Path(folder, name) for name in ("GITHUB_EVENT_PATH", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+        for name, path in files.items():
+            path.write_text(json.dumps(payload) if name == "GITHUB_EVENT_PATH" else "")
+        environment = {**environment, **{name: str(path) for name, path in files.items()}, "RUNNER_TEMP": folder}
+        if threading.current_thread() is threading.main_thread():
+            done = _in_this_process(["event", command], environment)
+        else:
+            # From `Faults.before`, while another step holds this process's environment.
+            done = ci_bot("event", command, env=environment)
+        outputs, summary = read_outputs(files["GITHUB_OUTPUT"].read_text()), files["GITHUB_STEP_SUMMARY"].read_text()
+    requests = [request for request in server.requests[first_request:] if request.token is token]
+    return Step(done.status, done.stdout, done.stderr, outputs, summary, requests)

@@ -1,0 +1,249 @@
+"""One run of workflows/ci-bot.yml, played a step at a time: plan, the build stage, the test stage, report."""
+
+import json
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from tests.support.github import runner
+from tests.support.github.runs import Attempt
+from tests.support.github.workflow import WorkflowRun
+
+STAGES = ("build", "test")
+SKIPPED_STAGE = "${{ matrix.name }}"
+_FAILED = ("failure", "timed_out")
+_USUAL = {}
+
+
+def _matches(name, patterns):
+    return any(fnmatchcase(name, pattern) for pattern in ([patterns] if isinstance(patterns, str) else patterns))
+
+
+class Pipeline(WorkflowRun):
+    def __init__(self, github, run, payload, **more):
+        super().__init__(github, run, payload, **more)
+        #: The latest step of each kind.
+        self.planned = self.reported = None
+        #: Each real `ci-bot event job`, by job id.
+        self.ran = {}
+        #: What the bot posted or edited on the pull request during this run's steps.
+        self.replies = []
+        self._begin()
+
+    # What there is to see
+
+    def entries(self, stage=None):
+        outputs = self.planned.outputs if self.planned else {}
+        return [entry for name in ([stage] if stage else STAGES) for entry in json.loads(outputs.get(name) or "[]")]
+
+    def entry(self, job_id):
+        return next(entry for entry in self.entries() if entry["id"] == job_id)
+
+    @property
+    def job_ids(self):
+        return [entry["id"] for entry in self.entries()]
+
+    @property
+    def fail_fast(self):
+        return self.planned.outputs.get("fail_fast") == "true"
+
+    @property
+    def reply(self):
+        return self.replies[-1]
+
+    @property
+    def phase(self):
+        """What comes next: plan, build, test or report; or ended."""
+        return "ended" if self.ended else self._phase
+
+    @property
+    def cancelled(self):
+        return self.run.attempt.cancelled
+
+    @property
+    def waiting(self):
+        """The ids of the jobs that could end now."""
+        return [job_id for job_id, record in self._stage_records().items() if record.completed is None]
+
+    def record(self, name):
+        """This attempt's record of `plan`, `report` or a job id."""
+        return self._records()[name if name in ("plan", "report") else self.entry(name)["name"]]
+
+    # What can happen
+
+    def plan(self):
+        if self.phase == "plan":
+            self.planned = self._answering(self.record("plan"))
+            self._enter("build")
+        return self
+
+    def start_job(self, job_id):
+        record = self.record(job_id)
+        if record.started is None:
+            record.started, record.runner_name = self.repo.clock.tick(), f"{record.labels[-1]}-runner-1"
+        return self
+
+    def end_job(self, job_id, conclusion="success", *, seconds=1, result=_USUAL):
+        """`conclusion` is GitHub's, or "lost" for a runner that went away. For `result`, see `runner.pretend`."""
+        self._pretend(job_id, conclusion, seconds, result)
+        return self._advance()
+
+    def run_job(self, job_id):
+        """Really runs it."""
+        self.start_job(job_id)
+        environment = {**self.environment(), "RUNNER_NAME": self.record(job_id).runner_name, **self.github.variables}
+        done, artifacts = runner.really_run(self.repo, self.run, self.entry(job_id), environment, self.payload)
+        self.ran[job_id] = done
+        self._conclude(job_id, "failure" if done.status else "success", artifacts)
+        return self._advance()
+
+    def end_jobs(self, *, fail=(), really=False):
+        """Up to the report. Jobs that match `fail` end last and together, so that fail-fast cancels none of a stage."""
+        self.plan()._advance()
+        while self.waiting:
+            if really:
+                self.run_job(self.waiting[0])
+                continue
+            for job_id in sorted(self.waiting, key=lambda job_id: _matches(job_id, fail)):
+                self._pretend(job_id, "failure" if _matches(job_id, fail) else "success", 1, _USUAL)
+            self._advance()
+        return self
+
+    def report(self, *, lost=False):
+        """`lost`: the job gets no runner, and the run ends without it."""
+        assert self.phase == "report", f"the pipeline is at {self.phase}"
+        if not lost:
+            self._merge_results()
+            self.reported = self._answering(self.record("report"), CI_BOT_PIPELINE=self.planned.outputs["pipeline"])
+        if not self.ended:
+            self.run.end(self.repo.clock.tick())
+        return self
+
+    def finish(self, *, fail=(), really=False, lose_report=False):
+        """All that is left. If the run was asked to cancel, this is when its jobs stop."""
+        self.end_jobs(fail=fail, really=really)
+        return self if self.ended else self.report(lost=lose_report)
+
+    def cancel(self, *, force=False):
+        """The button on the run's page."""
+        self.run.cancel(self.repo.clock.tick(), force=force)
+        return self._advance()
+
+    def rerun_failed_jobs(self):
+        return self._rerun({name for name, record in self._records().items() if record.conclusion != "success"})
+
+    def rerun_job(self, name):
+        return self._rerun({self.record(name).name})
+
+    def rerun_all_jobs(self):
+        self.run.artifacts.clear()
+        return self._rerun({"plan"})
+
+    def expire_artifacts(self, pattern="*"):
+        for artifact in self.run.artifacts:
+            if _matches(artifact.name, pattern):
+                artifact.expires = self.repo.clock.now()
+        return self
+
+    # The workflow's own rules
+
+    def _begin(self):
+        self._phase = "plan"
+        record, event = self.repo.add_job(self.run, "plan"), self.payload
+        no_command = self.comment and "/" not in self.comment.body
+        if no_command or ("pull_request" in event and event["pull_request"]["head"]["repo"]["fork"]):
+            record.completed, record.conclusion = record.created, "skipped"
+            self.run.end(record.created)
+
+    def _records(self):
+        return {record.name: record for record in self.run.jobs if record.attempt == len(self.run.attempts)}
+
+    def _stage_records(self, stage=None):
+        stage, records = stage or self.phase, self._records()
+        entries = self.entries(stage) if stage in STAGES else []
+        return {entry["id"]: records[entry["name"]] for entry in entries if entry["name"] in records}
+
+    def _failed(self, stage):
+        return any(record.conclusion in _FAILED for record in self._stage_records(stage).values())
+
+    def _skip(self, name):
+        self.repo.add_job(self.run, name, completed=self.repo.clock.now(), conclusion="skipped")
+
+    def _enter(self, phase):
+        if self.ended:
+            return
+        self._phase, started = phase, self.planned.outputs.get("pipeline")
+        if phase == "report":
+            if started:
+                self.repo.add_job(self.run, "report")
+            else:
+                self._skip("report")
+                self.run.end(self.repo.clock.now())
+            return
+        stopped = (
+            self.cancelled or self.planned.status or (phase == "test" and self.fail_fast and self._failed("build"))
+        )
+        entries, copied = self.entries(phase) if started and not stopped else [], self._records()
+        assert len(entries) <= 256, "GitHub refuses a matrix of more than 256 jobs"
+        for entry in entries:
+            if entry["name"] not in copied:
+                self.repo.add_job(self.run, entry["name"], labels=entry["labels"])
+        if not entries:
+            self._skip(SKIPPED_STAGE)
+        self._advance()
+
+    def _advance(self):
+        if (stage := self.phase) in STAGES:
+            if self.waiting and (self.cancelled or (self.fail_fast and self._failed(stage))):
+                now, records = self.repo.clock.tick(), self._stage_records()
+                for job_id in self.waiting:
+                    records[job_id].completed, records[job_id].conclusion = now, "cancelled"
+            if not self.waiting:
+                self._enter("test" if stage == "build" else "report")
+        return self
+
+    def _pretend(self, job_id, conclusion, seconds, result):
+        assert job_id in self.waiting, f"{job_id} is not among {self.waiting}"
+        entry = self.start_job(job_id).entry(job_id)
+        self.repo.clock.age(seconds - 1)
+        if conclusion in ("success", "failure") and runner.build_failed(self.repo, self.run, entry):
+            conclusion, result = "failure", {"fault": "build failed"}
+        uploads = conclusion in ("success", "failure")
+        self._conclude(job_id, conclusion, runner.pretend(entry, conclusion == "success", result) if uploads else {})
+
+    def _conclude(self, job_id, conclusion, artifacts):
+        record = self.record(job_id)
+        record.completed, record.lost = self.repo.clock.tick(), conclusion == "lost"
+        record.conclusion = "failure" if record.lost else conclusion
+        for name, files in artifacts.items():
+            if files:
+                self.repo.add_artifact(self.run, name, files)
+
+    def _merge_results(self):
+        now, files = self.repo.clock.now(), {}
+        for artifact in self.run.artifacts:
+            if artifact.name.startswith("ci-bot-result-") and artifact.expires > now:
+                files |= artifact.files
+        if files:
+            self.repo.add_artifact(self.run, "ci-bot-results", files)
+
+    def _answering(self, record, **variables):
+        before = {comment.id: comment.body for comment in self.repo.comments.values()}
+        step = self._run_bot(record, **variables)
+        written = [comment for comment in self.repo.comments.values() if comment.author == self.github.login]
+        self.replies += [comment.body for comment in written if before.get(comment.id) != comment.body]
+        return step
+
+    def _rerun(self, names):
+        """Those jobs and all that depend on them run again; the records of the others are copied."""
+        assert self.ended, "only a run that has ended can be run again"
+        before, now = self._records(), self.repo.clock.tick()
+        self.run.attempts.append(Attempt(now))
+        if "plan" in names:
+            self._begin()
+            return self.plan()
+        if any(entry["name"] in names for entry in self.entries("build")):
+            names |= {entry["name"] for entry in self.entries("test")}
+        kept = [record for name, record in before.items() if name not in {*names, SKIPPED_STAGE, "report"}]
+        self.run.jobs += [replace(job, id=self.repo.new_id(), attempt=job.attempt + 1, created=now) for job in kept]
+        self._enter("build")
+        return self
