@@ -28,7 +28,7 @@ class WorkingTree:
         """Sorted paths of the files that git does not ignore, those of submodules too, and none from `out`."""
         root = self.root.resolve()
         in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
-        found = (in_git and list(_unignored(root))) or files_under(root, "", skip=out.resolve())
+        found = (in_git and list(_unignored(root))) or files_under(root, skip=out.resolve())
         left_out = (f"{STATE_FOLDER}/", f"{os.path.relpath(out.resolve(), root)}/")
         return sorted({path for path in found if not path.startswith(left_out)})
 
@@ -42,9 +42,9 @@ def _unignored(root: Path) -> Iterator[str]:
             yield from (f"{path.rstrip('/')}/{inner}" for inner in _unignored(root / path))
 
 
-def files_under(root: Path, start: str, *, skip: Path | None = None) -> Iterator[str]:
-    """The paths, from `root`, of what is in its folder `start` and is no folder. It enters no link to a folder."""
-    for folder, folders, names in os.walk(root / start):
+def files_under(root: Path, *, skip: Path | None = None) -> Iterator[str]:
+    """The paths, from `root`, of all in it that is no folder. It enters no link to a folder."""
+    for folder, folders, names in os.walk(root):
         folders[:] = [name for name in folders if name not in (".git", STATE_FOLDER) and Path(folder, name) != skip]
         prefix = os.path.relpath(folder, root)
         yield from (name if prefix == "." else f"{prefix}/{name}" for name in names)

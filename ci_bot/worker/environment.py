@@ -1,0 +1,43 @@
+"""The variables that a job's compilers and commands get."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from ci_bot.model.archlist import as_cmake, as_torch
+from ci_bot.model.job import Job
+
+_WITHHELD = frozenset(
+    {
+        # Tokens, and the files through which a step commands the runner.
+        *("GITHUB_TOKEN", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE"),
+        # These would lead git, or a shell, back to the checkout that the bot was started in.
+        *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "OLDPWD"),
+        # The bot's own, and those of a job that is itself running the bot.
+        *("CI_BOT_JOB", "CI_BOT_IN"),
+    }
+)
+
+
+def machine_environment(job: Job, inherited: Mapping[str, str]) -> dict[str, str]:
+    """What the machine and the policy set, before the code under test has a say."""
+    kept = {name: value for name, value in inherited.items() if not (name in _WITHHELD or name.startswith("ACTIONS_"))}
+    return kept | job.runner.env
+
+
+def job_environment(
+    job: Job, inherited: Mapping[str, str], *, root: Path, out: Path, received: Path | None
+) -> dict[str, str]:
+    variables = machine_environment(job, inherited) | {"PWD": str(root)}
+    if "GITHUB_WORKSPACE" in variables:
+        variables["GITHUB_WORKSPACE"] = str(root)
+    return {
+        **variables,
+        **job.recipe.env,
+        **job.axes,
+        "TORCH_CUDA_ARCH_LIST": as_torch(job.archs),
+        "CUDAARCHS": as_cmake(job.archs),
+        "CI_BOT_ARCH": ";".join(arch.dotted for arch in job.archs),
+        "CI_BOT_SM": ";".join(arch.digits for arch in job.archs),
+        "CI_BOT_OUT": str(out),
+        **({"CI_BOT_IN": str(received)} if received else {}),
+    }

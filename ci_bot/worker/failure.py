@@ -1,0 +1,58 @@
+"""How a step fails its job, and whether the machine is to blame."""
+
+import errno
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from ci_bot.errors import BotError, EnvironmentFault
+from ci_bot.model.image import Problem
+from ci_bot.model.result import Fault
+
+_FULL_BYTES = 1 << 20
+# A program that ran out of room deletes its temporary files, so some room is back by the time it has ended.
+_NEARLY_FULL_BYTES = 1 << 30
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
+
+class JobFailed(Exception):
+    def __init__(self, *problems: Problem, fault: Fault | None = None, log_tail: str = "") -> None:
+        super().__init__(*problems)
+        self.problems = problems
+        self.fault = fault
+        self.log_tail = log_tail
+
+    def caused_by_runner(self, cause: str) -> "JobFailed":
+        """The same failure, now that the machine is known to be at fault."""
+        return JobFailed(Problem(cause), *self.problems, fault="runner", log_tail=self.log_tail)
+
+
+def as_failure(error: JobFailed | BotError | OSError) -> JobFailed:
+    if isinstance(error, JobFailed):
+        return error
+    if isinstance(error, BotError):
+        return JobFailed(Problem(str(error)), fault="runner" if isinstance(error, EnvironmentFault) else None)
+    path = os.fsdecode(error.filename or "")
+    if error.errno in _NO_ROOM:
+        return JobFailed(Problem(f"the disk is full: {error.strerror}. Free some space.", path), fault="runner")
+    is_the_disk = error.errno in (errno.EIO, errno.EROFS)
+    return JobFailed(Problem(f"{error.strerror or error}.", path), fault="runner" if is_the_disk else None)
+
+
+def blaming_a_full_disk(failure: JobFailed, folders: Iterable[Path]) -> JobFailed:
+    """A log's word is not enough: the disk must be found full, or nearly so."""
+    if failure.fault:
+        return failure
+    said = failure.log_tail + "".join(problem.message for problem in failure.problems)
+    least = _NEARLY_FULL_BYTES if os.strerror(errno.ENOSPC) in said else _FULL_BYTES
+    for folder in folders:
+        with suppress(OSError):
+            disk = os.statvfs(folder)
+            free = disk.f_bavail * disk.f_frsize
+            # Some file systems count no blocks, and many no files.
+            if (disk.f_blocks and free < least) or (disk.f_files and not disk.f_favail):
+                return failure.caused_by_runner(
+                    f"the disk is full: {folder} has {free >> 20} MiB left. Free some space on the runner."
+                )
+    return failure

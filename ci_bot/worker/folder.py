@@ -1,0 +1,124 @@
+"""A job's folder of outputs: filled out of sight, put in place whole, and handed on to the jobs that need it."""
+
+import os
+import posixpath
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from ci_bot.binaries.limits import BadBinary
+from ci_bot.binaries.manifest import MANIFEST, Entry, Manifest, check_files, dump_manifest, file_entry, parse_manifest
+from ci_bot.errors import quoted
+from ci_bot.model.image import Problem
+from ci_bot.model.job import Job, Need
+from ci_bot.worker.failure import JobFailed
+from ci_bot.worker.source import files_under
+from ci_bot.worker.workspace import remove_tree
+
+#: Under `out`, for all that is unfinished. No job's id has a tilde.
+UNFINISHED = ".unfinished~"
+ARTIFACTS = "artifacts"
+
+
+class JobFolder:
+    def __init__(self, job: Job, out: Path) -> None:
+        self._job = job
+        self._own = out / UNFINISHED / job.id
+        self._entries: dict[str, Entry] = {}
+        #: `CI_BOT_OUT`, `CI_BOT_IN`, and where the first ends up.
+        self.staging, self.received, self.final = self._own / "out", self._own / "in", out / job.id
+
+    @property
+    def listed(self) -> list[str]:
+        return sorted(self._entries)
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        """Lists files that are already in the folder."""
+        self._entries.update({entry.path: entry for entry in entries})
+
+    def add_flat(self, root: Path, paths: Iterable[str], key: str) -> None:
+        """Copies files in under their own names, without their folders."""
+        taken = {name: f"the bot's own {name}" for name in (MANIFEST, ARTIFACTS, *self._entries)}
+        for path in paths:
+            name = posixpath.basename(path)
+            if name in taken:
+                clash = f"`{key}` lie flat in the job's folder, where {taken[name]} has the same name"
+                raise JobFailed(Problem(f"{clash}. Rename one, or leave it out with a ! pattern.", path))
+            taken[name] = quoted(path)
+            _copy(root / path, self.staging / name)
+            self.add([file_entry(self.staging, name)])
+
+    def add_artifacts(self, root: Path, paths: Iterable[str]) -> None:
+        """These keep their folders, and are not listed: no later job gets them."""
+        for path in paths:
+            _copy(root / path, self.staging / ARTIFACTS / path)
+
+    def add_the_rest(self) -> None:
+        """Lists what commands have written here themselves."""
+        self.add([file_entry(self.staging, path) for path in self.unlisted()])
+
+    def unlisted(self) -> list[str]:
+        return sorted(set(files_under(self.staging)) - {MANIFEST, *self._entries})
+
+    def tidy(self) -> None:
+        """After a command. Removes links and pipes, which a reader or an upload would follow or wait on."""
+        if self.staging.is_symlink() or not self.staging.is_dir():
+            remove_tree(self.staging)
+            self.staging.mkdir(parents=True)
+        for folder, folders, names in os.walk(self.staging):
+            for path in (Path(folder, name) for name in (*folders, *names)):
+                if path.is_symlink() or not (path.is_file() or path.is_dir()):
+                    path.unlink()
+
+    def write_manifest(self, *, passed: bool) -> None:
+        """Only the manifest of a job that passed names it, and `receive` takes no other."""
+        job = (self._job.id, self._job.fingerprint) if passed else ()
+        self.staging.mkdir(parents=True, exist_ok=True)
+        remove_tree(self.staging / MANIFEST)
+        (self.staging / MANIFEST).write_bytes(dump_manifest(Manifest(tuple(self._entries.values()), *job)))
+
+    def put_in_place(self) -> None:
+        with suppress(FileNotFoundError):
+            self.final.rename(self._own / "old")
+        self.staging.rename(self.final)
+        remove_tree(self._own)
+
+    def withdraw(self) -> None:
+        """Leaves no folder at all, so that an earlier build's cannot pass for this one's."""
+        remove_tree(self._own)
+        remove_tree(self.final)
+
+    def receive(self, need: Need, folders: Mapping[str, Path]) -> list[str]:
+        """Copies in what the build's manifest lists, and nothing else, once it is found to be intact."""
+        folder = folders.get(need.id)
+        if folder is None or not (folder / MANIFEST).is_file():
+            raise build_failed(need, "its outputs did not arrive: it failed, was cancelled, or they have expired")
+        try:
+            manifest = parse_manifest((folder / MANIFEST).read_bytes())
+        except BadBinary as error:
+            raise build_failed(need, "its manifest is damaged", Problem(str(error), MANIFEST)) from None
+        if not manifest.job_id:
+            raise build_failed(need, "it failed")
+        if (manifest.job_id, manifest.fingerprint) != (need.id, need.fingerprint):
+            made_by = f"{quoted(manifest.job_id)} with the fingerprint {quoted(manifest.fingerprint)}"
+            raise build_failed(need, f"what arrived is from {made_by}, and not from {need.fingerprint}")
+        if problems := check_files(manifest.files, folder):
+            raise build_failed(need, "its outputs are not what it built", *problems)
+        _copy(folder / MANIFEST, self.received / MANIFEST)
+        for entry in manifest.files:
+            _copy(folder / entry.path, self.received / entry.path)
+            # GitHub's artifacts do not keep permissions.
+            (self.received / entry.path).chmod(0o755 if entry.executable else 0o644)
+        return [entry.path for entry in manifest.files]
+
+
+def build_failed(need: Need, cause: str, *details: Problem) -> JobFailed:
+    message = f"this job needs {need.id}, and {cause}. The test did not run: get {need.id} to pass first."
+    return JobFailed(Problem(message), *details, fault="build failed")
+
+
+def _copy(file: Path, copy: Path) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(file, copy)
+    shutil.copymode(file, copy)

@@ -1,0 +1,88 @@
+"""Finds the files that `outputs` and `artifacts` name, in a folder that the code under test has had its way with."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wcmatch import glob
+
+from ci_bot import globs
+from ci_bot.errors import listed, quoted
+from ci_bot.git import STATE_FOLDER
+from ci_bot.model.image import Problem
+from ci_bot.worker.failure import JobFailed
+
+# Older than any source, and still a date that a zip file can hold.
+_LONG_AGO_NS = 20 * 365 * 24 * 3600 * 10**9
+
+
+@dataclass(frozen=True)
+class Matches:
+    #: Each path that matched, and the regular file inside the root that it is or links to. Both are from the root.
+    files: dict[str, str]
+    #: Links that lead elsewhere.
+    outside: list[str]
+
+
+def match(patterns: Sequence[str], root: Path, out: Path) -> Matches:
+    """A folder stands for all that it holds. Nothing in `.git` or in `out` matches."""
+    patterns = globs.with_contents(patterns)
+    wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
+    left_out = ["!**/.git/**", f"!{STATE_FOLDER}/**"]
+    on_disk = glob.glob(wanted, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.NODIR, root_dir=root, limit=0)
+    matches = Matches({}, [])
+    for path in globs.select([*patterns, *left_out], sorted(on_disk)):
+        real = Path(os.path.realpath(root / path))
+        if not real.is_relative_to(root):
+            matches.outside.append(path)
+        elif real.is_file() and not real.is_relative_to(out):
+            matches.files[path] = str(real.relative_to(root))
+    return matches
+
+
+@contextmanager
+def aged(patterns: Sequence[str], root: Path, out: Path) -> Iterator[set[str]]:
+    """Around a build. Afterwards the set holds the matching files that were there before, and were not written again.
+
+    Meanwhile they look very old, so that make and its like do write them again. Deleting them would do as much, but
+    in a working tree they may be all that the user has.
+    """
+    before = {}
+    stale: set[str] = set()
+    try:
+        for path in set(match(patterns, root, out).files.values()):
+            status = (root / path).stat()
+            with suppress(PermissionError):
+                os.utime(root / path, ns=(status.st_atime_ns, _LONG_AGO_NS))
+            before[path] = status, _identity(root / path)
+        yield stale
+    finally:
+        for path, (status, identity) in before.items():
+            with suppress(OSError):
+                if _identity(root / path) == identity:
+                    stale.add(path)
+                    os.utime(root / path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def _identity(file: Path) -> tuple[int, ...]:
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def fresh(patterns: Sequence[str], root: Path, out: Path, stale: set[str]) -> dict[str, str]:
+    """The `outputs` that the build wrote. Each pattern must match one."""
+    matches = match(patterns, root, out)
+    written = {path: real for path, real in matches.files.items() if real not in stale}
+    problems = [Problem("this output links out of the checkout. Copy the file in.", path) for path in matches.outside]
+    for pattern in (pattern for pattern in patterns if not pattern.startswith("!")):
+        named = globs.with_contents([pattern])
+        if globs.select(named, sorted([*written, *matches.outside])):
+            continue
+        old = globs.select(named, sorted(matches.files))
+        found = f"only files from before the command, which it did not write ({listed(old, 3)})" if old else "no file"
+        problems.append(Problem(f"`outputs`: {quoted(pattern)} matches {found}. Name what the command builds."))
+    if problems:
+        raise JobFailed(*problems)
+    return written

@@ -1,0 +1,127 @@
+"""Runs jobs on this machine: all their compiles at once, and then their commands, one job at a time.
+
+A project's build takes every core, its tests take the GPU, and both install into the one Python environment.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+
+from ci_bot.model.job import Job
+from ci_bot.model.result import JobResult
+from ci_bot.toolchain.gpu import Driver
+from ci_bot.worker.compiling import compile_jobs
+from ci_bot.worker.environment import machine_environment
+from ci_bot.worker.folder import UNFINISHED, build_failed
+from ci_bot.worker.listener import Listener
+from ci_bot.worker.source import Commit, WorkingTree
+from ci_bot.worker.steps import JobRun
+from ci_bot.worker.workspace import Checkouts, InPlace, remove_tree
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    source: WorkingTree | Commit,
+    out: Path,
+    *,
+    received: Mapping[str, Path] = MappingProxyType({}),
+    fail_fast: bool,
+    parallelism: int | None = None,
+    cache: Path | None,
+    listener: Listener,
+) -> list[JobResult]:
+    """Replaces each `out/<job id>/`, and returns the results in the order of `jobs`. A job's failure is a result.
+
+    A job with `needs` takes the outputs of a job among `jobs`, or else the folder `received[job.needs.id]`.
+    """
+    out = out.resolve()
+    workspaces = InPlace(source, out) if isinstance(source, WorkingTree) else Checkouts(source)
+    runs = {job.id: JobRun(job, workspaces, out, listener) for job in jobs}
+    folders = {**received, **{job_id: run.folder.final for job_id, run in runs.items()}}
+    batch = _Batch(runs, folders, fail_fast, parallelism, cache, listener)
+    with ExitStack() as stack:
+        for folder in sorted({out, source.scratch.resolve()} if isinstance(source, Commit) else {out}):
+            stack.enter_context(_held(folder))
+        remove_tree(out / UNFINISHED)
+        stack.callback(remove_tree, out / UNFINISHED)
+        stack.callback(workspaces.close)
+        batch.run_stage([run for run in runs.values() if not run.job.needs])
+        batch.run_stage([run for run in runs.values() if run.job.needs])
+    return [run.result for run in runs.values()]
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    """Makes the folder, and waits until no other run is using it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        # NFS locks no folders.
+        with suppress(OSError):
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+@dataclass
+class _Batch:
+    runs: Mapping[str, JobRun]
+    folders: Mapping[str, Path]
+    fail_fast: bool
+    parallelism: int | None
+    cache: Path | None
+    listener: Listener
+
+    def run_stage(self, runs: Sequence[JobRun]) -> None:
+        for run in runs:
+            if run.job.needs and (build := self.runs.get(run.job.needs.id)) and build.result.state == "failed":
+                with run.attempt():
+                    raise build_failed(run.job.needs, "it failed", *build.result.problems[:1])
+        compiling = [run for run in runs if run.job.recipe.sources]
+        for run in self._still_wanted(compiling):
+            with run.attempt():
+                run.prepare(self.folders)
+        if ready := list(self._still_wanted(compiling)):
+            self._compile(ready)
+        for run in self._still_wanted(runs):
+            with run.attempt():
+                if not run.job.recipe.sources:
+                    run.prepare(self.folders)
+                run.complete()
+
+    def _compile(self, runs: Sequence[JobRun]) -> None:
+        """Jobs that have nothing else to do end here, while the others still compile."""
+        compiles = compile_jobs(
+            [run.order() for run in runs],
+            fail_fast=self.fail_fast,
+            parallelism=self.parallelism,
+            cache=self.cache,
+            on_progress=lambda job, done, total: self.listener.step(job, f"compiling {done}/{total}"),
+        )
+        with Driver(machine_environment(runs[0].job, os.environ)) as driver, closing(compiles):
+            for order, compiled in compiles:
+                run, recipe = self.runs[order.job.id], order.job.recipe
+                with run.attempt():
+                    run.take(compiled)
+                    if not (run.has_ended or recipe.command or recipe.test or run.job.gpus):
+                        run.complete(driver)
+                if self._must_stop():
+                    return
+
+    def _still_wanted(self, runs: Sequence[JobRun]) -> Iterator[JobRun]:
+        """Those that have not ended. After a failure under fail-fast, it cancels them instead."""
+        for run in runs:
+            if run.has_ended:
+                continue
+            if self._must_stop():
+                run.cancel()
+            else:
+                yield run
+
+    def _must_stop(self) -> bool:
+        return self.fail_fast and any(run.result.state == "failed" for run in self.runs.values())

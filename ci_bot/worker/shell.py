@@ -1,0 +1,92 @@
+"""Runs a target's `setup`, `command` or `test`, and leaves no process of it behind."""
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_bot.errors import EnvironmentFault
+from ci_bot.toolchain.processes import ProcessGroup
+
+TAIL_LINES = 60
+TAIL_LINE_CHARACTERS = 300
+# Output without line ends is passed on in pieces of this size.
+_LINE_BYTES = 1 << 16
+# No pipe holds more.
+_READ_BYTES = 1 << 20
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Ended:
+    #: None if it ran out of time; negative for a signal.
+    status: int | None
+    tail: str
+
+    @property
+    def how(self) -> str:
+        """How it failed, to follow the step's name."""
+        if self.status and self.status < 0:
+            return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"failed with exit status {self.status}"
+
+
+class _Log:
+    def __init__(self, on_line: Callable[[str], None]) -> None:
+        self._on_line = on_line
+        self._unfinished = b""
+        self.tail: deque[str] = deque(maxlen=TAIL_LINES)
+
+    def read(self, pipe: int, seconds: float) -> bool:
+        """Passes on what comes within this time. False once nothing more can come."""
+        if not select.select([pipe], [], [], seconds)[0]:
+            return True
+        chunk = os.read(pipe, _READ_BYTES)
+        *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
+        for line in lines:
+            self._pass_on(line)
+        if len(self._unfinished) >= _LINE_BYTES:
+            self.flush()
+        return bool(chunk)
+
+    def flush(self) -> None:
+        if self._unfinished:
+            self._pass_on(self._unfinished)
+            self._unfinished = b""
+
+    def _pass_on(self, raw: bytes) -> None:
+        # A progress bar redraws its line after each carriage return.
+        for line in raw.decode(errors="replace").removesuffix("\r").split("\r"):
+            self._on_line(line)
+        self.tail.append(line[:TAIL_LINE_CHARACTERS])
+
+
+def run_script(
+    script: str, folder: Path, env: Mapping[str, str], deadline: float, on_line: Callable[[str], None]
+) -> Ended:
+    """What the script leaves running ends with it. `deadline` is a `time.monotonic()`."""
+    if not (bash := shutil.which("bash")):
+        raise EnvironmentFault("bash is not installed. Install it, on the runner or in the target's `container`.")
+    log = _Log(on_line)
+    with ProcessGroup() as group:
+        command = [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", "--", script]
+        child = group.start(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        assert child.stdout
+        with child.stdout as pipe:
+            # The end of the output says nothing: the script can close it early, and a daemon can hold it open.
+            while child.poll() is None and (left := deadline - time.monotonic()) > 0:
+                if not log.read(pipe.fileno(), min(left, _POLL_SECONDS)):
+                    with suppress(subprocess.TimeoutExpired):
+                        child.wait(left)
+            status = child.poll()
+            group.kill()
+            log.read(pipe.fileno(), 0)
+    log.flush()
+    return Ended(status, "\n".join(log.tail))

@@ -1,0 +1,235 @@
+"""One job's steps, in their order, and what they add up to."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from ci_bot.binaries.budgets import check_budgets
+from ci_bot.errors import BotError
+from ci_bot.model.image import Image, Problem
+from ci_bot.model.job import Job
+from ci_bot.model.result import JobResult
+from ci_bot.toolchain.gpu import Driver, Loaded
+from ci_bot.worker import products
+from ci_bot.worker.compiling import Compiled, CompileOrder, preflight
+from ci_bot.worker.environment import job_environment
+from ci_bot.worker.failure import JobFailed, as_failure, blaming_a_full_disk
+from ci_bot.worker.folder import JobFolder
+from ci_bot.worker.hardware import Binaries, Hardware, load_if_possible
+from ci_bot.worker.listener import Listener
+from ci_bot.worker.shell import run_script
+from ci_bot.worker.workspace import Checkouts, InPlace, Workspace
+
+Script = Literal["setup", "command", "test"]
+
+
+class JobRun:
+    """Call `prepare`; for `sources`, `order` and `take`; then `complete`. All but `order` go inside `attempt`.
+
+    Steps that only some jobs have import their own modules: a warm `ci-bot build` takes a fraction of a second.
+    """
+
+    def __init__(self, job: Job, workspaces: InPlace | Checkouts, out: Path, listener: Listener) -> None:
+        self.job = job
+        self.folder = JobFolder(job, out)
+        runner_name = os.environ.get("RUNNER_NAME") or os.uname().nodename
+        self.result = JobResult(job.id, job.fingerprint, "cancelled", runner_name=runner_name)
+        self.has_ended = False
+        self._workspaces, self._out, self._listener = workspaces, out, listener
+        self._workspace: Workspace | None = None
+        self._received: Sequence[str] = ()
+        self._has_run_a_script = False
+        self._paused_at: float | None = time.monotonic()
+        self._deadline = self._paused_at + job.recipe.timeout_minutes * 60
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Ends the job if a step fails. Between attempts its clock stands still: other jobs have the machine."""
+        self._resume_clock()
+        try:
+            yield
+        except (JobFailed, BotError, OSError) as error:
+            self._end(as_failure(error))
+        self._paused_at = time.monotonic()
+
+    def prepare(self, received: Mapping[str, Path]) -> None:
+        recipe = self.job.recipe
+        self.folder.staging.mkdir(parents=True)
+        if self.job.needs:
+            self._step(f"receiving {self.job.needs.id}")
+            self._received = self.folder.receive(self.job.needs, received)
+        self._workspace = self._workspaces.open(self.job)
+        if self.job.gpus and (recipe.builds or recipe.setup):
+            self._hardware().require()
+        self._run("setup")
+        preflight([self.job])
+
+    def order(self) -> CompileOrder:
+        self._resume_clock()
+        self._step("compiling")
+        return CompileOrder(self.job, self._root, self._paths, self.folder.staging, self._env(), self._deadline)
+
+    def take(self, compiled: Compiled) -> None:
+        for line in compiled.log.splitlines():
+            self._listener.output(self.job, line)
+        self.folder.add(compiled.files)
+        self._update(compiled=compiled.compiled, cached=compiled.cached, compile_times=compiled.compile_times)
+        self._update(notes=compiled.notes)
+        self._note(compiled.images, compiled.warnings)
+        if compiled.problems:
+            raise JobFailed(*compiled.problems, fault="runner" if compiled.fault else None)
+        if compiled.cancelled:
+            self.cancel()
+        else:
+            self._judge(compiled.images, ())
+
+    def complete(self, spare_driver: Driver | None = None) -> None:
+        """`spare_driver` serves a job that needs no GPU: starting a driver for each would slow a build down."""
+        recipe = self.job.recipe
+        # Another job's commands may have spoilt the checkout that this one compiled in.
+        self._workspace = self._workspaces.open(self.job)
+        if recipe.command:
+            self._build()
+        if recipe.archives:
+            self._check_archives()
+        loaded = self._load(spare_driver)
+        if recipe.test:
+            self._test(loaded)
+        self._end(None)
+
+    def cancel(self) -> None:
+        self.folder.withdraw()
+        self._announce_end()
+
+    def _build(self) -> None:
+        from ci_bot.worker.inspection import inspect_outputs
+
+        patterns = self.job.recipe.outputs
+        with products.aged(patterns, self._root, self._out) as stale:
+            self._run("command")
+        if patterns:
+            self._step("checking outputs")
+            found = inspect_outputs(self.job, self._root, products.fresh(patterns, self._root, self._out, stale))
+            self._note(found.images, found.warnings)
+            self._judge(found.images, found.problems)
+            self.folder.add_flat(self._root, found.files, "outputs")
+        else:
+            self._note(warnings=[Problem("the target has no `outputs`, so nothing that it built was checked.")])
+        self.folder.add_the_rest()
+
+    def _check_archives(self) -> None:
+        from ci_bot.worker.inspection import inspect_archives
+
+        self._step("checking archives")
+        found = inspect_archives(self.job, self._root, self._paths)
+        self._note(found.images, found.warnings)
+        self._judge(found.images, found.problems)
+        self.folder.add_flat(self._root, found.files, "archives")
+
+    def _judge(self, images: Sequence[Image], problems: Sequence[Problem]) -> None:
+        if problems := problems or check_budgets(images, self.job.recipe.budgets.model_dump(exclude_none=True)):
+            raise JobFailed(*problems)
+
+    def _load(self, spare_driver: Driver | None) -> Loaded | None:
+        binaries: Binaries = {self.folder.staging: self.folder.listed, self.folder.received: self._received}
+        if self.job.gpus:
+            self._step("checking the GPU")
+            return self._hardware().check_and_load(binaries)
+        self._note(warnings=load_if_possible(self.job, spare_driver, self.result.images, binaries))
+        return None
+
+    def _test(self, loaded: Loaded | None) -> None:
+        from ci_bot.worker.junit import read_reports
+
+        self.folder.write_manifest(passed=False)
+        failure = None
+        try:
+            self._run("test")
+        except JobFailed as error:
+            failure = error
+        report = read_reports(self.folder.staging, [name for name in self.folder.unlisted() if name.endswith(".xml")])
+        self._update(failed_tests=tuple(report.failed))
+        self._note(warnings=report.warnings)
+        if report.failures and not failure:
+            failure = JobFailed(Problem(f"`test` exited with status 0, but its XML lists {report.failures} as failed."))
+        if failure:
+            raise self._hardware().explain(failure, loaded) if loaded else failure
+
+    def _run(self, key: Script) -> None:
+        if not (script := getattr(self.job.recipe, key)):
+            return
+        self._step(key)
+        self._has_run_a_script = True
+        ended = run_script(script, self._root, self._env(), self._deadline, partial(self._listener.output, self.job))
+        self.folder.tidy()
+        if ended.status is None:
+            limit = f"`timeout_minutes` is {self.job.recipe.timeout_minutes:g}"
+            raise JobFailed(Problem(f"`{key}` timed out: {limit}. Raise it, or do less."), log_tail=ended.tail)
+        if ended.status:
+            raise JobFailed(Problem(f"`{key}` {ended.how}."), log_tail=ended.tail)
+
+    def _end(self, failure: JobFailed | None) -> None:
+        if failure:
+            folders = [self._out, Path(tempfile.gettempdir()), *([self._root] if self._workspace else [])]
+            failure = blaming_a_full_disk(failure, folders)
+        try:
+            if self._workspace and self.job.recipe.artifacts:
+                self._keep_artifacts()
+            self.folder.write_manifest(passed=not failure)
+            self.folder.put_in_place()
+        except OSError as error:
+            self.folder.withdraw()
+            failure = failure or as_failure(error)
+        if failure:
+            self._update(state="failed", problems=failure.problems, fault=failure.fault, log_tail=failure.log_tail)
+        else:
+            self._update(state="passed")
+        self._announce_end()
+
+    def _keep_artifacts(self) -> None:
+        matches = products.match(self.job.recipe.artifacts, self._root, self._out)
+        self.folder.add_artifacts(self._root, matches.files)
+        self._note(warnings=[Problem("not kept: it links out of the checkout.", path) for path in matches.outside])
+
+    def _announce_end(self) -> None:
+        self.has_ended = True
+        self._listener.finished(self.job, self.result)
+        if self._has_run_a_script:
+            self._workspaces.spoil(self.job)
+
+    def _resume_clock(self) -> None:
+        if self._paused_at is not None:
+            self._deadline += time.monotonic() - self._paused_at
+        self._paused_at = None
+
+    def _env(self) -> dict[str, str]:
+        received = self.folder.received if self.job.needs else None
+        return job_environment(self.job, os.environ, root=self._root, out=self.folder.staging, received=received)
+
+    def _hardware(self) -> Hardware:
+        return Hardware(self.job, self._env())
+
+    @property
+    def _root(self) -> Path:
+        assert self._workspace
+        return self._workspace.root
+
+    @property
+    def _paths(self) -> Sequence[str]:
+        assert self._workspace
+        return self._workspace.paths
+
+    def _note(self, images: Sequence[Image] = (), warnings: Sequence[Problem] = ()) -> None:
+        self._update(images=(*self.result.images, *images), warnings=(*self.result.warnings, *warnings))
+
+    def _update(self, **fields: Any) -> None:
+        self.result = replace(self.result, **fields)
+
+    def _step(self, text: str) -> None:
+        self._listener.step(self.job, text)
