@@ -3,6 +3,7 @@
 import hashlib
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ci_bot.binaries.demangle import stable_name
@@ -20,7 +21,7 @@ _RELOCATIONS = {".rel": struct.Struct("<QII"), ".rela": struct.Struct("<QIIq")}
 _RECORD = struct.Struct("<BBH")
 _SYMBOL_AND_VALUE = struct.Struct("<II")
 _HAS_PAYLOAD = 4
-_REGISTERS, _STACK, _IS_ARCH_SPECIFIC = 0x2F, 0x12, 9
+_REGISTERS, _FRAME, _STACK, _IS_ARCH_SPECIFIC = 0x2F, 0x11, 0x12, 9
 _UNBOUNDED = 0xFFFFFFFF
 _FAMILY_FLAG = re.compile(rb"-arch[ =]sm_\d+f\b")
 #: The compiler numbers its own symbols through the whole file, so an edit elsewhere renumbers them.
@@ -72,24 +73,28 @@ def _kernels(elf: Elf) -> Iterator[Kernel]:
         raise damaged("it has no table of symbols")
     symbols = list(elf.rows(table, _SYMBOL))
     strings = elf.content(elf.at(table.link))
-    figures: dict[int, dict[int, int]] = {_REGISTERS: {}, _STACK: {}}
+    figures: dict[int, dict[int, int]] = {_REGISTERS: {}, _FRAME: {}, _STACK: {}}
     for key, payload in _attributes(elf.table(elf.by_name.get(".nv.info"))):
         if key in figures and len(payload) == _SYMBOL_AND_VALUE.size:
             index, value = _SYMBOL_AND_VALUE.unpack(payload)
             figures[key][index] = value
+    largest_frames: defaultdict[int, int] = defaultdict(int)
+    for index, (*_, defined_in) in enumerate(symbols):
+        largest_frames[defined_in] = max(largest_frames[defined_in], figures[_FRAME].get(index, 0))
     code = _Code(elf, strings, [symbol[0] for symbol in symbols])
     for index, (name_at, info, other, defined_in) in enumerate(symbols):
         if info & 0xF != _FUNCTION or not other & _ENTRY_POINT or not defined_in:
             continue
         name = elf.string(strings, name_at)
         text, shared = code.text(name), elf.by_name.get(f".nv.shared.{name}")
-        stack = figures[_STACK].get(index)
+        stack = figures[_STACK].get(index, _UNBOUNDED)
         yield Kernel(
             name,
             # Older toolkits record the registers only in the header of the code's section.
             registers=figures[_REGISTERS].get(index, text.info >> 24 or None),
             shared_bytes=shared.size if shared else 0,
-            stack_bytes=None if stack == _UNBOUNDED else stack,
+            # Under recursion ptxas may record a size that leaves out the recursive function's frame.
+            stack_bytes=stack if largest_frames[defined_in] <= stack < _UNBOUNDED else None,
             code_bytes=text.size,
             code_hash=code.hash(name),
         )

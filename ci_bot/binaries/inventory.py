@@ -11,7 +11,7 @@ from ci_bot.binaries import manifest
 from ci_bot.binaries.archive import ARCHIVE_SUFFIX
 from ci_bot.binaries.formats import HEAD_BYTES, identify, refuse_placeholder
 from ci_bot.binaries.limits import MAX_TABLE_BYTES, MIB, BadBinary, check_expansion, check_size, reason
-from ci_bot.binaries.names import label_of
+from ci_bot.binaries.names import Label, label_of
 from ci_bot.binaries.wheel import Wheels, check_member
 from ci_bot.errors import InputError
 
@@ -35,12 +35,13 @@ class File:
 
 
 class Inventory:
-    def __init__(self, scratch: Path, wheels: Wheels) -> None:
+    def __init__(self, scratch: Path, wheels: Wheels, only: Label | None) -> None:
         self.files: dict[str, File] = {}
         #: One for each path at most.
         self.problems: dict[str, str] = {}
         self._scratch = scratch
         self._wheels = wheels
+        self._only = only
 
     def add(self, location: Path, path: str, *, required: bool) -> None:
         if not os.path.lexists(location):
@@ -85,7 +86,7 @@ class Inventory:
                 location = Path(folder, name)
                 # libx.so, libx.so.1 and libx.so.1.2 are one library.
                 target = Path(os.path.realpath(location)) if location.is_symlink() else None
-                if not (target and target.is_relative_to(real_top) and target.is_file()):
+                if self._only or not (target and target.is_relative_to(real_top) and target.is_file()):
                     self._add_file(location, name if prefix == "." else posixpath.join(prefix, name), required=False)
 
     def _add_file(self, location: Path, path: str, *, required: bool) -> None:
@@ -97,8 +98,10 @@ class Inventory:
                 if required or label:
                     raise BadBinary("is not a plain file: a link to nothing, a pipe or a device. Put the file there.")
                 return
-            is_wheel = label == "a wheel" or (required and path.endswith(".zip"))
-            self.files[path] = File(path, location, location.stat().st_size, required=required, opaque=is_wheel)
+            wanted = self._only in (None, label)
+            is_wheel = wanted and (label == "a wheel" or (required and path.endswith(".zip")))
+            opaque = is_wheel or not wanted
+            self.files[path] = File(path, location, location.stat().st_size, required=required, opaque=opaque)
             if is_wheel:
                 self._add_wheel(location, path)
         except (BadBinary, OSError) as error:

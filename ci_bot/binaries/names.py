@@ -41,3 +41,8 @@ def name_fits(path: str, arch: Arch) -> bool:
     """A name may give no architecture, or several; one without a suffix stands for any suffix."""
     named = archs_in_name(path)
     return not named or arch in named or Arch(arch.number) in named
+
+
+def without_arch(path: str) -> str:
+    """The same for one kernel's files of different architectures."""
+    return _ARCH.sub("", posixpath.basename(path))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ci_bot.binaries import manifest
 from ci_bot.binaries.inventory import File, Inventory
+from ci_bot.binaries.names import Label
 from ci_bot.binaries.reading import Reading, read_files
 from ci_bot.binaries.wheel import Wheels
 from ci_bot.errors import listed
@@ -29,12 +30,20 @@ class Scan:
 
 
 def scan(
-    paths: Sequence[Path], *, root: Path = _HERE, pass_over_others: bool = False, keep_for: Sequence[Arch] = ()
+    paths: Sequence[Path],
+    *,
+    root: Path = _HERE,
+    pass_over_others: bool = False,
+    only: Label | None = None,
+    keep_for: Sequence[Arch] = (),
 ) -> Scan:
-    """`paths` start from `root`. A file among them must be a CUDA binary, unless `pass_over_others`."""
+    """`paths` start from `root`. A file among them must be a CUDA binary, unless `pass_over_others`.
+
+    With `only`, files whose names say anything else are held to their checksums and no more.
+    """
     with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
         with closing(Wheels()) as wheels:
-            inventory = Inventory(Path(scratch), wheels)
+            inventory = Inventory(Path(scratch), wheels, only)
             for path in paths:
                 inventory.add(root / path, posixpath.normpath(path), required=not pass_over_others)
             inventory.finish()
@@ -49,13 +58,12 @@ def scan(
             continue
         found.images.extend(reading.images)
         found.loadable.extend(reading.loadable)
-        if any(entry.sha256 != reading.sha256 for _, entry in file.listed):
-            found.warnings.append(Problem("was packed again since its manifest; its cubin is the same.", file.path))
-        if file.required and not file.opaque and not reading.images and len(paths) > 1:
-            found.warnings.append(Problem("holds no GPU code.", file.path))
+        if warning := _oddity(file, reading):
+            found.warnings.append(Problem(warning, file.path))
     if not found.images and not found.problems:
-        message = "holds no GPU code: no cubin and no PTX. Check that the build compiled CUDA, and where it put it."
-        found.problems.append(Problem(message, listed(map(str, paths), 3)))
+        lack = f"no file that is {only}" if only else "no GPU code, neither a cubin nor PTX"
+        message = f"holds {lack}. Check that the build compiled CUDA, and where it put the result."
+        return Scan([], [Problem(message, listed(map(str, paths), 3))], [], [])
     found.problems.sort(key=lambda problem: problem.path)
     return found
 
@@ -63,7 +71,17 @@ def scan(
 def _mismatch(file: File, reading: Reading) -> str:
     for listing, entry in file.listed:
         # An archive's bytes vary with the tool, the owner and the mode, so its cubin identifies it.
-        same = entry.cubin_sha256 == reading.cubin_sha256 if entry.cubin_sha256 else entry.sha256 == reading.sha256
-        if not same:
+        by_cubin = entry.cubin_sha256 and reading.cubin_sha256
+        if (entry.cubin_sha256 != reading.cubin_sha256) if by_cubin else (entry.sha256 != reading.sha256):
             return manifest.differing(listing)
+    return ""
+
+
+def _oddity(file: File, reading: Reading) -> str:
+    if any(entry.sha256 != reading.sha256 for _, entry in file.listed):
+        return "was packed again after its manifest was written; its cubin is the same."
+    if file.required and not file.opaque and not reading.images:
+        return "holds no GPU code."
+    if reading.images and not any(image.kernels for image in reading.images):
+        return "has no kernels. A template kernel is compiled only where something instantiates it."
     return ""

@@ -9,6 +9,7 @@ from pathlib import Path
 from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.demangle import demangle
 from ci_bot.binaries.scan import Scan, scan
+from ci_bot.cli.findings import counted, verdict
 from ci_bot.cli.output import Output, table
 from ci_bot.errors import InputError
 from ci_bot.model.archlist import parse_arch_list
@@ -46,14 +47,12 @@ def run(args: argparse.Namespace) -> Output:
     if archs and found.images:
         lacking, doubtful = check_coverage(found.images, archs, exact=args.exact)
         problems, warnings = problems + lacking, warnings + doubtful
-    data = {
-        "ok": not problems,
-        "images": list(map(_image_data, found.images)),
-        "problems": findings_data(problems),
-        "warnings": findings_data(warnings),
-    }
-    text = "" if args.json else _report(found.images, problems, warnings, loaded)
-    return Output(text, data if loaded is None else {**data, "loaded": loaded}, 1 if problems else 0)
+    totals = [counted(len(found.images), "image"), counted(sum(len(each.kernels) for each in found.images), "kernel")]
+    data: dict[str, object] = {"images": list(map(_image_data, found.images))}
+    if loaded is not None:
+        totals.append(f"{loaded:,} loaded on the GPU")
+        data["loaded"] = loaded
+    return verdict(problems, warnings, ", ".join(totals), data, "" if args.json else _kernel_table(found.images))
 
 
 def _scan_and_load(paths: Sequence[Path]) -> tuple[Scan, int]:
@@ -71,10 +70,6 @@ def _scan_and_load(paths: Sequence[Path]) -> tuple[Scan, int]:
     return found, loaded.count
 
 
-def findings_data(findings: Sequence[Problem]) -> list[dict[str, str]]:
-    return [{"path": finding.path, "message": finding.message} for finding in findings]
-
-
 def _image_data(image: Image) -> dict[str, object]:
     kernels = [
         {
@@ -88,26 +83,13 @@ def _image_data(image: Image) -> dict[str, object]:
     return {"path": image.path, "kind": image.kind, "arch": image.arch_name, "kernels": kernels}
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _report(images: Sequence[Image], problems: list[Problem], warnings: list[Problem], loaded: int | None) -> str:
+def _kernel_table(images: Sequence[Image]) -> str:
     by_arch = defaultdict(list)
     for image in sorted(images, key=lambda image: (image.kind, image.arch)):
         by_arch[image.arch_name].append(image)
-    findings = [f"warning: {warning}" for warning in warnings] + [f"problem: {problem}" for problem in problems]
-    totals = [counted(len(images), "image"), counted(sum(len(image.kernels) for image in images), "kernel")]
-    totals += [f"{loaded:,} loaded on the GPU"] if loaded is not None else []
-    totals += [counted(len(some), noun) for some, noun in ((warnings, "warning"), (problems, "problem")) if some]
-    verdict = f"{'FAILED' if problems else 'OK'}: {', '.join(totals)}."
-    return "\n\n".join(filter(None, [_kernel_table(by_arch), "\n".join(findings), verdict]))
-
-
-def _kernel_table(by_arch: dict[str, list[Image]]) -> str:
     kernels = {
-        arch: sorted((kernel for image in images for kernel in image.kernels), key=_heaviest_first)
-        for arch, images in by_arch.items()
+        arch: sorted((kernel for image in some for kernel in image.kernels), key=_heaviest_first)
+        for arch, some in by_arch.items()
     }
     names = demangle(kernel.name for each in kernels.values() for kernel in each[:_KERNELS_SHOWN])
     rows: list[Sequence[object]] = [("ARCH", "REGISTERS", "SHARED", "STACK", "KERNEL")]

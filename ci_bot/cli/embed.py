@@ -1,0 +1,27 @@
+"""`ci-bot embed`"""
+
+import argparse
+from pathlib import Path
+
+from ci_bot.binaries.writing import embed
+from ci_bot.cli.findings import counted, verdict
+from ci_bot.cli.output import Output
+from ci_bot.model.archlist import parse_arch_list
+
+EXAMPLES = """\
+ci-bot embed cpp/cubin --archs "8.0;9.0a" --namespace mylib::kernels --out generated
+g++ -c generated/cubins.cpp -Wa,-Igenerated"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("archives", metavar="DIR", type=Path, help="a folder of *.cubin.tar.zst archives")
+    parser.add_argument("--archs", metavar="LIST", required=True, help="embed the cubins that these GPUs would run")
+    parser.add_argument("--namespace", metavar="NS", required=True, help="the C++ namespace of the arrays")
+    parser.add_argument("--prefix", metavar="TEXT", default="", help="put this before each array's name")
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="where cubins.h and cubins.cpp go")
+
+
+def run(args: argparse.Namespace) -> Output:
+    written = embed(args.archives, parse_arch_list(args.archs), args.namespace, args.prefix, args.out)
+    summary = f"{counted(len(written.names), 'cubin')} embedded in {args.out / 'cubins.cpp'}"
+    return verdict(written.problems, written.warnings, summary, {"symbols": written.names})
