@@ -4,9 +4,7 @@ import contextlib
 import io
 import json
 import os
-import signal
 import tempfile
-import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,7 +13,7 @@ from unittest import mock
 import yaml
 
 from ci_bot.cli.main import main
-from tests.support.project import ROOT, Finished, ci_bot
+from tests.support.project import ROOT, Finished
 
 
 @dataclass
@@ -45,8 +43,8 @@ def read_outputs(text):
 def _in_this_process(arguments, environment):
     stdout, stderr = io.StringIO(), io.StringIO()
     with contextlib.ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            stack.callback(signal.signal, number, signal.getsignal(number))
+        # The signals stay pytest's. This also lets `Faults.before` run a step from the server's thread.
+        stack.enter_context(mock.patch("signal.signal"))
         stack.enter_context(mock.patch.dict(os.environ, environment))
         stack.enter_context(contextlib.redirect_stdout(stdout))
         stack.enter_context(contextlib.redirect_stderr(stderr))
@@ -61,11 +59,7 @@ def run_step(server, command, environment, payload):
         for name, path in files.items():
             path.write_text(json.dumps(payload) if name == "GITHUB_EVENT_PATH" else "")
         environment = {**environment, **{name: str(path) for name, path in files.items()}, "RUNNER_TEMP": folder}
-        if threading.current_thread() is threading.main_thread():
-            done = _in_this_process(["event", command], environment)
-        else:
-            # From `Faults.before`, while another step holds this process's environment.
-            done = ci_bot("event", command, env=environment)
+        done = _in_this_process(["event", command], environment)
         outputs, summary = read_outputs(files["GITHUB_OUTPUT"].read_text()), files["GITHUB_STEP_SUMMARY"].read_text()
     requests = [request for request in server.requests[first_request:] if request.token is token]
     return Step(done.status, done.stdout, done.stderr, outputs, summary, requests)

@@ -128,15 +128,17 @@ class Pipeline(WorkflowRun):
         self.run.cancel(self.repo.clock.tick(), force=force)
         return self._advance()
 
-    def rerun_failed_jobs(self):
-        return self._rerun({name for name, record in self._records().items() if record.conclusion != "success"})
+    def rerun_failed_jobs(self, *, queued=False):
+        self._rerun({name for name, record in self._records().items() if record.conclusion != "success"})
+        return self if queued else self.plan()
 
     def rerun_job(self, name):
-        return self._rerun({self.record(name).name})
+        return self._rerun({self.record(name).name}).plan()
 
-    def rerun_all_jobs(self):
+    def rerun_all_jobs(self, *, queued=False):
         self.run.artifacts.clear()
-        return self._rerun({"plan"})
+        self._rerun({"plan"})
+        return self if queued else self.plan()
 
     def expire_artifacts(self, pattern="*"):
         for artifact in self.run.artifacts:
@@ -147,7 +149,7 @@ class Pipeline(WorkflowRun):
     # The workflow's own rules
 
     def _begin(self):
-        self._phase = "plan"
+        self._phase, self.planned = "plan", None
         record, event = self.repo.add_job(self.run, "plan"), self.payload
         no_command = self.comment and "/" not in self.comment.body
         if no_command or ("pull_request" in event and event["pull_request"]["head"]["repo"]["fork"]):
@@ -240,7 +242,7 @@ class Pipeline(WorkflowRun):
         self.run.attempts.append(Attempt(now))
         if "plan" in names:
             self._begin()
-            return self.plan()
+            return self
         if any(entry["name"] in names for entry in self.entries("build")):
             names |= {entry["name"] for entry in self.entries("test")}
         kept = [record for name, record in before.items() if name not in {*names, SKIPPED_STAGE, "report"}]

@@ -18,7 +18,9 @@ class Request:
     body: Any
     #: The rest is filled in while it is served.
     token: Any = None
+    #: What the client got, None for no reply; a request can have taken effect whatever that was.
     status: int | None = None
+    took_effect: bool = False
 
     def __str__(self):
         return f"{self.method} {self.path}" + (f"?{urlencode(self.query)}" if self.query else "")

@@ -112,6 +112,7 @@ class Server:
             if fault.reply is None or fault.after_write:
                 with self._lock:
                     reply = serve(request)
+                request.took_effect = True
         except Refusal as refusal:
             reply = refusal.reply
             if isinstance(refusal, Misuse):
