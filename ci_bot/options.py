@@ -1,15 +1,17 @@
 """The dump, enable and disable sets: one table, read from comments and from the environment in nvFuser's syntax."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Literal, TypeVar
 
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.job import BuildOptions
 from ci_bot.model.recipe import Compiler
 
 Kind = Literal["dump", "enable", "disable"]
+Value = TypeVar("Value")
 
 MAX_CHARACTERS = 4096
 
@@ -85,18 +87,25 @@ def _arguments(option: Option, text: str) -> tuple[str, ...]:
     return (str(int(text)),)
 
 
+def parse_compiler(text: str) -> Compiler:
+    if compiler := _COMPILERS.get(text.strip().lower()):
+        return compiler
+    raise InputError(f"unknown compiler {quoted(text)}. Choose from: {', '.join(_COMPILERS)}.")
+
+
 def options_from_environment(environ: Mapping[str, str]) -> BuildOptions:
-    def read(kind: Kind) -> dict[str, tuple[str, ...]]:
-        variable = f"CI_BOT_{kind.upper()}"
+    def read(variable: str, parse: Callable[[str], Value]) -> Value:
         try:
-            return parse_options(kind, environ.get(variable, ""))
+            return parse(environ.get(variable, ""))
         except InputError as error:
             raise InputError(f"{variable}: {error}") from None
 
-    mode = environ.get("CI_BOT_COMPILE_MODE", "").strip()
-    if mode and mode.lower() not in _COMPILERS:
-        raise InputError(f"CI_BOT_COMPILE_MODE: unknown compiler {quoted(mode)}. Choose from: nvcc, nvrtc.")
-    return BuildOptions(_COMPILERS.get(mode.lower()), read("dump"), read("enable"), read("disable"))
+    return BuildOptions(
+        compiler=read("CI_BOT_COMPILE_MODE", lambda text: parse_compiler(text) if text.strip() else None),
+        dump=read("CI_BOT_DUMP", partial(parse_options, "dump")),
+        enable=read("CI_BOT_ENABLE", partial(parse_options, "enable")),
+        disable=read("CI_BOT_DISABLE", partial(parse_options, "disable")),
+    )
 
 
 def compiler_flags(options: BuildOptions, compiler: Compiler) -> list[str]:

@@ -1,0 +1,120 @@
+"""What nvcc and NVRTC have in common: what they are asked, and what they give back."""
+
+import hashlib
+import os
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ci_bot.errors import BotError
+from ci_bot.model.arch import Arch
+from ci_bot.model.recipe import Compiler as CompilerName
+from ci_bot.toolchain.slot import Limit, Slot
+from ci_bot.toolchain.toolkit import Toolkit
+
+_TUNING_VARIABLE = re.compile(r"_*(NVCC|NVRTC|NVVM|LIBNVVM|NV|CICC|PTXAS|CUDAFE)_")
+_INCLUDE_FOLDER = re.compile(r"(?:^|\0)(?:-I|-isystem|--include-path)[=\0 ]*([^\0]+)")
+_SAMPLE_BYTES = 1 << 20
+
+
+class Refused(BotError):
+    """A compiler cannot be given this."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a job's compiles share. They run in `root` and name files from there, so that the bytes do not hold it."""
+
+    toolkit: Toolkit
+    root: Path
+    include: tuple[str, ...]
+    flags: tuple[str, ...]
+    variables: tuple[tuple[str, str], ...]
+    #: Device libraries to link each cubin with.
+    link: tuple[Path, ...] = ()
+
+    @property
+    def env(self) -> dict[str, str]:
+        # Errors are found by their English words.
+        return {**dict(self.variables), "LC_ALL": "C"}
+
+    @property
+    def tuning(self) -> list[tuple[str, str]]:
+        """The variables that NVIDIA's compilers may read."""
+        return [(name, value) for name, value in self.variables if _TUNING_VARIABLE.match(name)]
+
+
+@dataclass(frozen=True)
+class Request:
+    source: str
+    arch: Arch
+    macros: Mapping[str, str]
+    instantiate: tuple[str, ...]
+
+    @property
+    def seed(self) -> int:
+        return zlib.crc32(os.fsencode(self.source))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    command: tuple[str, ...]
+    #: Negative for a signal.
+    status: int
+    log: str
+    peak_bytes: int = 0
+    cubin: bytes = b""
+    ptx: bytes = b""
+    #: Every header that was read, spelt as the compiler opened it. None if the compiler cannot tell.
+    headers: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Identity:
+    """All that decides a compile's bytes, but for the request and the files that it reads."""
+
+    digest: str
+    #: Where headers are looked for.
+    folders: tuple[str, ...]
+    #: Files that the flags name.
+    files: tuple[str, ...] = ()
+
+
+class Compiler(Protocol):
+    name: CompilerName
+    #: The memory to set aside for a compile that has never been measured.
+    usual_bytes: int
+
+    def identify(self, slot: Slot, limit: Limit) -> Identity | None:
+        """None where results cannot be cached."""
+
+    def compile(self, request: Request, slot: Slot, limit: Limit) -> Outcome: ...
+
+
+def include_folders(flags: Iterable[str]) -> tuple[str, ...]:
+    return tuple(_INCLUDE_FOLDER.findall("\0".join(flags)))
+
+
+def digest_of(*parts: object) -> str:
+    """Of strings, numbers, and lists of them."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def program_digests(paths: Iterable[Path]) -> list[str]:
+    """By content, since a runner may install the toolkit for each job.
+
+    A toolkit is 200 MB, so a large file counts by its size and its two ends. They hold its build id and the place of
+    each section.
+    """
+    digests = []
+    for path in paths:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            digest = hashlib.sha256(file.read(_SAMPLE_BYTES))
+            file.seek(max(file.tell(), size - _SAMPLE_BYTES))
+            digest.update(file.read())
+        digests.append(f"{size} {digest.hexdigest()}")
+    return digests

@@ -1,0 +1,133 @@
+"""Reading what the compilers say: the first error, and the spills."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+from ci_bot.errors import quoted
+from ci_bot.model.image import Problem
+from ci_bot.model.recipe import Compiler
+
+#: What NVRTC calls the lines that name templates. Under nvcc they get the same name.
+INSTANTIATE_FILE = "__nv_name_map"
+MAX_MESSAGE_CHARACTERS = 1000
+
+_ERROR = re.compile(
+    r"""^(?:
+        (?P<path>\S.{0,4096}?) (?: \((?P<line>\d+)\) | :(?P<gcc_line>\d+)(?::\d+)? )
+        :\ (?:\w+\ )?[Ee]rror(?:\ \#[\w-]+)?
+      | (?P<tool>ptxas|nvcc|nvlink)\ (?:.*?,\ line\ \d+;\ )?(?:error|fatal)\ *
+      | (?:[\w<>+-]+:\ )?(?:[\w-]+\ )?[Ee]rror(?:\ \#[\w-]+)?
+    ):\ *(?P<message>.+)$""",
+    re.MULTILINE | re.VERBOSE,
+)
+_NEXT_DIAGNOSTIC = re.compile(r"\n\n\S|\Z")
+_INSTANTIATED_AT = re.compile(r" at line (\d+) of (.+)$", re.MULTILINE)
+_INCLUDED_FROM = re.compile(r"^(?:In file included| +) from (.+?):(\d+)[,:]", re.MULTILINE)
+_MISSING_HEADER = re.compile(r'(?:cannot|could not) open source file "(.+?)"|^(.+): No such file or directory')
+_HOST_HEADER = re.compile(
+    r"[a-z_]+|(sys|bits|linux|thrust)/.*|(assert|complex|ctype|errno|fcntl|fenv|float|inttypes|limits|locale|malloc|math"
+    r"|memory|omp|pthread|signal|std[a-z]+|strings?|time|unistd|wchar)\.h"
+)
+_PTXAS_REPORT = re.compile(r"^(?:ptxas +(?:info +:|\.)|    \d+ bytes stack frame).*\n?", re.MULTILINE)
+_SPILL_REPORT = re.compile(
+    r"(Compiling entry function) '(.+?)'|Function properties for (.+)\n.*?(\d+) bytes spill stores"
+)
+_USE_NVCC = "set `compiler: nvcc`"
+
+
+def first_error(log: str, status: int, compiler: Compiler, source: str, root: Path) -> Problem:
+    """Placed in the repository where the log allows, and else at the source."""
+    error = _ERROR.search(log)
+    if not error:
+        return Problem(_without_error(log, status, compiler), source, source=source)
+    message = error["message"].strip()[:MAX_MESSAGE_CHARACTERS]
+    if error["tool"] in ("ptxas", "nvlink"):
+        message = f"{error['tool']}: {message}"
+    if remedy := _remedy(message, compiler):
+        message = f"{message.rstrip('.')}. {remedy}"
+    if not error["path"]:
+        return Problem(message, source, source=source)
+    if error["path"].endswith(INSTANTIATE_FILE):
+        remedy = "Name a template kernel of this file, or map each source to its own list."
+        return Problem(f"`instantiate`: {message}. {remedy}", source, source=source)
+    line = int(error["line"] or error["gcc_line"])
+    if path := _in_repository(error["path"], root):
+        return Problem(message, path, line, source)
+    message = f"in {os.path.normpath(error['path'])}:{line}: {message}"
+    context = _NEXT_DIAGNOSTIC.split(log[error.end() :], 1)[0]
+    callers = [(file, at) for at, file in _INSTANTIATED_AT.findall(context)] + _INCLUDED_FROM.findall(
+        log[: error.start()]
+    )
+    for file, at in callers:
+        if (path := _in_repository(file, root)) and not path.endswith(INSTANTIATE_FILE):
+            return Problem(message, path, int(at), source)
+    return Problem(message, source, source=source)
+
+
+def _in_repository(path: str, root: Path) -> str | None:
+    relative = os.path.relpath(root / path, root)
+    # A virtual environment in the working tree holds the toolkit's headers.
+    return None if relative.startswith(("../", "<")) or "/site-packages/" in relative else relative
+
+
+def _without_error(log: str, status: int, compiler: Compiler) -> str:
+    name = "NVRTC" if compiler == "nvrtc" else "nvcc"
+    # nvcc passes on the status of the shell that ran its step.
+    number = -status if status < 0 else status - 128
+    if number == signal.SIGKILL:
+        return f"{name} was killed, most likely for lack of memory. Compile fewer files at once, or add memory."
+    if number in signal.valid_signals():
+        remedy = f"Simplify the code, or {_USE_NVCC}." if compiler == "nvrtc" else "Simplify the code."
+        return f"{name} crashed ({signal.strsignal(number)}). {remedy}"
+    last_line = log.strip().rpartition("\n")[2]
+    return f"{name} failed with status {status}" + (
+        f": {quoted(last_line, 300)}." if last_line else ", and said nothing."
+    )
+
+
+def missing_header(message: str) -> str | None:
+    missing = _MISSING_HEADER.search(message)
+    return missing and (missing[1] or missing[2])
+
+
+def files_named(log: str) -> list[str]:
+    """The files that hold errors, and those that included them."""
+    return [error["path"] for error in _ERROR.finditer(log) if error["path"]] + [
+        path for path, _ in _INCLUDED_FROM.findall(log)
+    ]
+
+
+def _remedy(message: str, compiler: Compiler) -> str:
+    header = missing_header(message)
+    if compiler == "nvrtc":
+        if header and _HOST_HEADER.fullmatch(header):
+            return f"NVRTC has no host headers: guard the include with `#ifndef __CUDACC_RTC__`, or {_USE_NVCC}."
+        if header:
+            return f"Add its folder to `include`. If it is the system's, {_USE_NVCC}: NVRTC has no host headers."
+        if "JIT mode" in message:
+            return f"NVRTC takes no host code: guard it with `#ifndef __CUDACC_RTC__`, or {_USE_NVCC}."
+        if "unrecognized option" in message:
+            return f"NVRTC takes fewer flags than nvcc: remove it from `flags`, or {_USE_NVCC}."
+    return "Add its folder to `include`, and check that `inputs` covers it." if header and "." in header else ""
+
+
+def without_ptxas_report(log: str) -> str:
+    return _PTXAS_REPORT.sub("", log).strip()
+
+
+def ptxas_report(log: str) -> str:
+    return "".join(_PTXAS_REPORT.findall(log))
+
+
+def spill_bytes(log: str) -> dict[str, int]:
+    """Each kernel's spill stores, with those of the functions that ptxas compiled for it."""
+    spills: dict[str, int] = {}
+    kernel = ""
+    for is_entry, entry, function, stores in _SPILL_REPORT.findall(log):
+        if is_entry:
+            kernel = entry
+        elif kernel and (function == kernel or kernel in spills):
+            spills[kernel] = spills.get(kernel, 0) + int(stores)
+    return spills

@@ -1,0 +1,159 @@
+"""Compiling with nvcc."""
+
+import codecs
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ci_bot.errors import EnvironmentFault, quoted
+from ci_bot.model.recipe import Compiler as CompilerName
+from ci_bot.toolchain.compiler import Identity, Outcome, Refused, Request, Settings, digest_of, program_digests
+from ci_bot.toolchain.diagnostics import INSTANTIATE_FILE, first_error
+from ci_bot.toolchain.slot import Limit, Slot
+
+_FIRST_WITH_SEED = (12, 9)
+# nvcc pastes file names into shell commands, between double quotes.
+_LIVE_IN_A_SHELL = re.compile(r'[$`"\\\n]')
+_ENTERED_FILE = re.compile(rb'\n# 1 "([^<\n][^\n]*)" 1\b')
+_DRY_RUN_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)$", re.MULTILINE)
+_DRY_RUN_COMMAND = re.compile(r"^#\$ (?!\w+=)(.*)$", re.MULTILINE)
+_SEARCH_LIST = re.compile(r'^#include "\.\.\." search starts here:$(.*?)^End of search list', re.MULTILINE | re.DOTALL)
+
+
+def require_host_compiler(flags: Sequence[str], env: Mapping[str, str]) -> None:
+    words = " ".join([env.get("NVCC_PREPEND_FLAGS", ""), *flags, env.get("NVCC_APPEND_FLAGS", "")])
+    named = env.get("NVCC_CCBIN", "")
+    # One that flags choose, or that the repository holds, is left to nvcc to find.
+    if re.search(r"-ccbin|--compiler-bindir|-optf|--options-file", words) or re.match(r"[^/]+/", named):
+        return
+    if not Path(named or os.devnull).is_dir() and not shutil.which(named or "g++", path=env.get("PATH")):
+        raise EnvironmentFault(
+            f"nvcc needs a host compiler, and there is no {named or 'g++'}. "
+            "Install one (`apt-get install g++`), name one in NVCC_CCBIN, or set `compiler: nvrtc`."
+        )
+
+
+class Nvcc:
+    name: CompilerName = "nvcc"
+    usual_bytes = 1 << 30
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._nvcc = settings.toolkit.path_of("nvcc")
+        self._release = settings.toolkit.abilities("nvcc").release
+        self._env = settings.env
+        self._flags = [
+            *(f"-I{_as_one_value(_plain_path(folder))}" for folder in settings.include),
+            *settings.flags,
+            *(["-rdc=true"] if settings.link else []),
+            "-Xptxas=-v",
+        ]
+
+    def _command(self, folder: Path, *arguments: str) -> tuple[str, ...]:
+        # The kept files give the PTX and the headers. `-ptx` would compile again, and `-MD` preprocess again.
+        kept = ("--keep", f"--keep-dir={folder}", "-o", f"{folder}/out.cubin")
+        return (str(self._nvcc), "-cubin", "-x=cu", *self._flags, *kept, *arguments)
+
+    def identify(self, slot: Slot, limit: Limit) -> Identity | None:
+        """A dry run shows what all flags, variables and options files come to, and the host compiler shows the rest."""
+        root = self._settings.root
+        with slot.folder() as folder:
+            (folder / "empty.cu").touch()
+            dry = slot.run(self._command(folder, "--dryrun", f"{folder}/empty.cu"), root, self._env, limit)
+            said = os.fsdecode(dry.output)
+            if dry.status:
+                raise Refused(f"nvcc does not start: {first_error(said, dry.status, self.name, '', root).message}")
+            env = {**self._env, **dict(_DRY_RUN_VARIABLE.findall(said))}
+            commands = _DRY_RUN_COMMAND.findall(said)
+            preprocess = next((command for command in commands if " -E " in command), "false")
+            question = re.sub(r' -include "[^"]*"', "", preprocess) + " -dM -v"
+            host = slot.run(["/bin/sh", "-c", question], root, env, limit)
+            macros = sorted(line for line in _kept(folder, "*.ii").splitlines() if line.startswith(b"#define"))
+            steps = "\n".join([*commands, os.fsdecode(host.output)]).replace(str(folder), "")
+        search_list = _SEARCH_LIST.search(steps)
+        if host.status or not search_list:
+            return None
+        names = (preprocess.split(" -")[0].replace('"', ""), "ptxas", "nvlink", f"{env.get('CICC_PATH')}/cicc")
+        found = (shutil.which(root / name if "/" in name else name, path=env.get("PATH")) for name in names)
+        libdevice = sorted(Path(env.get("NVVMIR_LIBRARY_DIR", os.devnull)).glob("*.bc"))
+        programs = program_digests([self._nvcc, *map(Path, filter(None, found)), *libdevice, *self._settings.link])
+        return Identity(
+            digest_of(self.name, programs, steps, macros, self._settings.tuning),
+            tuple(re.findall(r"^ (.+)$", search_list[1], re.MULTILINE)),
+            _options_files(" ".join([*self._flags, *commands, *dict(self._settings.tuning).values()]), root),
+        )
+
+    def compile(self, request: Request, slot: Slot, limit: Limit) -> Outcome:
+        root = self._settings.root
+        # cicc names static and anonymous symbols after the source's full path, unless it is given another.
+        name = re.sub(r"[^\w./]", "_", request.source, flags=re.ASCII)
+        arguments = [
+            f"-arch={request.arch.sm}",
+            f"-Xcicc=--orig_src_path_name,{name}",
+            *([f"-frandom-seed={request.seed}"] if self._release >= _FIRST_WITH_SEED else []),
+            *(f"-D{macro}={_as_one_value(value)}" for macro, value in request.macros.items()),
+        ]
+        with slot.folder() as folder:
+            command = self._command(folder, *arguments, *_input(request, folder, name))
+            ran = slot.run(command, root, self._env, limit)
+            said, cubin = ran.output, folder / "out.cubin"
+            peak_bytes = ran.peak_bytes
+            if self._settings.link and not ran.status:
+                nvlink = self._settings.toolkit.program("nvlink", self._env)
+                link = [f"-arch={request.arch.sm}", cubin.name, *map(str, self._settings.link), "-o", "linked.cubin"]
+                ran = slot.run([nvlink, *link], folder, self._env, limit)
+                said, cubin = said + ran.output, folder / "linked.cubin"
+            log = said.decode(errors="replace").replace(f"{folder}/", "")
+            if ran.status:
+                return Outcome(command, ran.status, log)
+            headers = _entered_files(_kept(folder, "*.cpp1.ii"))
+            return Outcome(command, 0, log, peak_bytes, _kept(folder, cubin.name), _kept(folder, "*.ptx"), headers)
+
+
+def _input(request: Request, folder: Path, name: str) -> list[str]:
+    """The source; or a file that follows it and takes each template's address, which instantiates it."""
+    source = _plain_path(request.source)
+    if not request.instantiate:
+        return [source]
+    lines = [f'#line 1 "{INSTANTIATE_FILE}"']
+    lines += [f"auto* ci_bot_instance_{number} = &{kernel};" for number, kernel in enumerate(request.instantiate)]
+    follower = folder / posixpath.basename(name)
+    follower.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return ["-include", _as_one_value(source), f"-Xcicc=--orig_src_file_name,{name}", str(follower)]
+
+
+def _plain_path(path: str) -> str:
+    if live := _LIVE_IN_A_SHELL.search(path):
+        raise Refused(f"nvcc would let a shell read the {quoted(live[0])} in {quoted(path)}. Rename it.")
+    return f"./{path}" if path.startswith(("-", "@")) else path
+
+
+def _as_one_value(text: str) -> str:
+    """nvcc splits an option's value at commas and removes one level of backslashes. A shell then reads the rest."""
+    return re.sub(r'([\\,"])', r"\\\1", re.sub(r"([\\$`])", r"\\\1", text))
+
+
+def _kept(folder: Path, pattern: str) -> bytes:
+    return b"".join(path.read_bytes() for path in folder.glob(pattern))
+
+
+def _entered_files(preprocessed: bytes) -> tuple[str, ...] | None:
+    names = {os.fsdecode(codecs.escape_decode(name)[0]) for name in set(_ENTERED_FILE.findall(preprocessed))}
+    # Every compile reads cuda_runtime.h, so a list without it is no list.
+    return tuple(sorted(names)) if any(name.endswith("cuda_runtime.h") for name in names) else None
+
+
+def _options_files(text: str, root: Path) -> tuple[str, ...]:
+    """The files from which nvcc or one of its steps takes more flags, and those that they name in turn."""
+    files: list[str] = []
+    texts = [text]
+    for words in texts:
+        for named in re.findall(r'(?:-optf|--options-file|-specs|(?<![^\s=,"])@)[\s=,"]*([^\s"]+)', words):
+            for name in named.split(","):
+                if name not in files and (root / name).is_file():
+                    files.append(name)
+                    texts.append(os.fsdecode((root / name).read_bytes()))
+    return tuple(files)

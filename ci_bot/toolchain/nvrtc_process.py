@@ -1,0 +1,93 @@
+"""NVRTC through ctypes, and the program that serves compiles: NVRTC can crash, and can ignore a request to stop.
+
+It runs as a script, and imports only the standard library so that it starts in a few milliseconds. A request is a
+line of JSON. The results go into files in the request's folder, and the answer is a line that starts with `ANSWER`.
+"""
+
+import ctypes
+import json
+import os
+import resource
+import sys
+from pathlib import Path
+
+ANSWER = b"\0answer "
+CUBIN, PTX, TRACE = "out.cubin", "out.ptx", "trace.json"
+_BUILT_IN_HEADER = "__nv_nvrtc_builtin_header.h"
+
+
+def builtins_of(library: Path) -> list[Path]:
+    return sorted(library.parent.glob("libnvrtc-builtins.so.*"))
+
+
+def describe(library: Path) -> tuple[tuple[int, int], list[int]]:
+    """The library's version, and the numbers of its architectures."""
+    nvrtc = ctypes.CDLL(str(library))
+    major, minor, count = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    nvrtc.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    nvrtc.nvrtcGetNumSupportedArchs(ctypes.byref(count))
+    numbers = (ctypes.c_int * count.value)()
+    nvrtc.nvrtcGetSupportedArchs(numbers)
+    return (major.value, minor.value), list(numbers)
+
+
+def _compile(nvrtc: ctypes.CDLL, source: str, flags: list[str], instantiate: list[str], folder: Path) -> int:
+    def fetch(what: str) -> bytes:
+        size = ctypes.c_size_t()
+        getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+        return buffer.raw
+
+    text = Path(source).read_bytes()
+    if b"\0" in text:
+        # NVRTC would compile what comes before it, and call that a success.
+        print("error: the file holds a NUL byte, as UTF-16 does. Save it as UTF-8.", flush=True)
+        return 1
+    program = ctypes.c_void_p()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), text, os.fsencode(source), 0, None, None)
+    for name in instantiate:
+        nvrtc.nvrtcAddNameExpression(program, name.encode())
+    words = (ctypes.c_char_p * len(flags))(*map(os.fsencode, flags))
+    status: int = nvrtc.nvrtcCompileProgram(program, len(flags), words)
+    sys.stdout.buffer.write(fetch("ProgramLog").rstrip(b"\0"))
+    if not status:
+        (folder / CUBIN).write_bytes(fetch("CUBIN"))
+        (folder / PTX).write_bytes(fetch("PTX").rstrip(b"\0"))
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return status
+
+
+def _headers(trace: Path) -> list[str] | None:
+    """NVRTC has no `-M`, but its time trace has an event for each header. None where that cannot be believed."""
+    try:
+        events = json.loads(os.fsdecode(trace.read_bytes()))["traceEvents"]
+    except (OSError, ValueError):
+        return None
+    headers = {event["args"]["detail"] for event in events if event.get("name") == "Processing Header File"}
+    return sorted(headers - {_BUILT_IN_HEADER}) if _BUILT_IN_HEADER in headers else None
+
+
+def _serve(library: Path) -> None:
+    # NVRTC opens its builtins by name, so they must be loaded already or it would take another toolkit's.
+    for builtins in builtins_of(library):
+        ctypes.CDLL(str(builtins))
+    nvrtc = ctypes.CDLL(str(library))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for line in sys.stdin:
+        request = json.loads(line)
+        folder = Path(request["folder"])
+        answer: dict[str, object]
+        try:
+            os.chdir(request["root"])
+            status = _compile(nvrtc, request["source"], request["flags"], request["instantiate"], folder)
+            peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+            answer = {"status": status, "headers": _headers(folder / TRACE), "peak_bytes": peak_bytes}
+        except OSError as error:
+            answer = {"os_error": [error.errno, error.strerror, error.filename]}
+        sys.stdout.buffer.write(ANSWER + json.dumps(answer).encode() + b"\0")
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))
