@@ -13,6 +13,7 @@ from ci_bot.model.result import FailedTest
 
 MAX_FILES = 1000
 MAX_BYTES = 32 << 20
+MAX_ELEMENTS = 500_000
 MAX_DEPTH = 64
 MAX_FAILED_TESTS = 1000
 MAX_CHARACTERS = 500
@@ -54,7 +55,7 @@ def read_reports(folder: Path, names: Sequence[str]) -> Report:
             if (size := (folder / name).stat().st_size) > room:
                 raise ValueError(f"a test's XML may be {MAX_BYTES >> 20} MiB in all")
             room -= size
-            for case in _cases((folder / name).read_bytes()):
+            for case in _cases(folder / name):
                 report.add(case)
         except (OSError, ParseError, ValueError, LookupError) as error:
             reason = str(error)[:MAX_CHARACTERS]
@@ -66,28 +67,23 @@ def read_reports(folder: Path, names: Sequence[str]) -> Report:
     return report
 
 
-def _cases(content: bytes) -> Iterator[Element]:
-    open_elements: list[Element] = []
-    for event, element in iterparse(_Whole(content), events=("start", "end")):
-        if event == "start":
-            if not open_elements and _tag(element) not in ("testsuites", "testsuite"):
-                return
-            if len(open_elements) == MAX_DEPTH:
-                raise ValueError(f"it is nested deeper than {MAX_DEPTH}")
-            open_elements.append(element)
-            continue
-        open_elements.pop()
-        if _tag(element) == "testcase":
+def _cases(file: Path) -> Iterator[Element]:
+    depth = 0
+    # Expat scans an unfinished token again with each piece, so small pieces would take quadratic time.
+    for count, (event, element) in enumerate(iterparse(_InLargePieces(file.read_bytes()), events=("start", "end"))):
+        if count == 0 and _tag(element) not in ("testsuites", "testsuite"):
+            return
+        depth += 1 if event == "start" else -1
+        if depth > MAX_DEPTH or count > 2 * MAX_ELEMENTS:
+            raise ValueError(f"it has more than {MAX_ELEMENTS} elements, or {MAX_DEPTH} inside one another")
+        if event == "end" and _tag(element) == "testcase":
             yield element
-        if open_elements and _tag(element) not in ("failure", "error", "skipped"):
-            open_elements[-1].remove(element)
+            element.clear()
 
 
-class _Whole(io.BytesIO):
-    """Hands over a megabyte at a time. Expat scans a token again with each piece, so small ones are quadratic."""
-
+class _InLargePieces(io.BytesIO):
     def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(1 << 20)
+        return super().read(1 << 18)
 
 
 def _tag(element: Element) -> str:

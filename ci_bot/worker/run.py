@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
+from ci_bot.errors import BotError
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
 from ci_bot.toolchain.gpu import Driver
@@ -86,8 +87,13 @@ class _Batch:
         for run in self._still_wanted(compiling):
             with run.attempt():
                 run.prepare(self.folders)
-        if ready := list(self._still_wanted(compiling)):
-            self._compile(ready)
+        try:
+            self._compile(list(self._still_wanted(compiling)))
+        except (BotError, OSError) as error:
+            # The pool itself could not work, as when the disk has no room for its scratch folder.
+            for run in self._still_wanted(compiling):
+                with run.attempt():
+                    raise error
         for run in self._still_wanted(runs):
             with run.attempt():
                 if not run.job.recipe.sources:
@@ -96,6 +102,8 @@ class _Batch:
 
     def _compile(self, runs: Sequence[JobRun]) -> None:
         """Jobs that have nothing else to do end here, while the others still compile."""
+        if not runs:
+            return
         compiles = compile_jobs(
             [run.order() for run in runs],
             fail_fast=self.fail_fast,

@@ -1,0 +1,52 @@
+import os
+import subprocess
+
+import pytest
+
+from ci_bot.toolchain.gpu import find_gpus
+from ci_bot.toolchain.toolkit import find_toolkit
+from tests.support.project import kernel
+from tests.worker.fake_driver import FakeDriver, build_fake_driver
+from tests.worker.rig import Rig
+
+
+@pytest.fixture
+def rig(project, tmp_path):
+    return Rig(project, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    return find_toolkit(os.environ).home / "bin/nvcc"
+
+
+@pytest.fixture(scope="session")
+def built(nvcc, tmp_path_factory):
+    """One kernel's bytes, by architecture, and as PTX."""
+    folder = tmp_path_factory.mktemp("built")
+    (folder / "k.cu").write_text(kernel())
+    forms = {"80": ["-cubin", "-arch=sm_80"], "90": ["-cubin", "-arch=sm_90"], "ptx": ["-ptx", "-arch=compute_80"]}
+    for name, flags in forms.items():
+        subprocess.run([nvcc, *flags, "k.cu", "-o", name], cwd=folder, check=True)
+    return {name: (folder / name).read_bytes() for name in forms}
+
+
+@pytest.fixture(scope="session")
+def _fake_library(tmp_path_factory):
+    return build_fake_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def driver(_fake_library, tmp_path, monkeypatch):
+    """Makes this a machine with one GPU of architecture 9.0."""
+    fake = FakeDriver(_fake_library, tmp_path)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for name, value in fake.env.items():
+        monkeypatch.setenv(name, value)
+    return fake
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """A real one."""
+    return (find_gpus(os.environ) or pytest.skip("this machine has no GPU"))[0]
