@@ -17,16 +17,15 @@ install() {
     --requirements "$GITHUB_ACTION_PATH/requirements/$1.txt"
 }
 
-needs_a_toolkit() {
+compiles() {
   "$python" -I -c 'import json, os, sys
-job = json.loads(os.environ["CI_BOT_JOB"])
-sys.exit(not (job["compiles"] or job["commands"]))'
+sys.exit(not json.loads(os.environ["CI_BOT_JOB"])["compiles"])'
 }
 
 has_a_toolkit() {
   "$python" -I -c 'import os
 from ci_bot.toolchain.toolkit import find_toolkit
-find_toolkit(os.environ)' 2>/dev/null
+find_toolkit(os.environ).path_of("nvcc")' 2>/dev/null
 }
 
 if ! create --managed-python --python 3.12; then
@@ -36,11 +35,11 @@ fi
 # The package is pure Python: a copy needs no build backend, so nothing runs here that the commit does not pin.
 cp -R "$GITHUB_ACTION_PATH/ci_bot" "$environment"/lib/python3.*/site-packages/
 
-if [[ $COMMAND != job ]]; then
-  install base
-else
-  install runner
-  if needs_a_toolkit && ! has_a_toolkit; then
+install base
+if [[ $COMMAND == job ]] && compiles; then
+  if has_a_toolkit; then
+    install runner
+  else
     echo "This machine has no CUDA toolkit. Installing the bot's."
     install cuda
   fi

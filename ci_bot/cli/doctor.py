@@ -1,0 +1,54 @@
+"""`ci-bot doctor`"""
+
+import argparse
+import os
+from pathlib import Path
+
+from ci_bot.cli.output import Output, table
+from ci_bot.errors import EnvironmentFault
+from ci_bot.matrix.schema import MATRIX_FILE
+from ci_bot.model.runner import Runner
+from ci_bot.onboarding.machine import check_machine
+from ci_bot.onboarding.repository import check_repository
+from ci_bot.policy import POLICY_FILE
+
+EXAMPLES = """\
+ci-bot doctor                                 on a runner, it prints the entry for the policy
+GITHUB_TOKEN=$(gh auth token) ci-bot doctor   also asks GitHub whether the gate is required"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--matrix", metavar="FILE", default=MATRIX_FILE)
+    parser.add_argument("--policy", metavar="FILE", default=POLICY_FILE)
+
+
+def run(args: argparse.Namespace) -> Output:
+    machine = check_machine()
+    findings = [*machine.findings, *check_repository(Path.cwd(), args.matrix, args.policy, _required_checks)]
+    toolkit, runner = machine.toolkit, machine.runner
+    text = (
+        f"{table([(finding.state, finding.check, finding.message) for finding in findings])}\n\n"
+        f"To send jobs to this machine, register it as a runner with the label {runner.name}, "
+        f"and add this under `runners:` in {args.policy}:\n  - {_entry(runner)}"
+    )
+    exit_status = max(finding.exit_status for finding in findings)
+    data = {
+        "ok": not exit_status,
+        "checks": [{"name": each.check, "state": each.state, "message": each.message} for each in findings],
+        "toolkit": toolkit and {"version": toolkit.version, "path": str(toolkit.home)},
+        "runner": runner.model_dump(exclude_unset=True),
+    }
+    return Output(text, data, exit_status)
+
+
+def _entry(runner: Runner) -> str:
+    gpus = f' arch: "{runner.arch}", gpus: {runner.gpus},' if runner.arch else ""
+    return f"{{name: {runner.name},{gpus} labels: [{', '.join(runner.labels)}]}}"
+
+
+def _required_checks(repository: str) -> list[str]:
+    if not os.environ.get("GITHUB_TOKEN"):
+        raise EnvironmentFault("asking GitHub needs a token. Set GITHUB_TOKEN.")
+    from ci_bot.forges.github.protection import required_checks
+
+    return required_checks(os.environ, repository)

@@ -1,0 +1,59 @@
+"""`ci-bot init`"""
+
+import argparse
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from ci_bot.cli.output import Output, table
+from ci_bot.git import Repository
+from ci_bot.onboarding.draft import by_reason
+from ci_bot.onboarding.install import Installation, install
+
+EXAMPLES = """\
+ci-bot init --action OWNER/REPO@COMMIT   write the matrix, the policy and the workflows
+ci-bot init                              the two files alone; or upgrade the workflows that are there"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--action", metavar="OWNER/REPO@REF", help="the bot's repository on GitHub, and the commit for workflows to use"
+    )
+
+
+def run(args: argparse.Namespace) -> Output:
+    done = install(Repository.containing(Path.cwd()), args.action, lambda line: print(line, file=sys.stderr))
+    steps = _next_steps(done)
+    sections = [
+        table([(change.state, change.path) for change in done.changes]),
+        *(change.diff for change in done.changes if change.diff),
+        _section("Left out of the matrix:", by_reason(done.left_out)),
+        _section("Warnings:", [str(warning) for warning in done.warnings]),
+        _section("Next steps:", [f"{number}. {step}" for number, step in enumerate(steps, 1)]),
+    ]
+    data = {
+        "files": [asdict(change) for change in done.changes],
+        "left_out": [{"path": path, "reason": reason} for path, reason in done.left_out.items()],
+        "warnings": [{"path": each.path, "line": each.line, "message": each.message} for each in done.warnings],
+        "next_steps": steps,
+    }
+    return Output("\n\n".join(filter(None, sections)), data)
+
+
+def _section(heading: str, lines: list[str]) -> str:
+    return "\n  ".join([heading, *lines]) if lines else ""
+
+
+def _next_steps(done: Installation) -> list[str]:
+    states = {change.state for change in done.changes}
+    if done.action and "created" not in states:
+        commit = ["Commit the changes, and merge them into the default branch."] if "upgraded" in states else []
+        return [*commit, "Check the machine and the repository: ci-bot doctor"]
+    get_workflows = ["Get the workflows: ci-bot init --action OWNER/REPO@COMMIT (the bot's repository on GitHub)"]
+    return [
+        'Read arch_matrix.yaml, and try it here: ci-bot local "/bot run"',
+        *([] if done.action else get_workflows),
+        "Commit these files, and merge them into the default branch: GitHub runs comments' workflows only from there.",
+        "Comment `/bot run` on a pull request. Then require the status gpu-ci in the branch's protection.",
+        "To test on GPUs, run `ci-bot doctor` on each runner, and paste its entry into config/ci-bot.yaml.",
+    ]

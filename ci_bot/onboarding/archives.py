@@ -1,0 +1,36 @@
+"""The cubin archives that a repository keeps."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_bot.binaries.archive import ARCHIVE_SUFFIX
+from ci_bot.binaries.names import archs_in_name
+from ci_bot.binaries.scan import scan
+from ci_bot.model.arch import Arch
+from ci_bot.model.image import Problem
+from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.patterns import patterns_for
+
+
+@dataclass(frozen=True)
+class Archives:
+    patterns: list[str]
+    archs: tuple[Arch, ...]
+    in_lfs: bool
+    problems: list[Problem]
+
+
+def find_archives(files: Files) -> Archives | None:
+    everything = [path for path in files.paths if path.endswith(ARCHIVE_SUFFIX)]
+    if not (own := [path for path in everything if not files.is_vendored(path)]):
+        return None
+    found = scan([Path(path) for path in own], root=files.root)
+    # Of an LFS pointer only the name can be read.
+    named = {arch for problem in found.problems for arch in archs_in_name(problem.path)}
+    filters = files.repository.git("check-attr", "-z", "--stdin", "filter", stdin="".join(f"{path}\0" for path in own))
+    return Archives(
+        patterns=patterns_for(own, everything, ARCHIVE_SUFFIX),
+        archs=tuple(sorted({image.arch for image in found.images} | named)),
+        in_lfs="lfs" in filters.split("\0")[2::3],
+        problems=found.problems,
+    )

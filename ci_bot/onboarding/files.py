@@ -1,0 +1,64 @@
+"""The working tree's files, as `ci-bot local` will see them: untracked ones too, and nothing ignored."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from ci_bot.git import Repository
+
+#: Enough for any header or build script that a person wrote.
+MAX_BYTES_READ = 4 << 20
+
+_VENDORED = re.compile(r"(^|/)(3rd_?party|third[_-]?party|extern(al)?|vendor|site-packages|CMakeFiles)/", re.IGNORECASE)
+
+
+class Files:
+    def __init__(self, repository: Repository) -> None:
+        self.repository = repository
+        self.root = repository.root
+        listed = self._listed("--cached", "--others", "--exclude-standard")
+        self.submodules = sorted(path for path in self._listed("--cached") if (self.root / path).is_dir())
+        #: With those of submodules that are checked out.
+        self.paths = sorted(
+            path for path in listed | self._listed("--recurse-submodules") if (self.root / path).is_file()
+        )
+        self._known = set(self.paths)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._known
+
+    @cached_property
+    def own(self) -> list[str]:
+        """Without other projects' code."""
+        return [path for path in self.paths if not self.is_vendored(path)]
+
+    def is_vendored(self, path: str) -> bool:
+        return self.is_in_submodule(path) or _VENDORED.search(path) is not None
+
+    def is_in_submodule(self, path: str) -> bool:
+        return any(path.startswith(f"{submodule}/") for submodule in self.submodules)
+
+    def ending_in(self, tail: str) -> list[str]:
+        """The paths whose last names are those of `tail`."""
+        return [path for path in self._by_name.get(posixpath.basename(tail), ()) if f"/{path}".endswith(f"/{tail}")]
+
+    def text(self, path: str) -> str:
+        with (self.root / path).open(encoding="utf-8-sig", errors="replace") as file:
+            return file.read(MAX_BYTES_READ)
+
+    def code_lines(self, path: str) -> Iterator[tuple[int, str]]:
+        """A script's lines and their numbers, without `#` comments."""
+        for number, line in enumerate(self.text(path).split("\n"), 1):
+            yield number, re.split(r"(?:^|\s)#", line, maxsplit=1)[0]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for path in self.paths:
+            by_name[posixpath.basename(path)].append(path)
+        return by_name
+
+    def _listed(self, *flags: str) -> set[str]:
+        return set(self.repository.git("ls-files", "-z", *flags).split("\0")[:-1])

@@ -1,0 +1,139 @@
+"""`doctor`'s checks of this machine: can it compile, and can it run what was compiled."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci_bot.errors import BotError, EnvironmentFault, listed
+from ci_bot.git import GitError, Repository
+from ci_bot.model.arch import Arch
+from ci_bot.model.recipe import Compiler, Recipe
+from ci_bot.model.runner import Runner
+from ci_bot.onboarding import trial
+from ci_bot.onboarding.finding import Finding
+from ci_bot.toolchain.cache import cache_folder, size_limit
+from ci_bot.toolchain.gpu import Driver, Gpu, GpuFault
+from ci_bot.toolchain.toolkit import Toolkit, find_toolkit
+
+#: For `rev-parse --end-of-options`.
+OLDEST_GIT = (2, 30)
+_KERNEL = 'extern "C" __global__ void probe(float* x) { *x += 1; }\n'
+_BRANDS = re.compile(r"\b(nvidia|geforce|tesla|quadro|rtx(?= a))\b")
+
+
+@dataclass
+class Machine:
+    findings: list[Finding] = field(default_factory=list)
+    toolkit: Toolkit | None = None
+    gpus: list[Gpu] = field(default_factory=list)
+
+    @property
+    def runner(self) -> Runner:
+        """Its entry in the policy. A job takes the first GPUs, so only those that are like the first count."""
+        if not self.gpus:
+            return Runner(name="cpu", labels=("self-hosted", "linux", "cpu"))
+        first = self.gpus[0]
+        model = re.search(r"[a-z ]*\d[a-z\d]*", _BRANDS.sub("", first.name.lower()))
+        name = model[0].replace(" ", "")[:40] if model else first.arch.sm
+        count = next((index for index, gpu in enumerate(self.gpus) if gpu.arch != first.arch), len(self.gpus))
+        return Runner(name=name, arch=first.arch.dotted, gpus=count, labels=("self-hosted", "linux", name))
+
+
+def check_machine() -> Machine:
+    machine = Machine()
+    try:
+        toolkit = find_toolkit(os.environ)
+        machine.findings.append(Finding("toolkit", "ok", f"CUDA {toolkit.version} in {toolkit.home}"))
+        machine.toolkit = toolkit
+    except BotError as error:
+        machine.findings.append(Finding.failure("toolkit", error))
+    machine.findings += [_compiles(machine.toolkit, "nvcc"), _compiles(machine.toolkit, "nvrtc")]
+    machine.findings += [*_gpus(machine), *_git(), _cache()]
+    return machine
+
+
+def _compiles(toolkit: Toolkit | None, compiler: Compiler) -> Finding:
+    check = "host compiler" if compiler == "nvcc" else "NVRTC"
+    if toolkit is None:
+        return Finding(check, "not checked", "this needs a toolkit. See above.")
+    try:
+        arch = Arch(min(toolkit.abilities(compiler).numbers))
+        with tempfile.TemporaryDirectory(prefix="ci-bot-") as folder:
+            Path(folder, "probe.cu").write_text(_KERNEL)
+            probe = Recipe(sources=("probe.cu",), compiler=compiler), arch
+            outcomes = trial.try_compiling(Path(folder), ["probe.cu"], [probe], trial.SECONDS, None)
+        if not outcomes:
+            raise EnvironmentFault(f"a tiny kernel did not compile in {trial.SECONDS} s. Check the machine's load.")
+        if problem := outcomes[0]:
+            remedy = "Use a host compiler that this toolkit supports (NVCC_CCBIN), or reinstall the toolkit."
+            raise EnvironmentFault(f"a tiny kernel does not compile: {problem.message} {remedy}")
+    except BotError as error:
+        # Only targets that ask for NVRTC need it.
+        return Finding.failure(check, error) if compiler == "nvcc" else Finding(check, "warning", str(error))
+    return Finding(check, "ok", f"a kernel compiles under {compiler}")
+
+
+def _gpus(machine: Machine) -> Iterator[Finding]:
+    with Driver(os.environ) as driver:
+        try:
+            machine.gpus = driver.gpus
+        except GpuFault as fault:
+            yield Finding("driver", "warning", f"{fault} Without a GPU, jobs build here and are not tested.")
+            yield Finding("GPUs", "not checked", "this needs a driver that shows one. See above.")
+            return
+        yield _driver(machine.gpus[0].cuda, machine.toolkit)
+        try:
+            driver.check_health(len(machine.gpus))
+        except GpuFault as fault:
+            yield Finding.failure("GPUs", fault)
+        else:
+            yield Finding("GPUs", "ok", f"each runs a kernel: {_described(machine.gpus)}")
+
+
+def _described(gpus: Sequence[Gpu]) -> str:
+    return listed(f"{gpus.count(gpu)} x {gpu}" for gpu in dict.fromkeys(gpus))
+
+
+def _driver(supported: tuple[int, int], toolkit: Toolkit | None) -> Finding:
+    message = "it supports CUDA {}.{}".format(*supported)
+    if toolkit and int(toolkit.version.split(".")[0]) > supported[0]:
+        remedy = "Upgrade the driver, or set CUDA_HOME to an older toolkit."
+        return Finding.failure("driver", EnvironmentFault(f"{message}, too old for CUDA {toolkit.version}. {remedy}"))
+    return Finding("driver", "ok", message)
+
+
+def _git() -> Iterator[Finding]:
+    here = Repository(Path())
+    try:
+        version = here.git("version").strip()
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+            raise EnvironmentFault("{} is too old. Install {}.{} or later.".format(version, *OLDEST_GIT))
+        yield Finding("git", "ok", version)
+        yield Finding("Git LFS", "ok", here.git("lfs", "version").split()[0])
+    except GitError:
+        yield Finding(
+            "Git LFS", "warning", "it is not installed. Install git-lfs if a target has `checkout: {lfs: true}`."
+        )
+    except EnvironmentFault as fault:
+        yield Finding.failure("git", fault)
+        yield Finding("Git LFS", "not checked", "this needs git. See above.")
+
+
+def _cache() -> Finding:
+    folder = cache_folder(os.environ, fork=False)
+    remedy = "Builds work, but more slowly. Set CI_BOT_CACHE_DIR to a folder with room."
+    try:
+        limit = size_limit(os.environ)
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except BotError as error:
+        return Finding.failure("cache", error)
+    except OSError as error:
+        return Finding("cache", "warning", f"{folder} cannot be written: {error.strerror}. {remedy}")
+    free = shutil.disk_usage(folder).free
+    room = f"{folder}, {free / 2**30:.1f} GiB free"
+    return Finding("cache", "ok", room) if free >= limit else Finding("cache", "warning", f"{room}. {remedy}")

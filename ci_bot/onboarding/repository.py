@@ -1,0 +1,121 @@
+"""`doctor`'s checks of a repository: its two files, its workflows, its runners and its gate."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ci_bot.errors import BotError, EnvironmentFault, InputError, listed, quoted
+from ci_bot.git import GitError, Repository
+from ci_bot.matrix.cells import required_cells, tier_cells
+from ci_bot.matrix.inputs import check_patterns
+from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.schema import Matrix, load_matrix
+from ci_bot.model.job import BuildOptions
+from ci_bot.model.tree import Tree
+from ci_bot.onboarding import workflows
+from ci_bot.onboarding.finding import Finding
+from ci_bot.policy import Policy, load_policy
+
+#: From OWNER/NAME to the statuses that its default branch requires.
+RequiredChecks = Callable[[str], Sequence[str]]
+
+_GITHUB_NAME = re.compile(r"[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
+_GET_WORKFLOWS = "Run `ci-bot init --action OWNER/REPO@COMMIT`."
+
+
+def check_repository(
+    folder: Path, matrix_file: str, policy_file: str, required_checks: RequiredChecks
+) -> Iterator[Finding]:
+    try:
+        repository = Repository.containing(folder)
+        snapshot = repository.snapshot()
+    except BotError as error:
+        yield Finding("repository", "not checked", str(error))
+        return
+    matrix = policy = None
+    try:
+        if (content := repository.read(snapshot, matrix_file)) is None:
+            yield Finding(
+                "matrix", "warning", f"git sees no {matrix_file}. Run `ci-bot init`, and do not ignore the file."
+            )
+        else:
+            loaded = load_matrix(content, matrix_file)
+            check_patterns(loaded, Tree(repository.tree(snapshot)))
+            yield Finding(
+                "matrix", "ok", f"{matrix_file} requires {listed((cell.id for cell in required_cells(loaded)), 3)}"
+            )
+            matrix = loaded
+    except InputError as error:
+        yield Finding.failure("matrix", error)
+    try:
+        content = repository.read(snapshot, policy_file)
+        policy = load_policy(content, policy_file)
+        yield Finding("policy", "ok", policy_file if content is not None else f"no {policy_file}: the defaults apply")
+    except InputError as error:
+        yield Finding.failure("policy", error)
+    yield from _runners(matrix, policy)
+    yield from _workflows(repository)
+    yield _gate(repository, policy, required_checks)
+
+
+def _runners(matrix: Matrix | None, policy: Policy | None) -> Iterator[Finding]:
+    if matrix is None or policy is None:
+        yield Finding("runners", "not checked", "this needs a sound matrix and policy. See above.")
+        return
+    try:
+        cells = [*required_cells(matrix), *(cell for tier in matrix.tiers for cell in tier_cells(matrix, tier))]
+        jobs = place(matrix, cells, Fleet.of(policy), BuildOptions())
+    except InputError as error:
+        yield Finding.failure("runners", error)
+        return
+    homeless = dict.fromkeys(job.no_runner for job in jobs if job.no_runner)
+    yield from (Finding.failure("runners", InputError(reason)) for reason in homeless)
+    if not homeless:
+        yield Finding("runners", "ok", f"every job has one: {listed(dict.fromkeys(job.runner.name for job in jobs))}")
+    if untested := dict.fromkeys(job.id for job in jobs if job.untested):
+        yield Finding("runners", "warning", f"{listed(untested)}: built, not tested. Add a runner with such a GPU.")
+
+
+def _workflows(repository: Repository) -> Iterator[Finding]:
+    if (action := workflows.installed_action(repository.root)) is None:
+        yield Finding("workflows", "warning", f"none in {workflows.FOLDER} calls the bot. {_GET_WORKFLOWS}")
+        return
+    if not workflows.is_pinned(action):
+        yield Finding("workflows", "warning", workflows.unpinned(action))
+    faults = {
+        "missing": "it is missing. Run `ci-bot init`.",
+        "outdated": "it is not what this version writes. Run `ci-bot init`.",
+        "edited": workflows.EDITED,
+    }
+    stale = [workflow for workflow in workflows.workflows_for(repository, action) if workflow.state != "current"]
+    yield from (Finding("workflows", "warning", f"{workflow.path}: {faults[workflow.state]}") for workflow in stale)
+    if not stale:
+        yield Finding("workflows", "ok", f"current, at {action}")
+
+
+def _gate(repository: Repository, policy: Policy | None, required_checks: RequiredChecks) -> Finding:
+    if policy is None:
+        return Finding("gate", "not checked", "this needs a sound policy. See above.")
+    try:
+        name = _name_on_github(repository)
+        required = required_checks(name)
+    except BotError as error:
+        return Finding("gate", "not checked", str(error))
+    if policy.gate in required:
+        return Finding("gate", "ok", f"{name} requires {policy.gate}")
+    message = (
+        f"{name} does not require {quoted(policy.gate)}, so a red gate stops no merge. "
+        "Add it to the default branch's required status checks, under Settings > Rules or Settings > Branches."
+    )
+    return Finding.failure("gate", BotError(message))
+
+
+def _name_on_github(repository: Repository) -> str:
+    if name := os.environ.get("GITHUB_REPOSITORY"):
+        return name
+    with suppress(GitError):
+        if match := _GITHUB_NAME.search(repository.git("remote", "get-url", "origin").strip()):
+            return match[1]
+    raise EnvironmentFault("the remote `origin` names no repository on GitHub. Set GITHUB_REPOSITORY to OWNER/NAME.")

@@ -1,0 +1,135 @@
+"""What the text of a `.cu` file and its headers says about how to compile it."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from ci_bot.model.recipe import Library, Recipe
+from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.patterns import literal
+from ci_bot.toolchain.libraries import library_of
+
+_COMMENT_OR_STRING = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.MULTILINE)
+_TEMPLATE_KERNEL = re.compile(r"\btemplate\s*<[^;{}>][^;{}]{0,2000}?\b__global__\b")
+_LAUNCH = re.compile(r"<<<|\bcu(da)?Launch\w*Kernel")
+#: <math.h> is the system's, even where some folder of the repository has a file of that name.
+_STANDARD = re.compile(
+    r"\w+|(assert|complex|ctype|errno|float|limits|math|memory|signal|std\w+|string|time|unistd|cuda(_runtime)?)\.h"
+)
+_TORCH = ("torch/", "ATen/", "c10/")
+#: The parts of a full toolkit that the `[cuda]` extra goes without, by how their headers' names start.
+_COMPONENTS = {
+    "cublas": "cublas",
+    "cufft": "cufft",
+    "curand": "curand",
+    "cusolver": "cusolver",
+    "cusparse": "cusparse",
+    "cuda_profiler_api": "profiler",
+    "nvml": "nvml",
+    "nvtx3/": "nvtx",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    #: Headers of the repository that need an `include` folder: the name as written, and that folder.
+    searched: dict[str, str]
+    #: Names that the repository does not hold.
+    outside: frozenset[str]
+    uses_submodule: bool
+    #: Why the bot probably cannot compile it alone to a cubin with kernels; empty if it probably can.
+    doubt: str
+
+    @property
+    def include(self) -> list[str]:
+        return list(dict.fromkeys(self.searched.values()))
+
+    @property
+    def libs(self) -> list[Library]:
+        return sorted(set(filter(None, map(library_of, [*self.outside, *self.searched]))))
+
+    def recipe(self, flags: Sequence[str]) -> Recipe:
+        return Recipe(
+            sources=(literal(self.path),), include=tuple(self.include), flags=tuple(flags), libs=tuple(self.libs)
+        )
+
+    @property
+    def components(self) -> set[str]:
+        """Extras of the `cuda-toolkit` package that hold its headers."""
+        return {extra for start, extra in _COMPONENTS.items() if any(name.startswith(start) for name in self.outside)}
+
+
+@dataclass(frozen=True)
+class _Text:
+    #: Each name, and whether it is in quotes.
+    includes: tuple[tuple[str, bool], ...]
+    counts: Counter[str]
+
+
+def read_sources(files: Files) -> list[Source]:
+    return [_follow(files, path) for path in files.own if path.endswith(".cu")]
+
+
+def _follow(files: Files, source: str) -> Source:
+    """Follows every `#include`, whatever `#if` stands around it."""
+    searched: dict[str, str] = {}
+    outside: set[str] = set()
+    seen, waiting = {source}, [source]
+    while waiting:
+        path = waiting.pop()
+        for name, is_quoted in _read(files, path).includes:
+            header = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+            if not (is_quoted and header in files):
+                folder = searched.get(name) or _folder_holding(files, name, is_quoted, source)
+                if not folder:
+                    outside.add(name)
+                    continue
+                searched[name] = folder
+                header = posixpath.normpath(posixpath.join(folder, name))
+            if header not in seen:
+                seen.add(header)
+                waiting.append(header)
+    counts = sum((_read(files, path).counts for path in seen), Counter[str]())
+    return Source(source, searched, frozenset(outside), any(map(files.is_in_submodule, seen)), _doubt(outside, counts))
+
+
+def _folder_holding(files: Files, name: str, is_quoted: bool, source: str) -> str | None:
+    """The folder nearest the source that has this header."""
+    if not is_quoted and _STANDARD.fullmatch(name):
+        return None
+    tail = posixpath.normpath(name)
+    folders = [posixpath.normpath(path.removesuffix(tail)) for path in files.ending_in(tail)]
+    return max(
+        folders,
+        key=lambda folder: (len(posixpath.commonpath([folder, source])), not files.is_vendored(f"{folder}/")),
+        default=None,
+    )
+
+
+@cache
+def _read(files: Files, path: str) -> _Text:
+    code = _COMMENT_OR_STRING.sub(lambda match: match[1] or " ", files.text(path))
+    counts = Counter(
+        kernels=code.count("__global__"),
+        templates=len(_TEMPLATE_KERNEL.findall(code)),
+        launches=len(_LAUNCH.findall(code)),
+    )
+    return _Text(tuple((name, mark == '"') for mark, name in _INCLUDE.findall(code)), counts)
+
+
+def _doubt(outside: set[str], counts: Counter[str]) -> str:
+    if any(name.startswith(_TORCH) for name in outside):
+        return "it includes PyTorch's headers, which only the project's own build finds"
+    if any(name.startswith(("thrust/", "cub/")) for name in outside):
+        # Their algorithms bring kernels of their own.
+        return ""
+    if not counts["kernels"]:
+        return "it has no kernel"
+    if counts["kernels"] == counts["templates"] and not counts["launches"]:
+        return "its kernels are templates that nothing launches; name the ones to build under `instantiate`"
+    return ""

@@ -1,0 +1,42 @@
+"""Compiles sources as a job would, to see what works before anything relies on it."""
+
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from ci_bot.errors import EnvironmentFault
+from ci_bot.model.arch import Arch
+from ci_bot.model.image import Problem
+from ci_bot.model.job import Job
+from ci_bot.model.recipe import Recipe
+from ci_bot.policy import HOSTED_RUNNER
+from ci_bot.worker.compiling import CompileOrder, compile_jobs, preflight
+
+#: Adoption should take minutes, however long the whole build is.
+SECONDS = 60
+
+
+def try_compiling(
+    root: Path, paths: Sequence[str], trials: Sequence[tuple[Recipe, Arch]], seconds: float, cache: Path | None
+) -> dict[int, Problem | None]:
+    """By its position, the first error or None of each trial that ended in time.
+
+    Raises EnvironmentFault where this machine cannot compile.
+    """
+    jobs = [Job(str(number), "trial", (arch,), recipe, HOSTED_RUNNER) for number, (recipe, arch) in enumerate(trials)]
+    preflight(jobs)
+    outcomes = {}
+    deadline, env = time.monotonic() + seconds, dict(os.environ)
+    with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
+        orders = [CompileOrder(job, root, paths, Path(tempfile.mkdtemp(dir=scratch)), env, deadline) for job in jobs]
+        with closing(compile_jobs(orders, fail_fast=False, parallelism=None, cache=cache)) as results:
+            for order, compiled in results:
+                if time.monotonic() >= deadline:
+                    break
+                if compiled.fault:
+                    raise EnvironmentFault(compiled.problems[0].message)
+                outcomes[int(order.job.id)] = next(iter(compiled.problems), None)
+    return outcomes

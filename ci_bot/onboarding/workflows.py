@@ -1,0 +1,107 @@
+"""The workflows in a repository: what `init` would write, and whether what is there was edited since."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ci_bot.errors import InputError, quoted
+from ci_bot.git import GitError, Repository
+from ci_bot.onboarding.shipped import shipped_text
+
+FOLDER = ".github/workflows"
+NAMES = ("ci-bot.yml", "ci-bot-reconcile.yml")
+EDITED = (
+    "it was edited, so init does not upgrade it. `ci-bot init` shows how it differs; "
+    "delete it first to get this version's."
+)
+
+_ACTION = re.compile(r"[A-Za-z0-9][\w-]*(/[\w.-]+)+@\w[\w./+-]*", re.ASCII)
+_PLACEHOLDER = "OWNER/REPO@" + "0" * 40
+_HEADER = "# Written by `ci-bot init`, which upgrades this file as long as nobody edits it. Checksum: "
+# The bot's own step is the one that has a `command`. Dependabot may add the tag's name as a comment.
+_OWN_STEP = re.compile(r"(?<=uses: )(\S+)[^\n]*(?=\n +with:\n +command: )")
+
+
+@dataclass(frozen=True)
+class Workflow:
+    path: str
+    #: What the repository has; None if it has none.
+    found: str | None
+    #: What `init` would write.
+    wanted: str
+
+    @property
+    def state(self) -> Literal["missing", "current", "outdated", "edited"]:
+        if self.found is None:
+            return "missing"
+        if self.found == self.wanted:
+            return "current"
+        header, _, body = self.found.partition("\n")
+        return "outdated" if header == _HEADER + _checksum(body) else "edited"
+
+
+def check_action(action: str) -> None:
+    if not _ACTION.fullmatch(action):
+        raise InputError(
+            f"--action {quoted(action)} is not OWNER/REPO@REF. Name the bot's repository on GitHub, and a commit of it."
+        )
+
+
+def is_pinned(action: str) -> bool:
+    return re.search(r"@[0-9a-f]{40}$", action) is not None
+
+
+def unpinned(action: str) -> str:
+    return (
+        f"{action} is not a full commit id: whoever can move that name runs code with your write token. "
+        "Run `ci-bot init --action OWNER/REPO@COMMIT` with all 40 digits."
+    )
+
+
+def installed_action(root: Path) -> str | None:
+    """The reference that the repository's workflows call the bot by."""
+    steps = (_OWN_STEP.search(_read(root / FOLDER / name) or "") for name in NAMES)
+    return next((step[1] for step in steps if step and _ACTION.fullmatch(step[1])), None)
+
+
+def workflows_for(repository: Repository, action: str) -> list[Workflow]:
+    # A filter is a pattern, in which these characters have a meaning.
+    branch = json.dumps(re.sub(r"[+!]", r"\\\g<0>", default_branch(repository)), ensure_ascii=False)
+    workflows = []
+    for name in NAMES:
+        body = shipped_text(f"workflows/{name}").replace(_PLACEHOLDER, action).replace('"DEFAULT-BRANCH"', branch)
+        found = _read(repository.root / FOLDER / name)
+        if found is not None:
+            found = _OWN_STEP.sub(r"\1", found)
+        workflows.append(Workflow(f"{FOLDER}/{name}", found, f"{_HEADER}{_checksum(body)}\n{body}"))
+    return workflows
+
+
+def default_branch(repository: Repository) -> str:
+    """origin's where git knows it; else main or master; else the branch that is checked out."""
+    if remote := _symbolic(repository, "refs/remotes/origin/HEAD"):
+        return remote.removeprefix("refs/remotes/origin/")
+    for prefix in ("refs/remotes/origin", "refs/heads"):
+        for name in ("main", "master"):
+            if repository.resolve(f"{prefix}/{name}"):
+                return name
+    return _symbolic(repository, "HEAD").removeprefix("refs/heads/") or "main"
+
+
+def _symbolic(repository: Repository, name: str) -> str:
+    try:
+        return repository.git("symbolic-ref", "--quiet", name).strip()
+    except GitError:
+        return ""
+
+
+def _checksum(body: str) -> str:
+    """Moving the bot's own pin is no edit."""
+    return hashlib.sha256(_OWN_STEP.sub("", body).encode()).hexdigest()[:16]
+
+
+def _read(path: Path) -> str | None:
+    return path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else None

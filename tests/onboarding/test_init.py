@@ -1,0 +1,112 @@
+"""The files that `init` writes, and what it does to them when it runs again."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+import yaml
+
+from ci_bot.git import Repository
+from ci_bot.onboarding import workflows
+from ci_bot.policy import Policy, load_policy
+from tests.support.project import ci_bot
+
+OLD, NEW = "acme/gpu-ci-bot@" + "a" * 40, "acme/gpu-ci-bot@" + "b" * 40
+MAIN, RECONCILE = ".github/workflows/ci-bot.yml", ".github/workflows/ci-bot-reconcile.yml"
+TWO_FILES = ("arch_matrix.yaml", "config/ci-bot.yaml")
+
+
+def states(done):
+    assert done.status == 0, done.output
+    return {entry["path"]: entry["state"] for entry in done.json["files"]}
+
+
+def test_the_two_files_fit_the_schemas_that_they_point_to(project):
+    project.write({"setup.py": "CUDAExtension()\n"}).run("init")
+    for name in TWO_FILES:
+        text = (project.root / name).read_text()
+        schema = (project.root / name).parent / re.match(r"# yaml-language-server: \$schema=(.*)", text)[1]
+        jsonschema.validate(yaml.safe_load(text), json.loads(schema.read_text()))
+    assert load_policy((project.root / TWO_FILES[1]).read_bytes()).model_dump() == Policy().model_dump()
+
+
+def test_without_an_action_it_says_how_to_get_the_workflows(project):
+    done = project.run("init")
+    assert done.status == 0
+    assert "Next steps" in done.stdout
+    assert "ci-bot init --action" in done.stdout
+    assert not (project.root / ".github").exists()
+
+
+@pytest.mark.parametrize(("branch", "pattern"), [("trunk", "trunk"), ("c++/on", r"c\+\+/on")])
+def test_the_workflows_get_the_action_and_the_default_branch(project, branch, pattern):
+    project.commit({"src/.keep": ""})
+    project.git("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{branch}")
+    done = project.run("init", "--action", OLD, "-C", "src", "--json")
+    assert states(done)[MAIN] == states(done)[RECONCILE] == "created"
+    workflow = yaml.safe_load((project.root / MAIN).read_text())
+    assert workflow[True]["push"] == {"branches": [pattern]}
+    assert {job["steps"][-1]["uses"] for job in workflow["jobs"].values()} == {OLD}
+    assert "commit id" not in done.stdout
+
+
+def test_a_second_run_upgrades_the_workflows_and_keeps_the_two_files(project):
+    project.run("init", "--action", OLD)
+    project.write(dict.fromkeys(TWO_FILES, "# mine\n"))
+    assert set(states(project.run("init", "--json")).values()) == {"kept", "unchanged"}
+
+    done = project.run("init", "--action", NEW)
+    assert f"-        uses: {OLD}\n+        uses: {NEW}" in done.stdout
+    assert OLD not in (project.root / MAIN).read_text() + (project.root / RECONCILE).read_text()
+    assert [(project.root / name).read_text() for name in TWO_FILES] == ["# mine\n"] * 2
+
+
+def test_an_older_versions_workflow_is_upgraded(project, monkeypatch):
+    shipped = workflows.shipped_text
+    monkeypatch.setattr(
+        workflows, "shipped_text", lambda path: shipped(path).replace("timeout-minutes: 10", "timeout-minutes: 5")
+    )
+    project.write({each.path: each.wanted for each in workflows.workflows_for(Repository(project.root), OLD)})
+    assert states(project.run("init", "--json"))[MAIN] == "upgraded"
+    assert "timeout-minutes: 10" in (project.root / MAIN).read_text()
+
+
+def test_an_edited_workflow_is_kept_and_the_difference_shown(project):
+    project.run("init", "--action", OLD)
+    edited = (project.root / MAIN).read_text().replace("23 3 * * *", "0 9 * * 1")
+    done = project.write({MAIN: edited.encode(), RECONCILE: "name: mine\n"}).run("init", "--action", NEW, "--json")
+    assert states(done)[MAIN] == states(done)[RECONCILE] == "kept"
+    assert (project.root / MAIN).read_text() == edited
+    assert '-    - cron: "0 9 * * 1"' in next(entry["diff"] for entry in done.json["files"] if entry["path"] == MAIN)
+
+
+def test_line_endings_and_a_pin_that_dependabot_moved_are_no_edit(project):
+    project.run("init", "--action", OLD)
+    for name in (MAIN, RECONCILE):
+        text = (project.root / name).read_text().replace(OLD, f"{NEW} # v2").replace("\n", "\r\n")
+        project.write({name: text.encode("utf-8-sig")})
+    assert states(project.run("init", "--json"))[MAIN] == "unchanged"
+    assert states(project.run("init", "--json", "--action", OLD))[MAIN] == "upgraded"
+
+
+@pytest.mark.parametrize("reference", ["main", "v1.2", "abc1234"])
+def test_a_reference_that_can_move_gets_a_warning(project, reference):
+    done = project.run("init", "--action", f"acme/gpu-ci-bot@{reference}")
+    assert (done.status, "not a full commit id" in done.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("action", ["", "acme/bot", "bot@v1", "./bot@v1", "acme/bot@v1\nrun: x", "acme/bot@${{ x }}"])
+def test_a_bad_action_writes_nothing(project, action):
+    done = project.run("init", "--action", action)
+    assert (done.status, "OWNER/REPO@REF" in done.stderr) == (2, True)
+    assert [path.name for path in project.root.iterdir()] == [".git"]
+
+
+def test_outside_git_it_says_what_to_do(tmp_path):
+    done = ci_bot("init", cwd=tmp_path)
+    assert (done.status, "git init" in done.stderr, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_file_that_git_ignores_gets_a_warning(project):
+    assert "config/ci-bot.yaml: git ignores it" in project.write({".gitignore": "config/\n"}).run("init").stdout

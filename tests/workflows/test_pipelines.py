@@ -1,0 +1,96 @@
+"""The shipped workflows and the action, run by act against the test GitHub, with real installs and real compiles."""
+
+from tests.support.github.hub import MATRIX_FILE, POLICY_FILE, gemm
+from tests.support.github.runs import RECONCILE_WORKFLOW
+from tests.support.github.workflow import WorkflowRun
+
+ONE_JOB = {MATRIX_FILE: 'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets:\n  gemm: {sources: [kernels/gemm.cu]}\n'}
+STAGES = """\
+TORCH_CUDA_ARCH_LIST: "8.0"
+targets:
+  gemm: {sources: [kernels/gemm.cu], inputs: ["kernels/**"], compiler: nvrtc}
+  check: {needs: gemm, gpus: 0, test: bash check.sh}
+"""
+CHECK = """\
+test -s "$CI_BOT_IN/gemm_sm_80.cubin.tar.zst"
+echo "the test sees: token=${GITHUB_TOKEN-} key=$(env | grep -c not-a-real-key) bot=$(grep -c ci-bot-env <<< "$PATH")"
+"""
+
+
+def test_a_comment_leads_to_a_green_status(act):
+    # Modules of the checkout must not stand in for the bot's.
+    pull = act.github.open_pull(
+        {**gemm(3), "yaml.py": "raise SystemExit(9)", "ci_bot/__init__.py": "raise SystemExit(9)"}
+    )
+    played = act.play(pull.comment("Rebased.\n\n/bot run", queued=True))
+    assert played.jobs == dict.fromkeys(["plan", "gemm-sm_80", "gemm-sm_90a", "report"], "success")
+    assert [status.state for status in pull.statuses][-2:] == ["pending", "success"]
+    assert "sm_90a" in pull.reply
+
+
+def test_a_compile_error_leads_to_a_red_status_that_shows_it(act):
+    act.github.commit({**ONE_JOB, POLICY_FILE: None})
+    pull = act.github.open_pull(gemm("undeclared"))
+    played = act.play(pull.comment("/bot run", queued=True))
+    assert played.jobs == {"plan": "success", "gemm-sm_80": "failure", "report": "failure"}
+    assert pull.gate.state == "failure"
+    assert "kernels/gemm.cu:2" in pull.reply
+    assert "undeclared" in pull.reply
+
+
+def test_a_failing_scheduled_build_opens_an_issue(act):
+    github = act.github
+    github.commit({MATRIX_FILE: ONE_JOB[MATRIX_FILE] + 'tiers: {nightly: "8.9"}\n', **gemm("undeclared")})
+    played = act.play(github.schedule(queued=True))
+    assert played.jobs["gemm-sm_89"] == "failure"
+    assert github.gate(github.sha, "gpu-ci/nightly").state == "failure"
+    (issue,) = github.issues
+    assert "sm_89" in issue.body
+
+
+def test_a_merge_queue_entry_gets_the_gate(act):
+    act.github.commit(ONE_JOB)
+    entry = act.github.open_pull().enqueue(queued=True)
+    assert act.play(entry).jobs["gemm-sm_80"] == "success"
+    assert act.github.gate(entry.run.sha).state == "success"
+
+
+def test_outputs_reach_the_test_stage_of_this_run_and_of_a_later_one(act):
+    """With an App, whose key and token no job under test may see."""
+    app = ("--var", "CI_BOT_APP_CLIENT_ID=Iv1", "-s", "CI_BOT_APP_PRIVATE_KEY=not-a-real-key")
+    act.github.commit({MATRIX_FILE: STAGES, "check.sh": "set -e\n" + CHECK})
+    pull = act.github.open_pull({"check.sh": f"set -e\n{CHECK}exit 1\n"}, queued=True)
+    pull.opened.cancel(force=True)
+    first = act.play(pull.comment("/bot run", queued=True), *app)
+    assert (first.jobs["gemm-sm_80"], first.jobs["check-sm_80"]) == ("success", "failure")
+    assert "the test sees: token= key=0 bot=0" in first.log
+    assert pull.gate.state == "failure"
+
+    pull.push({"check.sh": "set -e\n" + CHECK}, queued=True).cancel(force=True)
+    second = act.play(pull.comment("/bot run", queued=True), *app)
+    assert second.jobs == dict.fromkeys(["plan", "check-sm_80", "report"], "success")
+    assert pull.gate.state == "success"
+    assert {status.creator for status in pull.statuses} == {"gatekeeper[bot]"}
+    assert [name for name, _ in second.calls].count("actions/create-github-app-token") == 2
+
+
+def test_only_what_could_be_a_command_starts_a_job(act):
+    pull, fork = act.github.open_pull(), act.github.open_pull(fork=True)
+    own_reply = pull.comment("/bot help", queued=False).reply
+    assert act.play(pull.comment("Thanks!", queued=True)).jobs == {}
+    assert act.play(pull.comment(own_reply, by="gatekeeper[bot]", queued=True)).jobs == {}
+    assert act.play(fork.push(gemm(5), queued=True)).jobs == {}
+
+    assert act.play(pull.push(gemm(5), queued=True)).jobs == {"plan": "success"}
+    assert pull.gate.state == "pending"
+
+
+def test_reconcile_settles_a_gate_whose_report_was_lost(act):
+    github, pull = act.github, act.github.open_pull()
+    pull.comment("/bot run").finish(lose_report=True)
+    assert pull.gate.state == "pending"
+    github.age(minutes=30)
+
+    run = github.repo.add_run("schedule", "ci-bot: reconcile", "maintainer", github.sha, "main", RECONCILE_WORKFLOW)
+    assert act.play(WorkflowRun(github, run, {})).jobs == {"reconcile": "success"}
+    assert pull.gate.state == "success"

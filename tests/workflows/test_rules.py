@@ -1,0 +1,53 @@
+"""What act ignores, and what the promises need of the YAML."""
+
+import re
+
+import pytest
+import yaml
+
+from ci_bot.onboarding.workflows import NAMES
+from tests.support.project import ROOT
+from tests.workflows.stand_ins import outside_steps
+
+WORKFLOWS = {path.name: yaml.safe_load(path.read_text()) for path in (ROOT / "workflows").iterdir()}
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+JOBS = WORKFLOWS["ci-bot.yml"]["jobs"]
+
+
+def test_init_installs_every_workflow():
+    assert set(NAMES) == set(WORKFLOWS)
+
+
+def test_other_actions_are_pinned_by_commit():
+    assert [step["uses"] for step in outside_steps() if not re.search(r"@[0-9a-f]{40}$", step["uses"])] == []
+
+
+def test_no_script_holds_an_expression():
+    assert [step["run"] for step in ACTION["runs"]["steps"] if "${{" in step.get("run", "")] == []
+
+
+@pytest.mark.parametrize("stage", ["build", "test"])
+def test_code_under_test_meets_no_secret_and_can_write_nothing(stage):
+    job = JOBS[stage]
+    assert set(job["permissions"].values()) == {"read"}
+    assert job["cache-mode"] == "read"
+    assert "secrets" not in yaml.safe_dump(job)
+    assert job["steps"][0]["with"]["persist-credentials"] is False
+
+
+def test_both_stages_run_a_job_alike():
+    for key in ("name", "runs-on", "container", "timeout-minutes", "steps"):
+        assert JOBS["build"][key] == JOBS["test"][key]
+
+
+def test_jobs_that_write_are_hosted_and_check_nothing_out():
+    for job in (JOBS["plan"], JOBS["report"], WORKFLOWS["ci-bot-reconcile.yml"]["jobs"]["reconcile"]):
+        (step,) = job["steps"]
+        assert (job["runs-on"], step["with"]["command"]) == ("ubuntu-latest", job["name"])
+        assert step["with"].keys() <= ACTION["inputs"].keys()
+
+
+def test_plan_and_report_take_turns_and_the_workflow_does_not():
+    assert JOBS["plan"]["concurrency"] == JOBS["report"]["concurrency"]
+    assert JOBS["plan"]["concurrency"]["queue"] == "max"
+    assert "concurrency" not in WORKFLOWS["ci-bot.yml"]
