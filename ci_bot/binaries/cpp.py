@@ -77,14 +77,13 @@ def _assembly(array: Array, namespace: str) -> str:
         ".pushsection .rodata",
         ".balign 64",
         f".globl {start}, {end}",
+        # A program that used it from a shared library would get a copy, somewhere else than the array's end.
+        f".hidden {end}",
         f".type {start}, %object",
-        f".type {end}, %object",
         f"{start}:",
         f'.incbin \\"{array.file}\\"',
         f"{end}:",
-        ".byte 0",
         f".size {start}, {array.size}",
-        f".size {end}, 1",
         ".popsection",
     ]
     return "__asm__(\n" + "".join(f'    "{line}\\n"\n' for line in lines) + ");\n\n"

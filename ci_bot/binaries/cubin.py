@@ -109,6 +109,7 @@ class _Code:
         self._name_offsets = name_offsets
         self._symbol_names: dict[int, tuple[str, bytes]] = {}
         self._functions: dict[str, tuple[bytes, list[str]]] = {}
+        self._hashed: set[str] = set()
         self._calls_followed = 0
 
     def text(self, function: str) -> Section:
@@ -118,6 +119,9 @@ class _Code:
         return section
 
     def hash(self, kernel: str) -> str:
+        if kernel in self._hashed:
+            raise damaged("two kernels have one name")
+        self._hashed.add(kernel)
         digest = hashlib.sha256()
         reached, seen = [kernel], {kernel}
         for function in reached:

@@ -12,6 +12,7 @@ _COMMENT_OR_STRING = re.compile(rb'%s|"[^"\n]*+"?' % _COMMENT, re.DOTALL)
 _TARGET = re.compile(rb"\.target\s[\w\s,]{0,80}?\b(?:sm|compute)_(\d{2,3})([af]?)\b")
 #: A definition goes on with a brace, and a declaration ends in a semicolon.
 _ENTRY = re.compile(rb"\.entry\s++([\w$%]++)[^{;]*+(.?)")
+_MAX_KERNELS = 1_000_000
 
 
 def is_ptx(head: bytes) -> bool:
@@ -23,6 +24,8 @@ def read_ptx(data: bytes, path: str) -> Image:
     target = _TARGET.search(code)
     if not target:
         raise BadBinary("is not PTX: it does not start with .version and .target. Build it again, with `nvcc -ptx`.")
+    if code.count(b".entry") > _MAX_KERNELS:
+        raise BadBinary(f"is too large: it is past the limit of {_MAX_KERNELS:,} kernels. Split it into smaller ones.")
     entries = _ENTRY.findall(code)
     if code.count(b"{") != code.count(b"}") or (entries and not entries[-1][1]):
         raise cut_off("a function")

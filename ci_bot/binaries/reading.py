@@ -105,6 +105,8 @@ def _read_batch(batch: list[_Piece], keep_for: Sequence[Arch]) -> list[Reading]:
                     _read_piece(piece, window, reading, keep_for)
             except (BadBinary, OSError) as error:
                 reading.problem = reason(error)
+            except MemoryError:
+                reading.problem = "is too large for the memory that this process may use. Split it, or allow more."
     return readings
 
 

@@ -1,0 +1,172 @@
+"""`ci-bot verify` on sound input."""
+
+import hashlib
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from ci_bot.binaries.archive import pack_archive
+from ci_bot.binaries.scan import scan
+from ci_bot.model.arch import Arch
+from tests.binaries.cuobjdump import cuobjdump_images
+from tests.binaries.samples import TWO_KERNELS, compiled, fatbin, nvcc, shared_library, wheel
+
+FATBIN_ARCHS = ["compute_80", "sm_100f", "sm_80", "sm_90a"]
+PROGRAM = TWO_KERNELS + "int main() {}"
+
+
+def found(*paths):
+    result = scan([Path(path) for path in paths])
+    assert result.problems == []
+    return sorted((image.path, image.arch_name) for image in result.images)
+
+
+def as_cuobjdump_has_it(images):
+    return [
+        (image.arch_name, tuple(sorted((k.name, k.registers, k.shared_bytes, k.stack_bytes) for k in image.kernels)))
+        for image in images
+        if image.kind == "cubin"
+    ]
+
+
+@pytest.mark.parametrize(("mode", "flag"), [("none", 0), ("speed", 0x20), ("size", 0x80)])
+def test_fatbins_raw_lz4_and_zstd(mode, flag, folder):
+    content = fatbin(mode)
+    assert content[16 + 41] == flag
+    folder.write({"k.fatbin": content})
+    images = scan([Path("k.fatbin")]).images
+    assert sorted(image.arch_name for image in images) == FATBIN_ARCHS
+    assert as_cuobjdump_has_it(images) == cuobjdump_images("k.fatbin")
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("k.o", ["-c"]), ("libk.a", ["-lib"]), ("program", []), ("linked_program", ["-rdc=true"])],
+)
+def test_host_binaries_read_as_cuobjdump_reads_them(name, flags, folder):
+    folder.write({name: nvcc(*flags, "-arch=sm_80", source=PROGRAM)})
+    images = scan([Path(name)]).images
+    assert sum(len(image.kernels) for image in images if image.kind == "cubin") == 2
+    assert as_cuobjdump_has_it(images) == cuobjdump_images(name)
+
+
+def test_an_object_for_separate_compilation_and_its_lto_code(folder):
+    folder.write({"k.o": nvcc("-dc", "-gencode=arch=compute_80,code=[sm_80,lto_80]")})
+    assert found("k.o") == [("k.o", "sm_80")]
+
+
+def test_a_folder_and_its_wheels_are_searched_and_other_files_passed_over(folder):
+    others = {"README.md": b"# k", "empty": b"", "data.tar.zst": pack_archive("x", b"y"), "web/manifest.json": b"{}"}
+    folder.write({f"out/{name}": content for name, content in others.items()})
+    folder.write(
+        {
+            "out/k-1.0.whl": wheel({"k/_C.so": shared_library(), "k/blob": compiled("sm_90"), **others}),
+            "out/deep/k_sm_80.cubin.tar.zst": pack_archive("k_sm_80.cubin", compiled("sm_80")),
+            "out/k_compute_80.ptx": compiled("compute_80"),
+            "out/libk.so.1": shared_library(),
+            "out/libscript.so": b"/* GNU ld script */\nGROUP ( libk.so.1 )\n",
+            "out/.git/lfs/object": compiled("sm_75"),
+        }
+    )
+    Path("out/libk.so").symlink_to("libk.so.1")
+    Path("out/loop").symlink_to(".")
+    assert found("out", "./out/libk.so.1") == [
+        ("out/deep/k_sm_80.cubin.tar.zst", "sm_80"),
+        ("out/k-1.0.whl/k/_C.so", "sm_80"),
+        ("out/k-1.0.whl/k/blob", "sm_90"),
+        ("out/k_compute_80.ptx", "compute_80"),
+        ("out/libk.so.1", "sm_80"),
+    ]
+
+
+@pytest.mark.parametrize("beside_a_thread", [False, True])
+def test_a_large_library_in_a_wheel_is_read_in_pieces_and_in_order(beside_a_thread, folder):
+    large = (fatbin("none") + bytes(256 * 1024)) * 70
+    listing = f"{hashlib.sha256(large).hexdigest()}  k.fatbin\n"
+    folder.write({"k.whl": wheel({"k.fatbin": large, "checksums.txt": listing}), "k.fatbin": fatbin("none")})
+    results = []
+    work = threading.Thread(target=lambda: results.append(scan([Path("k.whl")])))
+    if beside_a_thread:
+        work.start()
+        work.join()
+    else:
+        work.run()
+    assert results[0].problems == []
+    assert [(image.arch, image.kernels) for image in results[0].images] == 70 * [
+        (image.arch, image.kernels) for image in scan([Path("k.fatbin")]).images
+    ]
+
+
+def test_the_bytes_of_what_a_gpu_can_run_are_kept(folder):
+    folder.write({"k.fatbin": fatbin()})
+    loadable = {image.arch_name: code for image, code in scan([Path("k.fatbin")], keep_for=[Arch(90)]).loadable}
+    assert set(loadable) == {"sm_90a", "compute_80"}
+    assert loadable["sm_90a"].startswith(compiled("sm_90a", TWO_KERNELS))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: ("# SHA-256\n\n" + text.replace("  ", " *./")).encode(),
+        lambda text: f"SHA256 (k 1.cubin) = {text[:64].upper()}".encode(),
+    ],
+)
+def test_checksums_as_people_save_them(save, folder):
+    folder.write({"k 1.cubin": compiled("sm_80")})
+    listing = subprocess.run(["sha256sum", "k 1.cubin"], capture_output=True, text=True, check=True).stdout
+    folder.write({"checksums.txt": save(listing)})
+    assert found(".") == [("k 1.cubin", "sm_80")]
+
+    folder.write({"k 1.cubin": compiled("sm_90")})
+    assert [problem.path for problem in scan([Path()]).problems] == ["k 1.cubin"]
+
+
+def test_people_get_a_table_by_architecture_with_no_toolkit(folder):
+    done = folder.write({"k.fatbin": fatbin()}).run("verify", "k.fatbin", env={"PATH": "", "CUDA_HOME": "/nowhere"})
+    rows = [line.split(None, 4) for line in done.stdout.splitlines()]
+    assert done.status == 0
+    assert rows[0] == ["ARCH", "REGISTERS", "SHARED", "STACK", "KERNEL"]
+    assert [row[0] for row in rows[1:9:2]] == ["sm_80", "sm_90a", "sm_100f", "compute_80"]
+    assert rows[2][2:] == ["256", "0", "demo::tile<64>(float*)"]
+    assert done.stdout.endswith("\nOK: 4 images, 8 kernels.\n")
+
+
+def test_the_json_fields(folder):
+    done = folder.write({"k.cubin": compiled("sm_90a")}).run(
+        "verify", "k.cubin", "--archs", "9.0a", "--exact", "--json"
+    )
+    ((_, ((_, registers, *_),)),) = cuobjdump_images("k.cubin")
+    kernel = {"name": "scale", "registers": registers, "shared_bytes": 0, "stack_bytes": 0}
+    assert done.json == {
+        "schema_version": 1,
+        "ok": True,
+        "images": [{"path": "k.cubin", "kind": "cubin", "arch": "sm_90a", "kernels": [kernel]}],
+        "problems": [],
+        "warnings": [],
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "text"),
+    [
+        (["k.cubin", "--archs", "12.1"], 1, "no machine code runs on 12.1"),
+        (["k.cubin", "empty.cubin", "--archs", "12.0", "--exact"], 1, "also found sm_120a"),
+        (["k.cubin", "empty.cubin"], 0, "warning: empty.cubin: has no kernels"),
+        (["k.cubin", "/bin/sh"], 0, "warning: /bin/sh: holds no GPU code"),
+        (["/bin/sh"], 1, "problem: /bin/sh: holds no GPU code"),
+        (["k.cubin", "--exact"], 2, "--archs"),
+        (["k.cubin", "--archs", ""], 2, "is empty"),
+        (["k.cubin", "dist/*.whl"], 2, "dist/*.whl: there is no such file"),
+        (["k.cubin", "--load"], 3, "GPU"),
+    ],
+)
+def test_exit_statuses(arguments, status, text, folder):
+    folder.write({"k.cubin": compiled("sm_120a"), "empty.cubin": compiled("sm_120", "")})
+    done = folder.run("verify", *arguments, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert done.status == status
+    assert text in done.output
