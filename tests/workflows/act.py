@@ -85,7 +85,8 @@ class Act:
                     event = json.loads(line) if line.startswith("{") else {"msg": line}
                     entry = event.get("matrix") or {}
                     job = entry.get("id") or event.get("jobID")
-                    played.log += f"[{job}] {event['msg'].rstrip()}\n"
+                    if event.get("raw_output") or event.get("stepResult") == "failure" or "step" not in event:
+                        played.log += f"[{job}] {event['msg'].rstrip()}\n"
                     if "step" in event and job not in records:
                         name, labels = entry.get("name", job), entry.get("labels", ["ubuntu-latest"])
                         records[job] = repo.add_job(

@@ -20,7 +20,7 @@ mkfifo "$pipe"
 echo "{CALL}[\\"$NAME\\", \\"$pipe\\", \\"$PWD\\", $(tr -d '\\n' <<< "$INPUTS")]"
 answer=$(cat "$pipe")
 [ "$answer" != failure ]
-echo "$answer" >> "$GITHUB_OUTPUT"
+printf %s "$answer" >> "$GITHUB_OUTPUT"
 """
 _OUTPUTS = ("uv-path", "token", "app-slug")
 
@@ -46,7 +46,7 @@ def write_stand_ins(folder):
     for uses, names in inputs.items():
         name, _, commit = uses.partition("@")
         repository = "/".join(name.split("/")[:2])
-        step = {"id": "call", "shell": "bash", "env": {"NAME": name, "INPUTS": "${{ toJSON(inputs) }}"}, "run": _SCRIPT}
+        step = {"id": "call", "name": name, "shell": "bash", "env": {"NAME": name, "INPUTS": "${{ toJSON(inputs) }}"}, "run": _SCRIPT}
         action = {
             "inputs": {key: {"description": key} for key in names},
             "outputs": {key: {"description": key, "value": f"${{{{ steps.call.outputs.{key} }}}}"} for key in _OUTPUTS},
