@@ -27,9 +27,9 @@ template <int N> __global__ void tile(float* x) {
 template __global__ void tile<64>(float*);
 }
 extern "C" __global__ void gather(float* x, int i) {
-  float local[20];
-  for (int j = 0; j < 20; j++) local[j] = x[1] * j;
-  x[0] = local[i];
+  float local[256];
+  for (int j = 0; j < i; j++) local[j] = x[1] * j;
+  x[0] = local[threadIdx.x];
 }
 """
 

@@ -3,8 +3,10 @@ import struct
 import pytest
 
 from ci_bot.binaries.cubin import read_cubin
+from ci_bot.binaries.elf import Elf
 from ci_bot.binaries.limits import BadBinary
 from ci_bot.binaries.ptx import read_ptx
+from ci_bot.binaries.window import Window
 from tests.binaries.cuobjdump import cuobjdump_images
 from tests.binaries.samples import SCALE, TWO_KERNELS, compiled, nvcc, patched
 from tests.support.project import kernel
@@ -27,7 +29,7 @@ def test_a_cubin_reads_as_it_was_built_and_as_cuobjdump_reads_it(arch, folder):
 
     assert image.arch_name == arch
     assert [(arch.removesuffix("f"), tuple(figures))] == cuobjdump_images("k.cubin")
-    assert [each[3] for each in figures] == [0, 80]
+    assert [each[3] for each in figures] == [0, 1024]
 
 
 @pytest.mark.parametrize(
@@ -50,6 +52,29 @@ def test_a_cut_anywhere_is_found(arch):
     for size in range(len(cubin)):
         with pytest.raises(BadBinary):
             read_cubin(cubin[:size], "k.cubin")
+
+
+def test_symbols_that_repeat_one_kernel_are_refused():
+    cubin = compiled("sm_80", TWO_KERNELS)
+    table = Elf(Window.of_bytes(cubin)).by_name[".symtab"]
+    last = cubin[table.offset + table.size - 24 : table.offset + table.size]
+    with pytest.raises(BadBinary, match="one name"):
+        read_cubin(patched(cubin, table.offset, last), "k.cubin")
+
+
+def test_many_sections_with_one_endless_name_are_refused():
+    count, name = 60_000, b"x" * 4_000_000 + b"\0"
+    header = patched(compiled("sm_80")[:64], 32, struct.pack("<QQ", 0, 64 + len(name)))
+    sections = struct.pack("<II16xQQ24x", 0, 3, 64, len(name)) * count
+    with pytest.raises(BadBinary, match="overlap"):
+        read_cubin(patched(header, 56, struct.pack("<4H", 0, 64, count, 0)) + name + sections, "k.cubin")
+
+
+def test_counts_too_large_for_the_header_are_found_in_the_first_section():
+    cubin = compiled("sm_80")
+    first, count, names = struct.unpack_from("<Q12xHH", cubin, 40)
+    extended = patched(patched(cubin, 60, b"\0\0\xff\xff"), first + 32, struct.pack("<QI", count, names))
+    assert kernels(extended) == kernels(cubin)
 
 
 def test_device_functions_are_not_kernels():

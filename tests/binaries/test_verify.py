@@ -1,6 +1,7 @@
 """`ci-bot verify` on sound input."""
 
 import hashlib
+import os
 import subprocess
 import threading
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 from ci_bot.binaries.archive import pack_archive
 from ci_bot.binaries.scan import scan
 from ci_bot.model.arch import Arch
+from ci_bot.toolchain.gpu import find_gpus
 from tests.binaries.cuobjdump import cuobjdump_images
 from tests.binaries.samples import TWO_KERNELS, compiled, fatbin, nvcc, shared_library, wheel
+from tests.worker.fake_driver import FakeDriver, build_fake_driver
 
 FATBIN_ARCHS = ["compute_80", "sm_100f", "sm_80", "sm_90a"]
 PROGRAM = TWO_KERNELS + "int main() {}"
@@ -170,3 +173,26 @@ def test_exit_statuses(arguments, status, text, folder):
     done = folder.run("verify", *arguments, env={"CUDA_VISIBLE_DEVICES": ""})
     assert done.status == status
     assert text in done.output
+
+
+def test_load_gives_the_driver_what_its_gpu_can_run(folder):
+    driver = FakeDriver(build_fake_driver(folder.root), folder.root)
+    folder.write({"k.fatbin": fatbin(), "k.cubin": compiled("sm_80")})
+    assert folder.run("verify", "k.fatbin", "--load", "--json", env=driver.env).json["loaded"] == 2
+    assert driver.cubins_loaded == 1
+    assert "warning: nothing was loaded" in folder.run("verify", "k.cubin", "--load", env=driver.env).stdout
+
+    driver.trouble.write_text("refuses-code")
+    refused = folder.write({"k.cubin": compiled("sm_90")}).run("verify", "k.cubin", "--load", env=driver.env)
+    assert refused.status == 1
+    assert "k.cubin: its sm_90 code does not load" in refused.stdout
+
+
+@pytest.mark.gpu
+def test_load_on_a_real_gpu(folder):
+    if not (gpus := find_gpus(os.environ)):
+        pytest.skip("there is no GPU")
+    arch = gpus[0].arch
+    folder.write({"k.cubin.tar.zst": pack_archive("k.cubin", compiled(arch.sm)), "k.ptx": compiled(arch.compute)})
+    report = folder.run("verify", ".", "--load", "--json").json
+    assert (report["problems"], report["loaded"]) == ([], 2)
