@@ -23,13 +23,12 @@ _CMAKE_SET = re.compile(r"\bset\s*\(\s*(\w+)\s+([^()$]+)\)", re.IGNORECASE)
 _CMAKE_CUDA = re.compile(r"\b(project|enable_language|find_package)\s*\([^()]*\bCUDA\b", re.IGNORECASE)
 _FIXED_FLAG = re.compile(r"""\b(arch|gpu-architecture)[="', ]+(sm|compute)_\d""")
 _FIXED_SM = re.compile(r"""\b(?:code=\S{0,30}?|(?:arch|gpu-architecture)[="', ]+)sm_(\d+[af]?)\b""")
-_STANDARD = re.compile(r"(?:-std[= ]c\+\+|CMAKE_(?:CUDA|CXX)_STANDARD\s+|(?:cxx|cuda)_std_)2[03]\b")
+_STANDARD = re.compile(r"(?:-std[= ]c\+\+|CMAKE_(?:CUDA|CXX)_STANDARD\s+|(?:cxx|cuda)_std_)(\d\d)\b")
 #: Flags that change what compiles, or what it compiles to, and that are safe to give every source.
 _FLAGS = {
     "--expt-relaxed-constexpr": re.compile(r"-expt-relaxed-constexpr"),
     "--extended-lambda": re.compile(r"-extended-lambda"),
     "--use_fast_math": re.compile(r"-use_fast_math"),
-    "-std=c++20": _STANDARD,
 }
 # Such a setup.py downloads a released wheel unless the variable is set, and the job would pass on that.
 _FORCE_BUILD = re.compile(r"""["'](\w*FORCE_BUILD)["'][^\n]*?(?:==\s*["'](\w+)["'])?\s*$""", re.MULTILINE)
@@ -68,7 +67,10 @@ class BuildScripts:
 
     def flags(self) -> list[str]:
         code = "\n".join(map(self._code, self._lines))
-        return [flag for flag, pattern in _FLAGS.items() if pattern.search(code)]
+        # Later mentions of the standard are mostly for other platforms. nvcc's default, 17, serves older code.
+        standard = _STANDARD.search(code)
+        newer = ["-std=c++20"] if standard and standard[1].startswith("2") else []
+        return [flag for flag, pattern in _FLAGS.items() if pattern.search(code)] + newer
 
     def hard_coded(self) -> Iterator[Problem]:
         """One warning for each script that picks its architectures whatever the job asks for."""

@@ -17,18 +17,14 @@ from ci_bot.onboarding.builds import BuildScripts
 from ci_bot.onboarding.files import Files
 from ci_bot.onboarding.grouping import Group, group_sources, name_for
 from ci_bot.onboarding.patterns import patterns_for
-from ci_bot.onboarding.sources import Source, read_sources
-from ci_bot.toolchain.cache import cache_folder
-from ci_bot.toolchain.diagnostics import missing_header
+from ci_bot.onboarding.screening import try_sources
+from ci_bot.onboarding.sources import Source, components_of, read_sources
 from ci_bot.toolchain.toolkit import Abilities, find_toolkit
 
 DEFAULT_ARCHS = parse_arch_list("8.0;9.0a;12.0+PTX")
 MAX_REASONS = 20
 #: The toolkit of the `[cuda]` extra, which the action installs where a runner has none.
 _BUNDLED = Abilities((13, 0), TOOLKIT_ARCHS["13.0"])
-
-#: For each architecture that a source was tried for, its first error or None.
-_Outcomes = dict[Arch, Problem | None]
 
 
 @dataclass(frozen=True)
@@ -62,20 +58,20 @@ def draft_matrix(
         if path.endswith(".cu") and files.is_vendored(path):
             draft.left_out[path] = "it looks like another project's code"
     sources, flags = read_sources(files), scripts.flags()
-    outcomes = _try(draft, files, sources, flags, say, seconds)
-    usable = []
-    for source in sources:
-        if reason := _why_not(source, outcomes.get(source.path, {})):
-            draft.left_out[source.path] = reason
-        else:
-            usable.append((source, tuple(arch for arch in draft.archs if not outcomes.get(source.path, {}).get(arch))))
+    if sources:
+        say(f"Trying {len(sources)} .cu files for {as_torch(draft.archs)}, for at most {seconds:g} s...")
+    tried = try_sources(files, sources, draft.archs, flags, seconds)
+    if tried.gap:
+        draft.warn(tried.gap)
+    draft.left_out |= {source.path: reason for source in sources if (reason := tried.why_not(source))}
+    usable = [(source, tried.archs_for(source)) for source in sources if source.path not in draft.left_out]
     _add_sources(draft, files, group_sources(usable, files), flags)
     _add_own_build(draft, files, scripts)
     _add_archives(draft, files)
     promising = [source for source in sources if not source.doubt]
     if not draft.targets:
         _add_placeholder(draft, files, promising, flags)
-    _warn_of_components(draft, promising)
+    _warn_of_components(draft, promising, tried.missing_headers)
     return draft
 
 
@@ -107,48 +103,6 @@ def _choose_archs(draft: Draft, scripts: BuildScripts) -> None:
         draft.warnings.append(Problem(message, hint.path, hint.line))
 
 
-def _try(
-    draft: Draft,
-    files: Files,
-    sources: Sequence[Source],
-    flags: Sequence[str],
-    say: Callable[[str], None],
-    seconds: float,
-) -> dict[str, _Outcomes]:
-    if not sources:
-        return {}
-    say(f"Trying {len(sources)} .cu files for {as_torch(draft.archs)}, for at most {seconds:g} s...")
-    # Every source gets its first try before any gets a second.
-    pairs = [(source, arch) for arch in draft.archs for source in sources]
-    trials = [(source.recipe(flags), arch) for source, arch in pairs]
-    try:
-        ended = trial.try_compiling(files.root, files.paths, trials, seconds, cache_folder(os.environ, fork=False))
-    except EnvironmentFault as fault:
-        draft.warn(f"no source was compiled, so the matrix is a guess from their text: {fault}")
-        return {}
-    if untried := len(pairs) - len(ended):
-        draft.warn(
-            f"{untried} of {len(pairs)} trial compiles did not fit in {seconds:g} s. `ci-bot local` does them all."
-        )
-    outcomes: dict[str, _Outcomes] = {}
-    for position, (source, arch) in enumerate(pairs):
-        if position in ended:
-            outcomes.setdefault(source.path, {})[arch] = ended[position]
-    return outcomes
-
-
-def _why_not(source: Source, outcomes: _Outcomes) -> str:
-    if None in outcomes.values():
-        return ""
-    if source.doubt or not outcomes:
-        return source.doubt
-    error = next(iter(outcomes.values()))
-    assert error
-    if header := missing_header(error.message):
-        return f"it includes {header}, which is neither in the repository nor in this toolkit"
-    return str(Problem(error.message, error.path, error.line) if error.line else error.message)
-
-
 def _add_sources(draft: Draft, files: Files, groups: Sequence[Group], flags: Sequence[str]) -> None:
     everything = [path for path in files.paths if path.endswith(".cu")]
     # Two jobs are kept free for the project's own build and its archives.
@@ -169,10 +123,8 @@ def _add_sources(draft: Draft, files: Files, groups: Sequence[Group], flags: Seq
         if any(source.uses_submodule for source in group.sources):
             settings["checkout"] = {"submodules": True}
         if group.archs != draft.archs:
-            about, settings["archs"] = (
-                "These do not compile for the other architectures.",
-                _narrowing(group.archs, draft.archs),
-            )
+            about = "These do not compile for the other architectures."
+            settings["archs"] = _narrowing(group.archs, draft.archs)
         if fold:
             settings["per_arch"] = False
         name = name_for(group, {"prebuilt", "wheel", "cmake", *(target.name for target in draft.targets)})
@@ -227,12 +179,12 @@ def _add_placeholder(draft: Draft, files: Files, sources: Sequence[Source], flag
         draft.targets.append(DraftTarget("kernels", "Name the files that hold kernels.", {"sources": ["**/*.cu"]}))
 
 
-def _warn_of_components(draft: Draft, sources: Sequence[Source]) -> None:
-    if components := sorted({component for source in sources for component in source.components}):
+def _warn_of_components(draft: Draft, sources: Sequence[Source], missing: set[str]) -> None:
+    if not (components := components_of(header for source in sources for header in source.outside)):
+        return
+    message = f"sources use {listed(components)}, which the bot's own toolkit lacks, so runners need a full toolkit."
+    if components_of(missing):
         package = f"cuda-toolkit[{','.join(components)}]=={_BUNDLED.version}.*"
-        again = any(source.components and source.path in draft.left_out for source in sources)
-        draft.warn(
-            f"sources include headers of {listed(components)}, which the bot's own toolkit lacks, so a runner needs "
-            f"a full toolkit for them. On this machine, set CUDA_HOME to one, or run `pip install '{package}'`."
-            + (f" Then delete {MATRIX_FILE}, and run init again." if again else "")
-        )
+        message += f" Here, set CUDA_HOME to one or run `pip install '{package}'`."
+        message += f" Then delete {MATRIX_FILE}, and run init again."
+    draft.warn(message)

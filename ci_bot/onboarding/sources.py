@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -42,6 +42,8 @@ class Source:
     #: Names that the repository does not hold.
     outside: frozenset[str]
     uses_submodule: bool
+    #: Headers that are on the disk, and that no job will see because git ignores them.
+    ignored: tuple[str, ...]
     #: Why the bot probably cannot compile it alone to a cubin with kernels; empty if it probably can.
     doubt: str
 
@@ -58,11 +60,6 @@ class Source:
             sources=(literal(self.path),), include=tuple(self.include), flags=tuple(flags), libs=tuple(self.libs)
         )
 
-    @property
-    def components(self) -> set[str]:
-        """Extras of the `cuda-toolkit` package that hold its headers."""
-        return {extra for start, extra in _COMPONENTS.items() if any(name.startswith(start) for name in self.outside)}
-
 
 @dataclass(frozen=True)
 class _Text:
@@ -75,10 +72,16 @@ def read_sources(files: Files) -> list[Source]:
     return [_follow(files, path) for path in files.own if path.endswith(".cu")]
 
 
+def components_of(headers: Iterable[str]) -> list[str]:
+    """The extras of the `cuda-toolkit` package that hold some of these headers."""
+    return sorted({extra for header in headers for start, extra in _COMPONENTS.items() if header.startswith(start)})
+
+
 def _follow(files: Files, source: str) -> Source:
     """Follows every `#include`, whatever `#if` stands around it."""
     searched: dict[str, str] = {}
     outside: set[str] = set()
+    ignored = []
     seen, waiting = {source}, [source]
     while waiting:
         path = waiting.pop()
@@ -88,6 +91,8 @@ def _follow(files: Files, source: str) -> Source:
                 folder = searched.get(name) or _folder_holding(files, name, is_quoted, source)
                 if not folder:
                     outside.add(name)
+                    if is_quoted and not header.startswith("/") and (files.root / header).is_file():
+                        ignored.append(header)
                     continue
                 searched[name] = folder
                 header = posixpath.normpath(posixpath.join(folder, name))
@@ -95,7 +100,8 @@ def _follow(files: Files, source: str) -> Source:
                 seen.add(header)
                 waiting.append(header)
     counts = sum((_read(files, path).counts for path in seen), Counter[str]())
-    return Source(source, searched, frozenset(outside), any(map(files.is_in_submodule, seen)), _doubt(outside, counts))
+    uses_submodule = any(map(files.is_in_submodule, seen))
+    return Source(source, searched, frozenset(outside), uses_submodule, tuple(ignored), _doubt(outside, counts))
 
 
 def _folder_holding(files: Files, name: str, is_quoted: bool, source: str) -> str | None:

@@ -68,6 +68,9 @@ def test_hard_coded_architectures_are_named_by_file_and_line(project):
 def test_flags_that_change_what_compiles_carry_over(project):
     text = "set(CMAKE_CXX_STANDARD 20)\nadd_compile_options(--expt-extended-lambda -O3)\n# --use_fast_math\n"
     assert scripts(project, {"CMakeLists.txt": text}).flags() == ["--extended-lambda", "-std=c++20"]
+    assert scripts(project, {"CMakeLists.txt": "add_compile_options(-std=c++17)\n" + text}).flags() == [
+        "--extended-lambda"
+    ]
 
 
 def test_a_setup_py_that_would_download_a_released_wheel_is_made_to_build(project):

@@ -40,6 +40,8 @@ def test_an_untidy_project_in_a_path_with_spaces_is_green(tmp_path):
         {
             **ONE_ARCH,
             ".gitignore": "scratch/\n",
+            "scratch/version.h": "",
+            "src/versioned.cu": '#include "../scratch/version.h"\n' + kernel(),
             "scratch/broken.cu": "this is ignored",
             "include/lib/scale.cuh": "#define SCALE 2\n",
             "include/compat/math.h": "#error the system's math.h is meant\n",
@@ -61,6 +63,7 @@ def test_an_untidy_project_in_a_path_with_spaces_is_green(tmp_path):
         "src/templates.cu",
         "src/binding.cu",
         "src/broken.cu",
+        "src/versioned.cu",
         "third_party/other/kernel.cu",
     }
     assert "no kernel" in left_out["src/host.cu"]
@@ -97,6 +100,12 @@ def test_without_a_toolkit_the_text_decides(project):
     assert list(left_out) == ["unlaunched.cu"]
     assert "no source was compiled" in warnings
     assert "cuda-toolkit[cublas]" in warnings
+
+
+def test_more_clashing_names_than_github_has_jobs_still_plan(project):
+    _, left_out, _ = init(project, {f"sample{number}/kernel.cu": kernel() for number in range(260)}, env=NO_TOOLKIT)
+    jobs = project.run("plan", "--json").json["jobs"]
+    assert (len(jobs), len(left_out)) == (254, 6)
 
 
 def test_sources_that_the_trial_does_not_reach_stay_in(project):

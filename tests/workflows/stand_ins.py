@@ -46,7 +46,13 @@ def write_stand_ins(folder):
     for uses, names in inputs.items():
         name, _, commit = uses.partition("@")
         repository = "/".join(name.split("/")[:2])
-        step = {"id": "call", "name": name, "shell": "bash", "env": {"NAME": name, "INPUTS": "${{ toJSON(inputs) }}"}, "run": _SCRIPT}
+        step = {
+            "id": "call",
+            "name": name,
+            "shell": "bash",
+            "env": {"NAME": name, "INPUTS": "${{ toJSON(inputs) }}"},
+            "run": _SCRIPT,
+        }
         action = {
             "inputs": {key: {"description": key} for key in names},
             "outputs": {key: {"description": key, "value": f"${{{{ steps.call.outputs.{key} }}}}"} for key in _OUTPUTS},

@@ -14,7 +14,12 @@ from tests.workflows.stand_ins import find_uv
 
 @pytest.mark.parametrize(
     ("command", "compiles", "machine_has_one", "gets_a_toolkit"),
-    [("plan", None, False, False), ("job", False, False, False), ("job", True, True, False), ("job", True, False, True)],
+    [
+        ("plan", None, False, False),
+        ("job", False, False, False),
+        ("job", True, True, False),
+        ("job", True, False, True),
+    ],
 )
 def test_the_toolkit_comes_only_to_a_job_that_compiles_on_a_machine_without_one(
     uv_cache, tmp_path, command, compiles, machine_has_one, gets_a_toolkit
