@@ -1,5 +1,6 @@
 """Holds a target's `outputs` and `archives` to its job's architectures, from their bytes."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,16 +39,21 @@ def inspect_archives(job: Job, root: Path, paths: Sequence[str]) -> Inspection:
     unmatched = [one for one in patterns if not one.startswith("!") and not globs.select([one], paths)]
     if unmatched:
         return Inspection([], [Problem(f"`archives`: {quoted(one)} matches no file.") for one in unmatched], [])
-    named = globs.select(patterns, paths)
-    found = scan([Path(path) for path in named], root=root)
+    matched = globs.select(patterns, paths)
+    # Archives made by CMake have no checksum of their own, so a list beside them is all that shows a flipped bit.
+    beside = {posixpath.join(posixpath.dirname(path), name) for path in matched for name in (MANIFEST, CHECKSUMS)}
+    archives = set(matched) - beside
+    found = scan([Path(path) for path in sorted(archives | beside.intersection(paths))], root=root)
     if found.problems:
         return Inspection([], found.problems, found.warnings)
-    problems, warnings = check_coverage(found.images, job.archs, exact=job.recipe.exact)
-    own = [
-        image
-        for image in found.images
-        if any(runs_on(image.arch, arch, as_ptx=image.kind == "ptx") for arch in job.archs)
-    ]
-    others = {image.path for image in found.images} - {image.path for image in own}
-    listings = {path for path in named if path.rpartition("/")[2] in (MANIFEST, CHECKSUMS)}
-    return Inspection(own, problems, found.warnings + warnings, sorted(set(named) - others - listings))
+    # A list can name more files than the target does.
+    images = [image for image in found.images if _file_of(image) in archives]
+    problems, warnings = check_coverage(images, job.archs, exact=job.recipe.exact)
+    own = [i for i in images if any(runs_on(i.arch, arch, as_ptx=i.kind == "ptx") for arch in job.archs)]
+    return Inspection(own, problems, found.warnings + warnings, sorted({_file_of(image) for image in own}))
+
+
+def _file_of(image: Image) -> str:
+    """An image inside a wheel has the path `x.whl/package/library.so`."""
+    wheel, suffix, _ = image.path.partition(".whl/")
+    return wheel + suffix.removesuffix("/")

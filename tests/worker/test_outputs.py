@@ -160,6 +160,12 @@ def test_committed_archives_under_exact(prebuilt):
     assert "also found sm_80" in said(result)
 
 
+def test_committed_archives_are_held_to_a_list_beside_them(prebuilt):
+    prebuilt.project.write({"cubin/checksums.txt": f"{'0' * 64}  k_sm90.cubin.tar.zst\n"})
+    (result,) = prebuilt.run("t: {archives: cubin/*.tar.zst}")
+    assert "k_sm90.cubin.tar.zst: does not have the checksum" in said(result)
+
+
 def test_an_lfs_pointer_among_the_archives_fails_the_job(prebuilt):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
     prebuilt.project.write({"cubin/other_sm80.cubin.tar.zst": pointer})
