@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ci_bot.errors import counted, listed
 from ci_bot.model.checklist import Checklist, Item
 from ci_bot.model.evidence import Evidence, latest_results
-from ci_bot.model.index import Entry, Index, State
+from ci_bot.model.index import Entry, Index, State, Status
 
 MAX_DESCRIPTION = 140
 
@@ -16,6 +16,16 @@ class Verdict:
     description: str
     #: The run that the status links to, where it is not the one that writes it.
     run_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where one status of a commit stands, and what it rests on."""
+
+    status: Status
+    index: Index
+    checklist: Checklist
+    evidence: Evidence
 
 
 def decide(index: Index, checklist: Checklist, evidence: Evidence, prefix: str) -> Verdict:
@@ -51,7 +61,9 @@ def _decide(index: Index, checklist: Checklist, evidence: Evidence, prefix: str)
             "pending", f"Drops {counted(len(dropped), 'required job')}; {remedy}: {listed(dropped, 3)}", link
         )
 
-    if checklist.items and len(passed) == len(wanted):
+    if not checklist.items:
+        return Verdict("pending", f"There is no valid matrix; {prefix} run says why", link)
+    if len(passed) == len(wanted):
         return Verdict("success", _tally(passed, waived), link)
 
     # A command that came from no pull request cannot be given again in a comment.
@@ -73,7 +85,7 @@ def waivers(index: Index, checklist: Checklist) -> dict[str, Entry]:
 
 
 def _drop_is_approved(index: Index) -> bool:
-    base = index.basis and index.basis.base
+    base = index.deciding.basis.base if index.deciding else None
     return any(entry.action == "run" and entry.override and entry.basis.base == base for entry in index.entries)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ci_bot.commands.command import Command
 from ci_bot.errors import InputError, listed, quoted, suggestion
 from ci_bot.model.arch import Arch
-from ci_bot.model.checklist import Item, is_named
+from ci_bot.model.checklist import Item, check_names, is_named
 from ci_bot.model.evidence import Evidence, JobRecord, Time, latest_results
 from ci_bot.model.job import MAX_JOBS_IN_A_STAGE, Job
 
@@ -40,12 +40,6 @@ def select(command: Command, jobs: Sequence[Job]) -> list[Job]:
             f"These flags together select no job. The jobs are: {listed(job.id for job in jobs) or 'none'}."
         )
     return chosen
-
-
-def check_names(patterns: Iterable[str], jobs: Sequence[Job | Item]) -> None:
-    for pattern in patterns:
-        if not any(is_named(pattern, job) for job in jobs):
-            raise InputError(f"{quoted(pattern)} matches no job. {suggestion(pattern, [job.id for job in jobs])}")
 
 
 def _matching_archs(asked: Sequence[Arch], present: Collection[Arch]) -> set[Arch]:

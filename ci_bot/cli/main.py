@@ -137,9 +137,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _print(output: Output, *, as_json: bool) -> None:
-    text = (
-        json.dumps({"schema_version": SCHEMA_VERSION, **output.data}, indent=2) if as_json else printable(output.text)
-    )
+    if as_json:
+        # The same JSON, in which an Actions runner finds no command.
+        text = json.dumps({"schema_version": SCHEMA_VERSION, **output.data}, indent=2).replace("##[", "##\\u005b")
+    else:
+        text = printable(output.text)
     try:
         if text:
             print(text, flush=True)

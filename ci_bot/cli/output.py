@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
+_WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Output:
@@ -24,5 +26,6 @@ def table(rows: Sequence[Sequence[object]]) -> str:
 
 
 def printable(text: str) -> str:
-    """File names and logs come from the code under test, and must not drive the terminal."""
-    return _CONTROL.sub("?", text).encode(errors="replace").decode()
+    """File names and logs come from the code under test, and must drive neither a terminal nor an Actions runner."""
+    plain = _CONTROL.sub("?", text).encode(errors="replace").decode()
+    return _WORKFLOW_COMMAND.sub(r"\1: :", plain).replace("##[", "## [")

@@ -34,6 +34,11 @@ class Command:
     options: BuildOptions = field(default_factory=BuildOptions)
     reason: str | None = None
 
+    @property
+    def tiers(self) -> list[str | None]:
+        """The lists of the matrix that it builds, where None is the required one."""
+        return [None, self.tier] if self.tier else [None]
+
     def on(self, commit: str) -> str:
         """The line that says the same of exactly this commit."""
         return f"{self.line} --commit {commit}"

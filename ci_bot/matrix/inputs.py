@@ -26,6 +26,13 @@ def select_inputs(job: Job, tree: Tree) -> list[str]:
     return sorted({*paths, *_git_settings(paths, tree)})
 
 
+def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> list[str]:
+    """The inputs of these jobs that were added, removed or edited."""
+    one_per_target = {job.target: job for job in jobs}.values()
+    inputs = {path for job in one_per_target for tree in (before, after) for path in select_inputs(job, tree)}
+    return sorted(path for path in inputs if before.entries.get(path) != after.entries.get(path))
+
+
 def _ignored(patterns: tuple[str, ...], tree: Tree) -> list[str]:
     return globs.select(globs.with_contents(patterns), tree.paths)
 

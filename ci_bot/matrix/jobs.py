@@ -1,13 +1,13 @@
 """Gives each cell its runner, which makes it a job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ci_bot.errors import quoted, suggestion
 from ci_bot.matrix.cells import Cell
 from ci_bot.matrix.schema import Matrix
 from ci_bot.model.job import BuildOptions, Job, Need
-from ci_bot.model.runner import Runner
+from ci_bot.model.runner import THIS_MACHINE, Runner
 from ci_bot.policy import Policy
 
 
@@ -29,6 +29,12 @@ def place(matrix: Matrix, cells: Sequence[Cell], fleet: Fleet, options: BuildOpt
     """A job for each cell, without its fingerprint. `--skip-test` leaves nothing of a cell that only tests."""
     kept = [cell for cell in cells if cell.recipe.builds or not options.skip_test]
     return [_job(matrix, cell, fleet, options) for cell in kept]
+
+
+def place_for_build(matrix: Matrix, cells: Sequence[Cell], options: BuildOptions) -> list[Job]:
+    """For `ci-bot build`: on this machine, whatever it has, and without tests."""
+    fleet = Fleet((Runner(name=THIS_MACHINE, labels=()),), "", is_this_machine=True)
+    return place(matrix, cells, fleet, replace(options, skip_test=True))
 
 
 def _job(matrix: Matrix, cell: Cell, fleet: Fleet, options: BuildOptions) -> Job:

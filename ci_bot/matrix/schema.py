@@ -70,7 +70,9 @@ class Matrix:
         return self.places.error(("targets", target, *([key] if isinstance(key, str) else key)), message)
 
 
-def load_matrix(content: bytes, file: str = MATRIX_FILE) -> Matrix:
+def load_matrix(content: bytes | None, file: str = MATRIX_FILE) -> Matrix:
+    if content is None:
+        raise InputError(f"{file}: there is no such file at the root, or git ignores it. `ci-bot init` writes one.")
     written, places = yamlfile.load(MatrixFile, content, file)
     tiers = {name: parse_arch_list(text) for name, text in written.tiers.items()}
     matrix = Matrix(parse_arch_list(written.TORCH_CUDA_ARCH_LIST), tiers, written.ignore, written.targets, places)

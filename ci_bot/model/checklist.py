@@ -1,10 +1,11 @@
 """What one status of one commit requires: all that the verdict and the comment need to know of its jobs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Self
 
+from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.job import Job
 
 
@@ -64,3 +65,9 @@ class Checklist:
 def is_named(pattern: str, job: Item | Job) -> bool:
     """A pattern of `--stage-list` is a glob over job ids, or a target's name."""
     return pattern == job.target or fnmatchcase(job.id, pattern)
+
+
+def check_names(patterns: Iterable[str], jobs: Sequence[Job]) -> None:
+    for pattern in patterns:
+        if not any(is_named(pattern, job) for job in jobs):
+            raise InputError(f"{quoted(pattern)} matches no job. {suggestion(pattern, [job.id for job in jobs])}")

@@ -26,6 +26,8 @@ class JobRecord:
     created_at: Time = 0
     started_at: Time = 0
     completed_at: Time = 0
+    #: Where its log is.
+    url: str = ""
     runner_name: str = ""
     #: It ended in the middle of a step: the runner went away.
     runner_lost: bool = False

@@ -61,6 +61,8 @@ class Entry:
     #: The globs of a waiver.
     waives: tuple[str, ...] = ()
     reason: str = ""
+    #: The last attempt of the run that has been reported, by its own report or by `reconcile`.
+    reported: int = 0
 
     def query(self) -> str:
         fields = {
@@ -75,6 +77,7 @@ class Entry:
             "after": self.after,
             "waives": ",".join(self.waives),
             "why": self.reason,
+            "reported": self.reported,
             "policy": self.basis.policy_commit,
             "base": self.basis.base,
             "bot": self.basis.version,
@@ -101,6 +104,7 @@ def entry_in(url: str) -> Entry | None:
             after=int(fields.get("after", 0)),
             waives=tuple(filter(None, fields.get("waives", "").split(","))),
             reason=fields.get("why", ""),
+            reported=int(fields.get("reported", 0)),
         )
     except (KeyError, ValueError):
         return None
@@ -144,10 +148,9 @@ class Index:
         return next((entry for entry in reversed(self.entries) if entry.action in actions), None)
 
     @property
-    def basis(self) -> Basis | None:
-        """The last run's, so that a green outlives a new policy or a new version of the bot."""
-        deciding = self.last("run") or self.last(*get_args(Action))
-        return deciding.basis if deciding else None
+    def deciding(self) -> Entry | None:
+        """The entry whose basis holds: the last run's, so that a green outlives a new policy or a new bot."""
+        return self.last("run") or self.last(*get_args(Action))
 
     @property
     def runs_to_read(self) -> list[int]:

@@ -68,3 +68,13 @@ class Job:
     @property
     def stage(self) -> Literal["build", "test"]:
         return "test" if self.needs else "build"
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What `plan` tells the runner that takes a job."""
+
+    job: Job
+    commit: str
+    fail_fast: bool
+    is_fork: bool

@@ -8,6 +8,9 @@ from ci_bot.model.image import Image, Problem
 #: Why a job failed, where the code under test is not the cause.
 Fault = Literal["runner", "build failed"]
 
+#: A result lists no more, so a list of this length may be cut.
+MAX_FAILED_TESTS = 1000
+
 
 @dataclass(frozen=True)
 class FailedTest:

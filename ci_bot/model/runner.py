@@ -9,6 +9,9 @@ from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.archlist import parse_arch_list
 from ci_bot.model.fields import Many, Name, Scalar, Section, Variable, checked_by
 
+#: The name of the only runner of `ci-bot local` and `ci-bot build`.
+THIS_MACHINE = "local"
+
 
 def _gpu(text: str) -> Arch:
     first, *others = parse_arch_list(text)

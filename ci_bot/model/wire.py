@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import json
 import zlib
 from functools import cache
 from typing import Any, TypeVar
@@ -20,7 +21,9 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def to_json(value: object) -> bytes:
     kind: Any = type(value)
-    return _adapter(kind).dump_json(value, exclude_defaults=True)
+    data = _adapter(kind).dump_python(value, exclude_defaults=True)
+    # A file's name need not be UTF-8, and pydantic's own writer would give up on it.
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def from_json(kind: type[Value], content: bytes, what: str) -> Value:

@@ -1,0 +1,145 @@
+"""`ci-bot build`"""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ci_bot.cli.files import add_file_flags, located
+from ci_bot.cli.output import Output
+from ci_bot.cli.progress import following
+from ci_bot.cli.results import annotate, job_data, job_text, times_text
+from ci_bot.errors import InputError, quoted
+from ci_bot.git import Repository
+from ci_bot.matrix.cells import required_cells
+from ci_bot.matrix.fingerprint import Fingerprinter
+from ci_bot.matrix.inputs import check_patterns
+from ci_bot.matrix.jobs import place_for_build
+from ci_bot.matrix.schema import Matrix, load_matrix
+from ci_bot.model.archlist import parse_arch_list
+from ci_bot.model.checklist import check_names, is_named
+from ci_bot.model.job import Job
+from ci_bot.model.result import JobResult
+from ci_bot.model.tree import Tree
+from ci_bot.options import options_from_environment
+from ci_bot.toolchain.cache import cache_folder
+from ci_bot.worker.compiling import preflight
+from ci_bot.worker.run import run_jobs
+from ci_bot.worker.source import Commit, WorkingTree
+
+EXAMPLES = """\
+ci-bot build --out cubins                     every job's build, without its test
+ci-bot build "gemm-*" --against origin/main   what this change does to each kernel
+TORCH_CUDA_ARCH_LIST=9.0a CI_BOT_DUMP=sass ci-bot build gemm"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("jobs", metavar="JOB-GLOB", nargs="*", help="job ids or targets; default: all")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="gets a folder per job; default: .ci-bot/out")
+    parser.add_argument("-j", dest="parallelism", metavar="N", type=int, help="compiles at once; default: every core")
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the compile cache")
+    parser.add_argument("--fail-fast", action="store_true", help="stop at the first error")
+    parser.add_argument("--against", metavar="REV", help="compare each kernel with its build in this revision")
+    add_file_flags(parser, policy=False)
+
+
+def run(args: argparse.Namespace) -> Output:
+    if args.parallelism is not None and args.parallelism < 1:
+        raise InputError(f"-j {args.parallelism} would compile nothing. Give 1 or more.")
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    file = located(args.matrix, root)
+    matrix = _matrix((root / file).read_bytes() if (root / file).is_file() else None, file)
+    out, tree = args.out or Repository(root).state_folder() / "out", WorkingTree(root)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out {out} is a file. Name a folder.")
+    check_patterns(matrix, Tree(dict.fromkeys(tree.files(out), "")))
+    jobs = _chosen(_jobs(matrix), args.jobs)
+    revision = _revision(root, args.against) if args.against else None
+    results = _build(jobs, tree, out, args)
+
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        annotate(results)
+    texts = ["\n".join(map(_told, results)), f"The jobs' folders are in {out}."]
+    data: dict[str, object] = {"jobs": [job_data(result) for result in results]}
+    if times := [time for result in results for time in result.compile_times]:
+        texts.append(times_text(times))
+    if revision:
+        from ci_bot.cli.kernels import compare
+
+        before = _build_revision(Repository(root), revision, matrix, {job.id for job in jobs}, args)
+        text, data["kernels"] = compare(before, results, args.against)
+        texts.append(text)
+    faults = {result.fault for result in results if result.state == "failed"}
+    return Output("\n\n".join(texts), data, 0 if not faults else 3 if faults == {"runner"} else 1)
+
+
+def _told(result: JobResult) -> str:
+    is_explained = any(problem.source for problem in result.problems)
+    tail = [] if is_explained else result.log_tail.splitlines()
+    return "\n  | ".join([job_text(result), *tail])
+
+
+def _matrix(content: bytes | None, file: str) -> Matrix:
+    matrix = load_matrix(content, file)
+    if text := os.environ.get("TORCH_CUDA_ARCH_LIST", "").strip():
+        try:
+            return replace(matrix, archs=parse_arch_list(text))
+        except InputError as error:
+            raise InputError(f"TORCH_CUDA_ARCH_LIST in the environment: {error}") from None
+    return matrix
+
+
+def _jobs(matrix: Matrix) -> list[Job]:
+    # A target that only tests is left out before it can ask for an architecture that the environment took away.
+    building = replace(matrix, targets={name: target for name, target in matrix.targets.items() if target.builds})
+    if not building.targets:
+        raise matrix.places.error(
+            ("targets",), "every target only tests, so there is nothing to build. Use `ci-bot local`."
+        )
+    return place_for_build(building, required_cells(building), options_from_environment(os.environ))
+
+
+def _chosen(jobs: Sequence[Job], patterns: Sequence[str]) -> list[Job]:
+    check_names(patterns, jobs)
+    return _with_needed(jobs, {job.id for job in jobs if not patterns or any(is_named(glob, job) for glob in patterns)})
+
+
+def _with_needed(jobs: Sequence[Job], ids: set[str]) -> list[Job]:
+    needed = {job.needs.id for job in jobs if job.needs and job.id in ids}
+    return [job for job in jobs if job.id in ids or job.id in needed]
+
+
+def _build(jobs: Sequence[Job], source: WorkingTree | Commit, out: Path, args: argparse.Namespace) -> list[JobResult]:
+    preflight(jobs)
+    cache = None if args.no_cache else cache_folder(os.environ, fork=False)
+    with following(jobs) as listener:
+        return run_jobs(
+            jobs, source, out, fail_fast=args.fail_fast, parallelism=args.parallelism, cache=cache, listener=listener
+        )
+
+
+def _revision(root: Path, name: str) -> str:
+    commit = Repository.containing(root).resolve(f"{name}^{{commit}}")
+    if commit is None:
+        raise InputError(
+            f"--against: {quoted(name)} is not a commit of this repository. Name a branch, a tag or an id."
+        )
+    return commit
+
+
+def _build_revision(
+    repository: Repository, commit: str, now: Matrix, ids: set[str], args: argparse.Namespace
+) -> list[JobResult]:
+    """The same jobs, as the revision's own matrix has them."""
+    file = now.places.file
+    content = None if Path(file).is_absolute() else repository.read(commit, file)
+    try:
+        jobs = _jobs(_matrix(content, file) if content else now)
+    except InputError as error:
+        raise InputError(f"--against {args.against}: {error}") from None
+    stamped = Fingerprinter(Tree(repository.tree(commit)), commit).stamp(_with_needed(jobs, ids))
+    with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
+        return _build(stamped, Commit(repository, commit, Path(scratch, "work")), Path(scratch, "out"), args)

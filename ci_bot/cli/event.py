@@ -1,0 +1,49 @@
+"""`ci-bot event`"""
+
+import argparse
+import os
+
+from ci_bot.cli.files import add_file_flags
+from ci_bot.cli.output import Output
+from ci_bot.forges.github.workflow import Step
+
+EXAMPLES = """\
+ci-bot event plan        decide which jobs to start, and set the gate to pending
+ci-bot event job         run the entry in $CI_BOT_JOB, in its checkout
+ci-bot event report      set the gate from GitHub's job records, and comment
+ci-bot event reconcile   finish what lost runs left undone"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("step", choices=["plan", "job", "report", "reconcile"], help="the step of the workflow")
+    add_file_flags(parser)
+
+
+def run(args: argparse.Namespace) -> Output:
+    # A GPU waits while a job starts, so it loads neither PyGithub nor the handlers.
+    return _job(Step(os.environ)) if args.step == "job" else _on_github(Step(os.environ), args)
+
+
+def _job(step: Step) -> Output:
+    from ci_bot.cli.progress import LogPrinter
+    from ci_bot.cli.results import annotate, job_data, job_text
+    from ci_bot.forges.github.job import run_entry
+
+    result = run_entry(step, LogPrinter())
+    annotate([result])
+    exit_status = 0 if result.state == "passed" else 3 if result.fault == "runner" else 1
+    return Output(job_text(result), {"jobs": [job_data(result)]}, exit_status)
+
+
+def _on_github(step: Step, args: argparse.Namespace) -> Output:
+    from ci_bot.forges.github import events
+    from ci_bot.handlers.bot import Files
+
+    files = Files(args.matrix, args.policy)
+    if args.step == "reconcile":
+        done = events.reconcile(step, files)
+        return Output("\n".join(done) or "Nothing was left undone.", {"done": done})
+    outcome = events.plan(step, files) if args.step == "plan" else events.report(step)
+    data = {"started": [start.job.id for start in outcome.starts], "comment": outcome.text}
+    has_failed = args.step == "report" and outcome.board is not None and outcome.board.has_failed
+    return Output(outcome.text or "There is no command here.", data, int(has_failed))

@@ -1,0 +1,40 @@
+"""The kernel diff of `ci-bot build --against`, as text and as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from ci_bot.cli.output import table
+from ci_bot.errors import listed
+from ci_bot.model.result import JobResult
+from ci_bot.render.kernels import FIGURES, has_figures, kernel_report
+
+
+def compare(before: Sequence[JobResult], after: Sequence[JobResult], revision: str) -> tuple[str, dict[str, object]]:
+    # A job that the revision lacks has only new kernels; one that failed there has unknown ones.
+    old = {result.job_id: result.images if has_figures(result) else None for result in before}
+    report = kernel_report(
+        (result.job_id, old.get(result.job_id, ()), result.images) for result in after if has_figures(result)
+    )
+    tallies = [(arch, each.identical, each.changed, each.added, each.removed) for arch, each in report.tallies.items()]
+    texts = [
+        f"Kernels against {revision}:\n"
+        + table([("Architecture", "Identical", "Changed", "Added", "Removed"), *tallies])
+    ]
+    if report.rows:
+        rows = [(row.job, row.arch, row.change, *row.figures, row.name) for row in report.rows]
+        texts.append(table([("Job", "Architecture", "Change", *FIGURES.values(), "Kernel"), *rows]))
+    if report.without_base:
+        texts.append(f"No figures for {listed(report.without_base)}: the build of {revision} failed.")
+    data = {
+        "architectures": [{"arch": arch, **asdict(tally)} for arch, tally in report.tallies.items()],
+        "changes": [
+            {"job": row.job, "arch": row.arch, "name": row.name, "change": row.change}
+            | {
+                side: kernel and {figure: getattr(kernel, figure) for figure in FIGURES}
+                for side, kernel in (("before", row.before), ("after", row.after))
+            }
+            for row in report.rows
+        ],
+        "without_base": report.without_base,
+    }
+    return "\n\n".join(texts), dict(data)

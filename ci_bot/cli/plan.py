@@ -1,0 +1,89 @@
+"""`ci-bot plan`"""
+
+import argparse
+from pathlib import Path
+
+from ci_bot import planner
+from ci_bot.cli.files import add_file_flags, located
+from ci_bot.cli.output import Output, table
+from ci_bot.commands.command import Command
+from ci_bot.commands.parse import parse_comment
+from ci_bot.errors import counted
+from ci_bot.forges.local.forge import PULL_NUMBER, LocalForge
+from ci_bot.git import Repository
+from ci_bot.handlers.bot import Bot, Files
+from ci_bot.handlers.pipeline import asked_jobs
+from ci_bot.model.archlist import as_torch
+from ci_bot.model.checklist import check_names
+from ci_bot.model.job import Job
+
+EXAMPLES = """\
+ci-bot plan                          the jobs of /bot run, and the runners that they go to
+ci-bot plan "/bot run --post-merge"
+ci-bot plan --json"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("comment", metavar="COMMENT", nargs="?", help='default: "/bot run"')
+    add_file_flags(parser)
+
+
+def run(args: argparse.Namespace) -> Output:
+    repository = Repository.containing(Path.cwd())
+    # With the policy's runners, so that the jobs and their fingerprints are those that GitHub would get.
+    forge = LocalForge(repository, this_machine=None)
+    bot = Bot(
+        forge, forge.head, 0, files=Files(located(args.matrix, repository.root), located(args.policy, repository.root))
+    )
+    command = parse_comment(f"{bot.policy.prefix} run" if args.comment is None else args.comment, bot.policy.prefix)
+    if command is None:
+        return Output(
+            f"This holds no command: one starts a line with {bot.policy.prefix}.", {"command": None, "jobs": []}
+        )
+    jobs = _jobs(bot, forge, command)
+    data = {
+        "command": {"verb": command.verb, "fail_fast": command.fail_fast, "reason": command.reason},
+        "jobs": [_job_data(job) for job in jobs],
+    }
+    rows = [(job.id, job.runner.name, _steps(job), job.fingerprint) for job in jobs]
+    heading = f"{command.line}: {counted(len(jobs), 'job')}"
+    return Output(
+        "\n\n".join([heading, *([table([("Job", "Runner", "Does", "Fingerprint"), *rows])] if jobs else [])]), data
+    )
+
+
+def _jobs(bot: Bot, forge: LocalForge, command: Command) -> list[Job]:
+    revision = bot.revision(forge.head, bot.basis(forge.merge_base(forge.pull(PULL_NUMBER))))
+    if command.verb == "run":
+        chosen, jobs = asked_jobs(revision, command, command.tiers)
+        return [start.job for start in planner.starts(chosen, jobs, {})]
+    if command.stages:
+        check_names(command.stages, revision.jobs())
+    return []
+
+
+def _job_data(job: Job) -> dict[str, object]:
+    return {
+        "id": job.id,
+        "target": job.target,
+        "arch": job.archs[0].dotted if job.per_arch else None,
+        "archs": as_torch(job.archs),
+        "runner": job.runner.name,
+        "labels": job.runner.labels,
+        "gpus": job.gpus,
+        "needs": job.needs and job.needs.id,
+        "fingerprint": job.fingerprint,
+    }
+
+
+def _steps(job: Job) -> str:
+    recipe = job.recipe
+    steps = [
+        job.needs and f"needs {job.needs.id}",
+        recipe.sources and (job.options.compiler or recipe.compiler),
+        recipe.command and "command",
+        recipe.archives and "archives",
+        recipe.test and (f"test on {counted(job.gpus, 'GPU')}" if job.gpus else "test"),
+        job.untested and "not tested",
+    ]
+    return ", ".join(step for step in steps if isinstance(step, str) and step)

@@ -1,0 +1,1 @@
+"""The two implementations of `handlers.forge.Forge`."""

@@ -1,0 +1,125 @@
+"""`ci-bot event plan`, `report` and `reconcile`: from what the workflow gives to the handler for it."""
+
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ci_bot.errors import BotError, InputError
+from ci_bot.forges.github import payloads
+from ci_bot.forges.github.hub import GitHubHub
+from ci_bot.forges.github.outputs import plan_outputs
+from ci_bot.forges.github.workflow import Step
+from ci_bot.handlers import branch
+from ci_bot.handlers.bot import Bot, Files
+from ci_bot.handlers.comment import on_comment
+from ci_bot.handlers.pipeline import Outcome, Pipeline
+from ci_bot.handlers.pull_request import on_pull_request
+from ci_bot.handlers.reconcile import reconcile as reconcile_runs
+from ci_bot.handlers.report import report as report_pipeline
+from ci_bot.handlers.tracking import track_schedule
+from ci_bot.model import wire
+from ci_bot.render.text import prose
+
+_QUEUED_PULL = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
+
+
+class _MergeGroup(payloads.Payload):
+    head_sha: str
+    head_ref: str
+    base_sha: str
+
+
+class _Event(payloads.Payload):
+    action: str = ""
+    repository: payloads.Repository = payloads.Repository()
+    sender: payloads.User | None = None
+    comment: payloads.Comment | None = None
+    issue: payloads.Issue | None = None
+    pull_request: payloads.PullRequest | None = None
+    merge_group: _MergeGroup | None = None
+    ref: str = ""
+    before: str = ""
+    deleted: bool = False
+    inputs: dict[str, object] | None = None
+
+
+def plan(step: Step, files: Files) -> Outcome:
+    # Whatever happens, the workflow gets matrices that it can read.
+    outcome = Outcome()
+    try:
+        outcome = _dispatch(step, files)
+    except BotError as error:
+        step.summarize(prose(str(error)))
+        raise
+    finally:
+        step.set_outputs(plan_outputs(outcome))
+    step.summarize(outcome.text)
+    return outcome
+
+
+def _dispatch(step: Step, files: Files) -> Outcome:
+    name, event, hub = step.text("GITHUB_EVENT_NAME"), _event(step), _hub(step)
+    if name == "issue_comment" and event.issue and event.comment:
+        if event.action != "created" or event.issue.pull_request is None:
+            return Outcome()
+        return on_comment(_bot(step, hub, event, files), event.issue.number, event.comment.seen_by(hub.login))
+    if name == "pull_request" and event.pull_request:
+        return on_pull_request(_bot(step, hub, event, files), event.pull_request.seen_from(hub.repository))
+    if name == "merge_group" and (group := event.merge_group):
+        if event.action == "destroyed":
+            return Outcome()
+        queued = _QUEUED_PULL.search(group.head_ref)
+        pull = int(queued[1]) if queued else None
+        return branch.on_merge_group(_bot(step, hub, event, files), group.head_sha, group.base_sha, pull)
+    if name == "push":
+        if event.deleted or event.ref != f"refs/heads/{_default_branch(hub, event)}":
+            return Outcome("Only a push to the default branch is built.")
+        before = event.before if event.before.strip("0") else None
+        return branch.on_push(_bot(step, hub, event, files), step.text("GITHUB_SHA"), before)
+    if name == "schedule":
+        return branch.on_schedule(_bot(step, hub, event, files), step.text("GITHUB_SHA"))
+    if name == "workflow_dispatch":
+        tier, sender = str((event.inputs or {}).get("tier") or "").strip(), event.sender.login if event.sender else ""
+        return branch.on_dispatch(_bot(step, hub, event, files), step.text("GITHUB_SHA"), tier, sender)
+    raise InputError(f"the bot cannot handle this {name} event. Remove it from the workflow's `on`.")
+
+
+def report(step: Step) -> Outcome:
+    pipeline, hub = wire.decode(Pipeline, step.text("CI_BOT_PIPELINE"), "CI_BOT_PIPELINE"), _hub(step)
+    outcome = report_pipeline(hub, pipeline, step.attempt)
+    step.summarize(outcome.text)
+    if pipeline.is_scheduled and outcome.board:
+        track_schedule(hub, outcome.board)
+    return outcome
+
+
+def reconcile(step: Step, files: Files) -> list[str]:
+    hub = _hub(step)
+    done = reconcile_runs(_bot(step, hub, _event(step), files), hub)
+    step.summarize("".join(f"- {deed}\n" for deed in done))
+    return done
+
+
+def _hub(step: Step) -> GitHubHub:
+    return GitHubHub(step.environ, step.text("GITHUB_REPOSITORY"))
+
+
+def _event(step: Step) -> _Event:
+    path = step.text("GITHUB_EVENT_PATH")
+    try:
+        return _Event.model_validate_json(Path(path).read_bytes())
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        raise InputError(f"{path} is not an event of GitHub's: {error['msg']} at {error['loc']}.") from None
+
+
+def _bot(step: Step, hub: GitHubHub, event: _Event, files: Files) -> Bot:
+    # Only these runs are sure to belong to the default branch, which alone may say who can do what.
+    is_on_default_branch = step.text("GITHUB_EVENT_NAME") in ("issue_comment", "schedule", "push")
+    policy_commit = step.text("GITHUB_SHA") if is_on_default_branch else hub.branch_head(_default_branch(hub, event))
+    return Bot(hub, policy_commit, step.number("GITHUB_RUN_ID"), step.attempt, files)
+
+
+def _default_branch(hub: GitHubHub, event: _Event) -> str:
+    return event.repository.default_branch or hub.api.get(payloads.Repository, "").default_branch

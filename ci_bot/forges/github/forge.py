@@ -1,0 +1,180 @@
+"""`Forge` over GitHub's API."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from urllib.parse import quote
+
+from ci_bot.errors import EnvironmentFault, InputError
+from ci_bot.forges.github import payloads
+from ci_bot.forges.github.api import Api, ApiError, ignoring, parsed
+from ci_bot.forges.github.outputs import check_size
+from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES, MERGED_ARTIFACT, results_in
+from ci_bot.forges.github.trees import read_tree
+from ci_bot.handlers.forge import Comment, PullRequest
+from ci_bot.model.evidence import JobRecord, Time, result_artifact
+from ci_bot.model.index import Status
+from ci_bot.model.result import JobResult
+from ci_bot.model.runner import Runner
+from ci_bot.model.tree import Tree
+from ci_bot.planner import Start
+from ci_bot.policy import PERMISSIONS, Permission
+
+WORKFLOW_LOGIN = "github-actions[bot]"
+#: Of a run whose results were not merged, as when it is still under way.
+MAX_SINGLE_RESULTS = 4
+_MINIMIZE = "mutation($id: ID!) { minimizeComment(input: {subjectId: $id, classifier: OUTDATED}) { clientMutationId } }"
+
+
+class GitHubForge:
+    this_machine: Runner | None = None
+
+    def __init__(self, environ: Mapping[str, str], repository: str) -> None:
+        self.api = Api.connect(environ, repository)
+        self.repository = repository
+        self.page = f"{(environ.get('GITHUB_SERVER_URL') or 'https://github.com').rstrip('/')}/{repository}"
+        #: Only what this user wrote is the bot's own.
+        self.login = environ.get("CI_BOT_LOGIN") or WORKFLOW_LOGIN
+        self._content = cache(self._fetch_content)
+        self._tree = cache(lambda commit: read_tree(self.api, commit))
+        self._artifacts = cache(self._fetch_artifacts)
+
+    def file(self, commit: str, path: str) -> bytes | None:
+        return self._content(commit, path)
+
+    def _fetch_content(self, commit: str, path: str) -> bytes | None:
+        with ignoring(404):
+            data = self.api.get_json(f"/contents/{quote(path)}", ref=commit)
+            found = parsed(payloads.Content, data) if isinstance(data, dict) else None
+            if found is None or found.type != "file" or found.encoding != "base64":
+                raise InputError(f"{path}:1: this is not a file, or it is larger than 1 MB. Make it a small YAML file.")
+            return base64.b64decode(found.content)
+        return None
+
+    def tree(self, commit: str) -> Tree:
+        return self._tree(commit)
+
+    def branch_head(self, branch: str) -> str:
+        return self.api.get(payloads.Reference, f"/git/ref/heads/{quote(branch)}").object.sha
+
+    def pull(self, number: int) -> PullRequest:
+        return self.api.get(payloads.PullRequest, f"/pulls/{number}").seen_from(self.repository)
+
+    def merge_base(self, pull: PullRequest) -> str:
+        # By the branch's name, as the pull request's own record of its base falls behind.
+        path = f"/compare/{quote(pull.base_branch)}...{pull.head}"
+        return self.api.get(payloads.Comparison, path, per_page=1).merge_base_commit.sha
+
+    def permission(self, user: str) -> Permission | None:
+        with ignoring(404):
+            found = self.api.get(payloads.Permission, f"/collaborators/{quote(user, safe='')}/permission")
+            # `permission` shows maintain as write; `role_name` may be a custom role.
+            names = (found.role_name, found.permission)
+            return next((known for name in names for known in PERMISSIONS if known == name), None)
+        return None
+
+    def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
+        pushes = self.api.pages(payloads.Activity, "/activity", ref=f"refs/heads/{pull.branch}")
+        last = next(pushes, None)
+        # Times are whole seconds; and a record that does not end at the head is behind.
+        return last is not None and (last.timestamp >= since or last.after != pull.head)
+
+    def statuses(self, commit: str) -> list[Status]:
+        listed = {status.id: status for status in self.api.pages(payloads.Status, f"/commits/{commit}/statuses")}
+        own = [status for status in listed.values() if self._is_own(status.creator)]
+        return [Status(each.context, each.state, each.description, each.target_url, each.id) for each in own]
+
+    def set_status(self, commit: str, status: Status, *, after: int) -> None:
+        body = {
+            "context": status.context,
+            "state": status.state,
+            "description": status.description,
+            "target_url": status.url,
+        }
+
+        def has_landed() -> bool:
+            return any(each.id > after and replace(each, id=0) == status for each in self.statuses(commit))
+
+        written = self.api.write("POST", f"/statuses/{commit}", body, has_landed=has_landed)
+        creator = parsed(payloads.Status, written).creator if written else None
+        if creator and not self._is_own(creator):
+            raise EnvironmentFault(
+                f"the token writes as {creator.login}, and the bot trusts only the statuses of {self.login}. "
+                f"Set CI_BOT_LOGIN to {creator.login}."
+            )
+
+    def _is_own(self, user: payloads.User | None) -> bool:
+        return user is not None and user.login.casefold() == self.login.casefold()
+
+    def run_url(self, run_id: int) -> str:
+        return f"{self.page}/actions/runs/{run_id}"
+
+    def admit(self, starts: Sequence[Start]) -> None:
+        check_size(starts)
+
+    def jobs(self, run_id: int) -> list[JobRecord]:
+        jobs = self.api.pages(payloads.Job, f"/actions/runs/{run_id}/jobs", "jobs", filter="all")
+        with ignoring(404, 410):
+            return [job.as_record(run_id) for job in jobs]
+        return []
+
+    def has_ended(self, run_id: int) -> bool:
+        with ignoring(404, 410):
+            return self.api.get(payloads.Run, f"/actions/runs/{run_id}").status == "completed"
+        return True
+
+    def cancel(self, run_id: int) -> bool:
+        with ignoring(404, 409):
+            self.api.write("POST", f"/actions/runs/{run_id}/cancel")
+            return True
+        return False
+
+    def artifacts(self, run_id: int) -> dict[str, str]:
+        return {name: f"{self.run_url(run_id)}/artifacts/{found.id}" for name, found in self._artifacts(run_id).items()}
+
+    def _fetch_artifacts(self, run_id: int) -> dict[str, payloads.Artifact]:
+        with ignoring(404, 410):
+            # After a re-run a name is there twice, and the newest counts.
+            listed = self.api.pages(payloads.Artifact, f"/actions/runs/{run_id}/artifacts", "artifacts")
+            newest = {artifact.name: artifact for artifact in sorted(listed, key=lambda artifact: artifact.id)}
+            return {name: artifact for name, artifact in newest.items() if not artifact.expired}
+        return {}
+
+    def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
+        artifacts = self._artifacts(run_id)
+        merged = [artifacts[MERGED_ARTIFACT]] if MERGED_ARTIFACT in artifacts else []
+        singles = [found for fingerprint in fingerprints if (found := artifacts.get(result_artifact(fingerprint)))]
+        unmerged = [single for single in singles if not merged or single.id > merged[0].id]
+        results = []
+        for artifact in [*merged, *unmerged[:MAX_SINGLE_RESULTS]]:
+            with suppress(ApiError):
+                results += results_in(self.api.download(f"/actions/artifacts/{artifact.id}/zip", MAX_ARTIFACT_BYTES))
+        return results
+
+    def comments(self, pull: int) -> list[Comment]:
+        return [comment.seen_by(self.login) for comment in self.api.pages(payloads.Comment, f"/issues/{pull}/comments")]
+
+    def acknowledge(self, comment: Comment) -> None:
+        self.api.write("POST", f"/issues/comments/{comment.id}/reactions", {"content": "eyes"})
+
+    def post(self, pull: int, body: str) -> None:
+        def has_landed() -> bool:
+            return any(comment.is_own and comment.body.strip() == body.strip() for comment in self.comments(pull))
+
+        self.api.write("POST", f"/issues/{pull}/comments", {"body": body}, has_landed=has_landed)
+
+    def edit(self, comment: Comment, body: str) -> bool:
+        with ignoring(404):
+            self.api.write("PATCH", f"/issues/comments/{comment.id}", {"body": body})
+            return True
+        return False
+
+    def minimize(self, comment: Comment) -> None:
+        # Only a matter of tidiness.
+        with suppress(ApiError):
+            self.api.graphql(_MINIMIZE, id=comment.node_id)
+
+    def pause(self, seconds: float) -> None:
+        self.api.pause(seconds)

@@ -1,0 +1,45 @@
+"""`ci-bot event job`: one entry of the matrix, on its runner. It has no token, and calls no API."""
+
+import json
+from pathlib import Path
+
+from ci_bot.errors import InputError
+from ci_bot.forges.github.workflow import Step
+from ci_bot.git import Repository
+from ci_bot.model import wire
+from ci_bot.model.job import Assignment
+from ci_bot.model.result import JobResult
+from ci_bot.toolchain.cache import cache_folder
+from ci_bot.worker.listener import Listener
+from ci_bot.worker.run import run_jobs
+from ci_bot.worker.source import Commit
+
+
+def run_entry(step: Step, listener: Listener) -> JobResult:
+    """The workflow fills `in/` before this, and uploads `out/` and `result/` after it."""
+    assignment = _assignment(step.text("CI_BOT_JOB"))
+    job, repository = assignment.job, Repository(Path.cwd())
+    temporary = step.environ.get("RUNNER_TEMP")
+    folder = (Path(temporary) if temporary else repository.state_folder()) / "ci-bot-job"
+    (result,) = run_jobs(
+        [job],
+        Commit(repository, assignment.commit, folder / "work"),
+        folder / "out",
+        received={job.needs.id: folder / "in"} if job.needs else {},
+        fail_fast=assignment.fail_fast,
+        cache=cache_folder(step.environ, fork=assignment.is_fork),
+        listener=listener,
+    )
+    (folder / "result").mkdir(exist_ok=True)
+    (folder / "result" / f"{job.fingerprint}.json").write_bytes(wire.to_json(result))
+    return result
+
+
+def _assignment(text: str) -> Assignment:
+    try:
+        word = str(json.loads(text)["job"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            "CI_BOT_JOB is not an entry of `ci-bot event plan`'s matrices. Pass `toJSON(matrix)`."
+        ) from None
+    return wire.decode(Assignment, word, "CI_BOT_JOB")

@@ -1,0 +1,1 @@
+"""This machine as a forge: `session` takes a comment the whole way, over `forge` and the files of `store`."""

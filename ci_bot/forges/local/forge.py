@@ -1,0 +1,122 @@
+"""`Forge` on one machine: a snapshot of the working tree is the pull request, and the user holds every role."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ci_bot.forges.local.store import Store
+from ci_bot.git import STATE_FOLDER, Repository
+from ci_bot.handlers.forge import Comment, PullRequest
+from ci_bot.model.evidence import JobRecord, Time, outputs_artifact
+from ci_bot.model.index import Status
+from ci_bot.model.result import JobResult
+from ci_bot.model.runner import Runner
+from ci_bot.model.tree import Tree
+from ci_bot.planner import Start
+from ci_bot.policy import Permission
+from ci_bot.render.marker import read_marker
+from ci_bot.worker.compiling import preflight
+
+PULL_NUMBER = 1
+CANCEL_SECONDS = 15
+
+
+class LocalForge:
+    def __init__(self, repository: Repository, this_machine: Runner | None) -> None:
+        self.repository = repository
+        self.this_machine = this_machine
+        self.head = repository.snapshot()
+        self.store = Store(repository.root / STATE_FOLDER)
+
+    def file(self, commit: str, path: str) -> bytes | None:
+        return Path(path).read_bytes() if Path(path).is_absolute() else self.repository.read(commit, path)
+
+    def tree(self, commit: str) -> Tree:
+        return Tree(self.repository.tree(commit))
+
+    def pull(self, number: int) -> PullRequest:
+        return PullRequest(number, self.head)
+
+    def merge_base(self, pull: PullRequest) -> str | None:
+        base = self.repository.base()
+        return base and self.repository.resolve(f"{base}^{{tree}}")
+
+    def permission(self, user: str) -> Permission:
+        return "admin"
+
+    def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
+        return False
+
+    def statuses(self, commit: str) -> list[Status]:
+        return self.store.state().statuses.get(commit, [])
+
+    def set_status(self, commit: str, status: Status, *, after: int) -> None:
+        numbered = replace(status, id=self.store.next_id())
+        with self.store.changing() as state:
+            state.statuses.setdefault(commit, []).append(numbered)
+
+    def run_url(self, run_id: int) -> str:
+        # From the root, so that the state still holds when the repository is moved.
+        return f"{STATE_FOLDER}/runs/{run_id}"
+
+    def admit(self, starts: Sequence[Start]) -> None:
+        preflight([start.job for start in starts])
+
+    def jobs(self, run_id: int) -> list[JobRecord]:
+        run = self.store.run(run_id)
+        if run.is_alive():
+            return run.records()
+        return [
+            replace(job, state="cancelled", runner_lost=True) if job.is_unfinished else job for job in run.records()
+        ]
+
+    def has_ended(self, run_id: int) -> bool:
+        return not self.store.run(run_id).is_alive()
+
+    def cancel(self, run_id: int) -> bool:
+        """It waits, unlike GitHub's: the jobs that come next need the same cores and the same GPU."""
+        if self.has_ended(run_id):
+            return False
+        self.store.run(run_id).cancel_request.touch()
+        deadline = time.monotonic() + CANCEL_SECONDS
+        while not self.has_ended(run_id) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return True
+
+    def artifacts(self, run_id: int) -> dict[str, str]:
+        run = self.store.run(run_id)
+        ids = {
+            record.fingerprint: result.job_id for record in run.records() if (result := run.result(record.fingerprint))
+        }
+        kept = {fingerprint: job_id for fingerprint, job_id in ids.items() if (run.out / job_id).is_dir()}
+        return {
+            outputs_artifact(fingerprint): f"{self.run_url(run_id)}/out/{job_id}"
+            for fingerprint, job_id in kept.items()
+        }
+
+    def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
+        return [result for fingerprint in fingerprints if (result := self.store.run(run_id).result(fingerprint))]
+
+    def comments(self, pull: int) -> list[Comment]:
+        live = self.store.state().live_comment
+        return [live] if live else []
+
+    def acknowledge(self, comment: Comment) -> None:
+        """The user is watching."""
+
+    def post(self, pull: int, body: str) -> None:
+        """Only the live comment is ever read again, and of it only the marker."""
+        if (marker := read_marker(body)) and marker.live:
+            with self.store.changing() as state:
+                state.live_comment = Comment(state.last_id, "ci-bot", body.partition("\n")[0], is_own=True)
+
+    def edit(self, comment: Comment, body: str) -> bool:
+        self.post(PULL_NUMBER, body)
+        return True
+
+    def minimize(self, comment: Comment) -> None:
+        """The new live comment has replaced it."""
+
+    def pause(self, seconds: float) -> None:
+        """Files do not lag."""

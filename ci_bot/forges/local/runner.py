@@ -1,0 +1,123 @@
+"""What GitHub Actions does between `plan` and `report`: runs the jobs, and keeps their records and logs."""
+
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from ci_bot.forges.local.forge import LocalForge
+from ci_bot.forges.local.store import RunFolder
+from ci_bot.model.evidence import JobRecord, job_name
+from ci_bot.model.job import Job
+from ci_bot.model.result import JobResult
+from ci_bot.model.runner import THIS_MACHINE, Runner
+from ci_bot.planner import Start
+from ci_bot.toolchain.cache import cache_folder
+from ci_bot.toolchain.gpu import find_gpus
+from ci_bot.worker.listener import Listener
+from ci_bot.worker.run import run_jobs
+from ci_bot.worker.source import Commit
+
+
+def this_machine() -> Runner:
+    """Its GPUs are the first visible one and those like it."""
+    archs = [gpu.arch for gpu in find_gpus(os.environ)]
+    if not archs:
+        return Runner(name=THIS_MACHINE, labels=(THIS_MACHINE,))
+    return Runner(name=THIS_MACHINE, labels=(THIS_MACHINE,), arch=archs[0].dotted, gpus=archs.count(archs[0]))
+
+
+class Recorder(Listener):
+    """Keeps each job's record, log and result, and passes on what it hears."""
+
+    def __init__(self, forge: LocalForge, run_id: int, jobs: Sequence[Job]) -> None:
+        self.shown = Listener()
+        self._run = forge.store.run(run_id)
+        self._lock = threading.Lock()
+        self._records = {
+            job.id: JobRecord(
+                run_id,
+                number,
+                job_name(job),
+                "waiting",
+                created_at=time.time(),
+                url=f"{forge.run_url(run_id)}/logs/{job.id}.log",
+            )
+            for number, job in enumerate(jobs, 1)
+        }
+        self._run.save_records(list(self._records.values()))
+        for job in jobs:
+            self._run.log(job.id).parent.mkdir(exist_ok=True)
+            self._run.log(job.id).touch()
+
+    def step(self, job: Job, text: str) -> None:
+        if self._records[job.id].state == "waiting":
+            self._update(job.id, replace(self._records[job.id], state="running", started_at=time.time()))
+        self.shown.step(job, text)
+
+    def output(self, job: Job, line: str) -> None:
+        with self._run.log(job.id).open("a", encoding="utf-8", errors="replace") as log:
+            log.write(f"{line}\n")
+        self.shown.output(job, line)
+
+    def finished(self, job: Job, result: JobResult) -> None:
+        if job.recipe.container:
+            note = f"It ran on this machine: the container {job.recipe.container} is passed over locally."
+            result = replace(result, notes=(*result.notes, note))
+        self._run.save_result(result)
+        self._update(job.id, replace(self._records[job.id], state=result.state, completed_at=time.time()))
+        self.shown.finished(job, result)
+
+    def cancel_the_rest(self) -> None:
+        for job_id, record in self._records.items():
+            if record.is_unfinished:
+                self._update(job_id, replace(record, state="cancelled", completed_at=time.time()))
+
+    def _update(self, job_id: str, record: JobRecord) -> None:
+        with self._lock:
+            self._records[job_id] = record
+            self._run.save_records(list(self._records.values()))
+
+
+def run_starts(forge: LocalForge, run_id: int, starts: Sequence[Start], recorder: Recorder, *, fail_fast: bool) -> None:
+    run = forge.store.run(run_id)
+    earlier = [(start.job.needs.id, start.needs_run) for start in starts if start.job.needs and start.needs_run]
+    try:
+        # Outside the repository, where no tool that looks in parent folders can find what is not an input.
+        with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch, _stoppable(run):
+            run_jobs(
+                [start.job for start in starts],
+                Commit(forge.repository, forge.head, Path(scratch)),
+                run.out,
+                received={job_id: forge.store.run(other).out / job_id for job_id, other in earlier},
+                fail_fast=fail_fast,
+                cache=cache_folder(os.environ, fork=False),
+                listener=recorder,
+            )
+    finally:
+        recorder.cancel_the_rest()
+
+
+@contextmanager
+def _stoppable(run: RunFolder) -> Iterator[None]:
+    """Another command's request to cancel acts as Ctrl-C does."""
+    ended = threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(0.1):
+            if run.cancel_request.exists():
+                os.kill(os.getpid(), signal.SIGINT)
+                return
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()

@@ -1,0 +1,73 @@
+"""A comment's whole way on this machine, through the same handlers as on GitHub: plan, jobs, report."""
+
+import getpass
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, replace
+
+from ci_bot.errors import InputError, quoted
+from ci_bot.forges.local.forge import PULL_NUMBER, LocalForge
+from ci_bot.forges.local.runner import Recorder, run_starts
+from ci_bot.handlers.bot import Bot, Files
+from ci_bot.handlers.comment import on_comment
+from ci_bot.handlers.forge import Comment
+from ci_bot.handlers.pipeline import Outcome
+from ci_bot.handlers.report import report
+from ci_bot.handlers.settle import current_status, settle
+from ci_bot.model.index import Status
+from ci_bot.model.job import Job
+from ci_bot.worker.listener import Listener
+
+Following = Callable[[Sequence[Job]], AbstractContextManager[Listener]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: Outcome
+    gate: Status
+    #: The run of this command.
+    run_id: int
+
+
+def comment_locally(forge: LocalForge, files: Files, body: str, following: Following) -> Answer:
+    forge.repository.state_folder()
+    with ExitStack() as alive:
+        with forge.store.turn():
+            forge.store.expire_outputs()
+            bot = Bot(forge, forge.head, forge.store.next_id(), files=files)
+            _settle_lost_runs(bot, forge)
+            outcome = on_comment(bot, PULL_NUMBER, Comment(bot.run_id, _user(), body))
+            if not outcome.text:
+                raise InputError(f'{quoted(body)} holds no command. Try: ci-bot local "{bot.policy.prefix} run"')
+            if outcome.pipeline is None:
+                return Answer(outcome, current_status(bot, forge.head), bot.run_id)
+            alive.enter_context(forge.store.run(bot.run_id).alive())
+            jobs = [start.job for start in outcome.starts]
+            recorder = Recorder(forge, bot.run_id, jobs)
+        interrupt = None
+        try:
+            with following(jobs) as recorder.shown:
+                run_starts(forge, bot.run_id, outcome.starts, recorder, fail_fast=outcome.fail_fast)
+        except KeyboardInterrupt as error:
+            interrupt = None if forge.store.run(bot.run_id).cancel_request.exists() else error
+    with forge.store.turn():
+        reported = report(forge, outcome.pipeline, attempt=1)
+        bot.ledger.statuses(forge.head, fresh=True)
+    if interrupt:
+        raise interrupt
+    return Answer(reported, current_status(bot, forge.head), bot.run_id)
+
+
+def _settle_lost_runs(bot: Bot, forge: LocalForge) -> None:
+    """What `reconcile` is on GitHub: a process that was killed has left its status saying that jobs are running."""
+    for context, index in bot.ledger.indexes(forge.head, bot.policy.gate).items():
+        for entry in index.entries:
+            if entry.started and not entry.reported and forge.has_ended(entry.run_id):
+                settle(bot, forge.head, context, replace(entry, reported=1))
+
+
+def _user() -> str:
+    # A container's user may have no name.
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return "you"

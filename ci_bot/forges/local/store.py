@@ -1,0 +1,145 @@
+"""The files under `.ci-bot/` that stand in for GitHub's statuses, comments and job records.
+
+    state.json            statuses, the live comment, and the last id given out
+    runs/ID/jobs.json     the run's job records
+    runs/ID/results/      what each job said of itself
+    runs/ID/logs/, out/   each job's log and folder
+
+This is a stored format: add keys, and raise `VERSION` with a migration for any other change.
+"""
+
+import fcntl
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from ci_bot.errors import InputError
+from ci_bot.handlers.forge import Comment
+from ci_bot.model import wire
+from ci_bot.model.evidence import JobRecord
+from ci_bot.model.index import Status
+from ci_bot.model.result import JobResult
+from ci_bot.planner import MAX_RESULT_AGE_DAYS
+
+VERSION = 1
+Stored = TypeVar("Stored")
+
+
+@dataclass
+class State:
+    version: int
+    last_id: int = 0
+    statuses: dict[str, list[Status]] = field(default_factory=dict)
+    live_comment: Comment | None = None
+
+
+@dataclass(frozen=True)
+class _Records:
+    jobs: tuple[JobRecord, ...]
+
+
+def _write(path: Path, value: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    draft.write_bytes(wire.to_json(value))
+    draft.replace(path)
+
+
+def _read(kind: type[Stored], path: Path) -> Stored | None:
+    try:
+        return wire.from_json(kind, path.read_bytes(), str(path)) if path.exists() else None
+    except InputError as error:
+        raise InputError(f"{error} Delete it; only earlier local results are lost.") from None
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def out(self) -> Path:
+        return self.path / "out"
+
+    def log(self, job_id: str) -> Path:
+        return self.path / "logs" / f"{job_id}.log"
+
+    def records(self) -> list[JobRecord]:
+        stored = _read(_Records, self.path / "jobs.json")
+        return list(stored.jobs) if stored else []
+
+    def save_records(self, records: list[JobRecord]) -> None:
+        _write(self.path / "jobs.json", _Records(tuple(records)))
+
+    def result(self, fingerprint: str) -> JobResult | None:
+        return _read(JobResult, self.path / "results" / f"{fingerprint}.json")
+
+    def save_result(self, result: JobResult) -> None:
+        _write(self.path / "results" / f"{result.fingerprint}.json", result)
+
+    def alive(self) -> AbstractContextManager[None]:
+        """Held while the run's jobs run. The kernel lets go of it however the process ends."""
+        return _locked(self.path / "alive")
+
+    def is_alive(self) -> bool:
+        with suppress(FileNotFoundError), (self.path / "alive").open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    @property
+    def cancel_request(self) -> Path:
+        """A file and not a signal, as a stored process id may have become another program's."""
+        return self.path / "cancel"
+
+
+@dataclass(frozen=True)
+class Store:
+    path: Path
+
+    def run(self, run_id: int) -> RunFolder:
+        return RunFolder(self.path / "runs" / str(run_id))
+
+    def turn(self) -> AbstractContextManager[None]:
+        """What the concurrency group is on GitHub: one plan or report at a time."""
+        return _locked(self.path / "turn")
+
+    def state(self) -> State:
+        state = _read(State, self.path / "state.json") or State(VERSION)
+        if state.version > VERSION:
+            raise InputError(f"{self.path} is from a newer version of the bot. Upgrade, or delete the folder.")
+        return state
+
+    @contextmanager
+    def changing(self) -> Iterator[State]:
+        state = self.state()
+        yield state
+        _write(self.path / "state.json", state)
+
+    def next_id(self) -> int:
+        with self.changing() as state:
+            state.last_id += 1
+            # Ids must not come round again, even if the state was deleted and the runs were not.
+            while self.run(state.last_id).path.exists():
+                state.last_id += 1
+            return state.last_id
+
+    def expire_outputs(self) -> None:
+        """Outputs and logs are large, and no run reuses them past this age. Records stay, as a green does."""
+        oldest = time.time() - MAX_RESULT_AGE_DAYS * 24 * 3600
+        for folder in [*self.path.glob("runs/*/out"), *self.path.glob("runs/*/logs")]:
+            if folder.stat().st_mtime < oldest:
+                shutil.rmtree(folder, ignore_errors=True)

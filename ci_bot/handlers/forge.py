@@ -1,0 +1,124 @@
+"""What the handlers need from the place where the code lives: GitHub, or this machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ci_bot.model.evidence import JobRecord, Time
+from ci_bot.model.index import Status
+from ci_bot.model.result import JobResult
+from ci_bot.model.runner import Runner
+from ci_bot.model.tree import Tree
+from ci_bot.planner import Start
+from ci_bot.policy import Permission
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    head: str
+    branch: str = ""
+    base_branch: str = ""
+    is_fork: bool = False
+    is_open: bool = True
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    author: str
+    body: str
+    created_at: Time = 0
+    is_own: bool = False
+    node_id: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run of the bot's workflows, as its title describes it."""
+
+    id: int
+    attempt: int
+    event: str
+    commit: str
+    has_ended: bool
+    updated_at: Time
+    pull: int | None = None
+    comment_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    body: str
+
+
+class Forge(Protocol):
+    #: Set where one machine takes every job, in place of the policy's runners.
+    this_machine: Runner | None
+
+    def file(self, commit: str, path: str) -> bytes | None: ...
+    def tree(self, commit: str) -> Tree: ...
+    def pull(self, number: int) -> PullRequest: ...
+    def merge_base(self, pull: PullRequest) -> str | None: ...
+    def permission(self, user: str) -> Permission | None: ...
+
+    def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
+        """False only if the head is known to have been the head at that time."""
+
+    def statuses(self, commit: str) -> list[Status]:
+        """The bot's own, of every context."""
+
+    def set_status(self, commit: str, status: Status, *, after: int) -> None:
+        """Writes it once. `after` is the id of the last status that the caller saw."""
+
+    def run_url(self, run_id: int) -> str: ...
+
+    def admit(self, starts: Sequence[Start]) -> None:
+        """Raises if these jobs could not be started, before anything is cancelled or written."""
+
+    def jobs(self, run_id: int) -> list[JobRecord]:
+        """Of every attempt; none for a run that is gone."""
+
+    def has_ended(self, run_id: int) -> bool: ...
+
+    def cancel(self, run_id: int) -> bool:
+        """Whether there was still something to cancel."""
+
+    def artifacts(self, run_id: int) -> dict[str, str]:
+        """The name and the link of each that has not expired."""
+
+    def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
+        """What the run's jobs said of themselves, as far as it can be had; the most wanted come first."""
+
+    def comments(self, pull: int) -> list[Comment]: ...
+    def acknowledge(self, comment: Comment) -> None: ...
+    def post(self, pull: int, body: str) -> None: ...
+
+    def edit(self, comment: Comment, body: str) -> bool:
+        """False if the comment has been deleted."""
+
+    def minimize(self, comment: Comment) -> None: ...
+
+    def pause(self, seconds: float) -> None:
+        """Waits for a list to catch up, within the process's patience."""
+
+
+class Hub(Forge, Protocol):
+    """What only a shared forge has: runs that nobody watches, and issues."""
+
+    def last_reconcile(self) -> Time | None:
+        """When the last `reconcile` that succeeded began."""
+
+    def unsettled_runs(self, created_since: Time) -> list[Run]:
+        """Those that are under way, and those that ended in any way but success."""
+
+    def last_passed_schedule(self, run_id: int) -> str | None:
+        """The commit of the last scheduled run of this run's workflow that succeeded."""
+
+    def commits_between(self, base: str, head: str) -> tuple[list[tuple[str, str]], int]:
+        """Ids and subjects of the first of them, and how many there are."""
+
+    def own_open_issues(self) -> list[Issue]: ...
+    def open_issue(self, title: str, body: str) -> None: ...
+    def update_issue(self, issue: Issue, body: str, *, close: bool = False) -> None: ...

@@ -1,0 +1,161 @@
+"""Plans a pipeline and opens it: the part that `run`, `reuse-pipeline` and every event share."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ci_bot import gate, planner
+from ci_bot.commands.command import Command
+from ci_bot.errors import InputError, quoted, suggestion
+from ci_bot.gate import Standing
+from ci_bot.handlers.bot import Bot, Files
+from ci_bot.handlers.revision import Revision
+from ci_bot.handlers.settle import settle
+from ci_bot.model.checklist import Checklist, Item
+from ci_bot.model.evidence import Evidence, JobRecord, latest_results, outputs_artifact
+from ci_bot.model.index import Entry
+from ci_bot.model.job import Job
+from ci_bot.planner import Start
+from ci_bot.policy import Policy
+from ci_bot.render.board import Board
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One status that a pipeline writes: the gate, or a tier's."""
+
+    context: str
+    entry: Entry
+    checklist: Checklist
+
+
+@dataclass(frozen=True)
+class Experiment:
+    line: str
+    checklist: Checklist
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """All that `plan` hands to `report`."""
+
+    commit: str
+    entry: Entry
+    policy: Policy
+    files: Files
+    #: Empty for an experiment, which writes no status.
+    lanes: tuple[Lane, ...]
+    started: tuple[str, ...]
+    #: By job id, the results of the base's own jobs.
+    base_results: dict[str, JobRecord] = field(default_factory=dict)
+    experiment: Experiment | None = None
+    is_scheduled: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a handler did."""
+
+    #: The Markdown that tells of it.
+    text: str = ""
+    board: Board | None = None
+    #: Set if jobs are to be started.
+    pipeline: Pipeline | None = None
+    starts: Sequence[Start] = ()
+    fail_fast: bool = True
+    is_fork: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Worked out, with nothing cancelled or written yet."""
+
+    commit: str
+    entry: Entry
+    tiers: Sequence[str | None]
+    starts: list[Start]
+    #: The runs in which results were looked for.
+    consulted: list[int]
+    experiment: Experiment | None
+
+
+def require_tier(revision: Revision, tier: str) -> None:
+    matrix = revision.matrix
+    if tier not in matrix.tiers:
+        remedy = suggestion(tier, matrix.tiers) if matrix.tiers else "Add it under `tiers`."
+        raise matrix.places.error(("tiers",), f"there is no tier {quoted(tier)}. {remedy}")
+
+
+def asked_jobs(revision: Revision, command: Command, tiers: Sequence[str | None]) -> tuple[list[Job], list[Job]]:
+    """The jobs that the command selects, and all the jobs of its tiers."""
+    if command.tier:
+        require_tier(revision, command.tier)
+    # Chosen among the plain jobs, as `--skip-test` moves a job off the runner that `--gpu-type` names.
+    plain = {job.id: job for tier in tiers for job in revision.jobs(tier)}
+    ids = {job.id for job in planner.select(command, list(plain.values()))}
+    jobs = list({job.id: job for tier in tiers for job in revision.jobs(tier, command.options)}.values())
+    chosen = [job for job in jobs if job.id in ids]
+    if not chosen:
+        raise InputError("The chosen jobs only test, so `--skip-test` leaves nothing to do. Choose jobs that build.")
+    return chosen, jobs
+
+
+def make_plan(
+    bot: Bot, commit: str, entry: Entry, command: Command, tiers: Sequence[str | None], look_in: Sequence[str | None]
+) -> Plan:
+    """`look_in` is the commits whose results may be reused."""
+    chosen, jobs = asked_jobs(bot.revision(commit, entry.basis), command, tiers)
+    everything = Checklist(tuple(map(Item.of, jobs)))
+    experiment = Experiment(command.line, everything) if command.options.is_experiment else None
+    consulted = [] if experiment else _runs_of(bot, look_in)
+    passes = planner.reusable_passes(bot.ledger.records(consulted), time.time()) if command.reuse else {}
+    waived = gate.waivers(bot.ledger.index(commit, bot.policy.gate), everything) if entry.pull else {}
+    wanted = [job for job in chosen if job.id not in waived and job.fingerprint not in passes]
+    starts = planner.starts(wanted, jobs, _kept_outputs(bot, wanted, passes))
+    return Plan(commit, replace(entry, started=len(starts)), tiers, starts, consulted, experiment)
+
+
+def _runs_of(bot: Bot, commits: Sequence[str | None]) -> list[int]:
+    indexes = [index for commit in commits if commit for index in bot.ledger.indexes(commit, bot.policy.gate).values()]
+    return sorted({run_id for index in indexes for run_id in index.runs_to_read})
+
+
+def _kept_outputs(bot: Bot, wanted: Sequence[Job], passes: Mapping[str, JobRecord]) -> dict[str, int]:
+    needed = {job.needs.fingerprint for job in wanted if job.needs} & passes.keys()
+    runs = {fingerprint: passes[fingerprint].run_id for fingerprint in needed}
+    return {key: run_id for key, run_id in runs.items() if outputs_artifact(key) in bot.forge.artifacts(run_id)}
+
+
+def open_pipeline(bot: Bot, plan: Plan) -> tuple[Pipeline, list[Standing]]:
+    """Writes the plan's statuses, before any of its jobs starts."""
+    bot.ledger.note_start(bot.run_id)
+    lanes = () if plan.experiment else tuple(_lane(bot, plan, bot.context(tier)) for tier in plan.tiers)
+    base = {} if plan.experiment else base_results(bot, plan.entry, plan.tiers)
+    started = tuple(start.job.id for start in plan.starts)
+    pipeline = Pipeline(plan.commit, plan.entry, bot.policy, bot.files, lanes, started, base, plan.experiment)
+    return pipeline, [settle(bot, plan.commit, lane.context, lane.entry) for lane in lanes]
+
+
+def _lane(bot: Bot, plan: Plan, context: str) -> Lane:
+    index, checklist = bot.ledger.index(plan.commit, context), bot.checklist(plan.commit, context, plan.entry)
+    own_runs = set(index.runs_to_read).intersection(plan.consulted)
+    running = frozenset(
+        entry.run_id for entry in index.entries if entry.run_id in own_runs and bot.ledger.is_running(entry)
+    )
+    evidence = Evidence(bot.ledger.records(plan.consulted), running)
+    reuses = planner.runs_to_name(checklist.items, evidence, own_runs, time.time())
+    return Lane(context, replace(plan.entry, reuses=reuses, after=index.last_id), checklist)
+
+
+def base_results(bot: Bot, entry: Entry, tiers: Sequence[str | None]) -> dict[str, JobRecord]:
+    """By job id, the latest result on the base's own inputs, from the runs that its statuses point to."""
+    base = entry.basis.base
+    results = latest_results(bot.ledger.records(_runs_of(bot, [base])))
+    if not base or not results:
+        return {}
+    try:
+        revision = bot.revision(base, replace(entry.basis, base=None))
+        jobs = [job for tier in tiers for job in revision.jobs(tier)]
+    except InputError:
+        return {}
+    return {job.id: results[job.fingerprint] for job in jobs if job.fingerprint in results}

@@ -1,0 +1,58 @@
+"""The commit under test, read as data: its matrix, its tree and so its jobs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ci_bot.errors import InputError
+from ci_bot.handlers.forge import Forge
+from ci_bot.matrix import cells
+from ci_bot.matrix.fingerprint import Fingerprinter
+from ci_bot.matrix.inputs import check_patterns
+from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.schema import Matrix, load_matrix
+from ci_bot.model.checklist import Checklist, Item, MatrixChanges
+from ci_bot.model.index import Basis
+from ci_bot.model.job import BuildOptions, Job
+from ci_bot.policy import Policy
+
+
+@dataclass(frozen=True)
+class Revision:
+    forge: Forge
+    commit: str
+    basis: Basis
+    policy: Policy
+    matrix_file: str
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        content = self.forge.file(self.commit, self.matrix_file)
+        if content is None and self.basis.base:
+            content = self.forge.file(self.basis.base, self.matrix_file)
+        return load_matrix(content, self.matrix_file)
+
+    @cached_property
+    def _fingerprinter(self) -> Fingerprinter:
+        matrix, tree = self.matrix, self.forge.tree(self.commit)
+        check_patterns(matrix, tree)
+        return Fingerprinter(tree, self.commit, self.basis.version)
+
+    def jobs(self, tier: str | None = None, options: BuildOptions | None = None) -> list[Job]:
+        """A tier's jobs; the required ones where the matrix has no such tier."""
+        matrix = self.matrix
+        wanted = cells.tier_cells(matrix, tier) if tier and tier in matrix.tiers else cells.required_cells(matrix)
+        fleet = Fleet.of(self.policy, self.forge.this_machine)
+        return self._fingerprinter.stamp(place(matrix, wanted, fleet, options or BuildOptions()))
+
+    def checklist(self, tier: str | None, *, against_base: bool) -> Checklist:
+        items = tuple(map(Item.of, self.jobs(tier)))
+        return Checklist(items, self._changes() if against_base else MatrixChanges())
+
+    def _changes(self) -> MatrixChanges:
+        try:
+            content = self.forge.file(self.basis.base, self.matrix_file) if self.basis.base else None
+            before = cells.required_cells(load_matrix(content, self.matrix_file))
+        except InputError:
+            # The change that mends a broken matrix must be able to pass, and so must the one that adds it.
+            return MatrixChanges()
+        return cells.changes(before, cells.required_cells(self.matrix))

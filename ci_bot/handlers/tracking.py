@@ -1,0 +1,26 @@
+"""The one issue that follows a failing scheduled build, from its first failure to its next pass."""
+
+from ci_bot.handlers.forge import Hub
+from ci_bot.render.board import Board
+from ci_bot.render.comment import render_issue
+from ci_bot.render.marker import Marker, read_marker, with_marker
+
+
+def track_schedule(hub: Hub, board: Board) -> None:
+    status = board.standings[0].status
+    if status.state == "pending":
+        return
+    marked = [(issue, read_marker(issue.body)) for issue in hub.own_open_issues()]
+    issue, marker = next(((i, m) for i, m in marked if m and m.tracks == status.context), (None, None))
+    if status.state == "success":
+        if issue and marker:
+            hub.update_issue(issue, with_marker(marker, render_issue(board, None, [], 0)), close=True)
+        return
+    last_pass = next(iter(marker.commits), None) if marker else hub.last_passed_schedule(board.run_id)
+    commits, total = hub.commits_between(last_pass, board.commit) if last_pass else ([], 0)
+    marker = Marker(by=str(board.run_id), tracks=status.context, commits=(last_pass,) if last_pass else ())
+    body = with_marker(marker, render_issue(board, last_pass, commits, total))
+    if issue:
+        hub.update_issue(issue, body)
+    else:
+        hub.open_issue(f"The scheduled build {status.context} is failing", body)

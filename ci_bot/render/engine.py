@@ -1,0 +1,20 @@
+"""The Jinja2 environment of `templates/`."""
+
+import re
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ci_bot.errors import counted
+from ci_bot.render import text
+
+# No autoescape, which is for HTML: each value passes through one of the filters of `text`, or is the bot's own.
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("ci_bot.render"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_ENVIRONMENT.filters.update(
+    code=text.code, cell=text.cell, fenced=text.block, prose=text.prose, duration=text.duration, counted=counted
+)
+
+
+def render(template: str, **values: object) -> str:
+    return re.sub(r"\n{3,}", "\n\n", _ENVIRONMENT.get_template(f"{template}.md.j2").render(values)).strip() + "\n"

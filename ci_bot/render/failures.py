@@ -1,0 +1,65 @@
+"""Failed jobs, gathered where they failed alike: one broken file fails on every architecture."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+from ci_bot.model.result import JobResult
+from ci_bot.render.board import Board, Line
+from ci_bot.render.marks import Mark, mark_failure, next_line
+
+#: A longer list of ids would not be a line that anyone can paste.
+_MAX_JOBS_IN_A_LINE = 6
+
+
+@dataclass(frozen=True)
+class Failure:
+    lines: list[Line]
+    #: None for an experiment, which has nothing to be compared with.
+    mark: Mark | None
+    result: JobResult | None
+    runners: list[str]
+    next_line: str | None
+    local_line: str
+
+
+def failures(board: Board) -> list[Failure]:
+    alike: dict[tuple[Mark | None, object], list[Line]] = {}
+    for line in board.lines:
+        if line.state == "failed":
+            result = line.result
+            # Logs differ in their times, and one of them will do.
+            symptoms = result and (result.problems, tuple(test.name for test in result.failed_tests))
+            mark = None if board.experiment else mark_failure(board, line)
+            alike.setdefault((mark, (line.tier, symptoms)), []).append(line)
+    gathered = [_failure(board, mark, lines) for (mark, _), lines in alike.items()]
+    return sorted(gathered, key=lambda failure: bool(failure.mark and failure.mark.kind == "build failed"))
+
+
+def _failure(board: Board, mark: Mark | None, lines: list[Line]) -> Failure:
+    names = [(line.record and line.record.runner_name) or (line.result and line.result.runner_name) for line in lines]
+    return Failure(
+        lines=lines,
+        mark=mark,
+        result=lines[0].result,
+        runners=list(dict.fromkeys(name for name in names if name)),
+        next_line=next_line(board, mark.kind, lines[:_MAX_JOBS_IN_A_LINE]) if mark else None,
+        local_line=_local_line(board, lines[0]),
+    )
+
+
+def _local_line(board: Board, line: Line) -> str:
+    """The command that repeats the job on the author's machine."""
+    flags = ["--stage-list", line.item.id, *(["--tier", line.tier] if line.tier else [])]
+    flags += re.findall(r'--(?:compiler|enable|disable) (?:"[^"]*"|\S+)|--skip-test', board.experiment)
+    failed_to_compile = line.result and any(problem.source for problem in line.result.problems)
+    if line.item.uses_gpu and failed_to_compile and "--skip-test" not in flags:
+        # Then it needs no GPU to see the error again.
+        flags.append("--skip-test")
+    comment = " ".join([board.prefix, "run", *flags])
+    return "ci-bot local " + (shlex.quote(comment) if '"' in comment else f'"{comment}"')
+
+
+def files_that_failed(gathered: list[Failure]) -> list[str]:
+    problems = [problem for failure in gathered if failure.result for problem in failure.result.problems]
+    return list(dict.fromkeys(problem.source for problem in problems if problem.source))

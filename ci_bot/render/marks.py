@@ -1,0 +1,80 @@
+"""Whose failure it is, from evidence alone, and the line to type next. A mark never moves the gate."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ci_bot.model.evidence import JobRecord
+from ci_bot.model.result import MAX_FAILED_TESTS
+from ci_bot.render.board import Board, Line
+
+Kind = Literal[
+    "new in this change", "also failing on the base", "flaky", "runner fault", "build failed", "base unknown"
+]
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: Kind
+    #: The failed tests that fail on the base too, where they could be compared.
+    shared_tests: frozenset[str] | None = None
+
+
+def mark_failure(board: Board, line: Line) -> Mark:
+    if line.record and (excuse := _excuse(board, line, line.record)):
+        return Mark(excuse)
+    if any(record.state == "passed" for record in board.history.get(line.item.fingerprint, [])):
+        return Mark("flaky")
+    if line.item.id in board.standings[0].checklist.changes.added or (line.base and line.base.state == "passed"):
+        return Mark("new in this change")
+    base = board.result_of(line.base)
+    if line.base is None or line.base.runner_lost or (base and base.fault) or _base_build_failed(board, line):
+        return Mark("base unknown")
+    if not (base and line.result and (base.failed_tests or line.result.failed_tests)):
+        return Mark("also failing on the base")
+    if not base.failed_tests:
+        # The base failed before its tests, so it says nothing of them.
+        return Mark("base unknown")
+    own = {test.name for test in line.result.failed_tests}
+    shared = frozenset(own.intersection(test.name for test in base.failed_tests))
+    if own and own == shared:
+        return Mark("also failing on the base" if len(own) < MAX_FAILED_TESTS else "base unknown", shared)
+    return Mark("new in this change", shared)
+
+
+def passed_after_failing(board: Board, line: Line) -> bool:
+    failures = [record for record in board.history.get(line.item.fingerprint, []) if record.state == "failed"]
+    return line.state in ("passed", "reused") and any(not _excuse(board, line, record) for record in failures)
+
+
+def _excuse(board: Board, line: Line, failure: JobRecord) -> Kind | None:
+    """Why a failure says nothing of the job's own code."""
+    result = board.result_of(failure)
+    if failure.runner_lost or (result and result.fault == "runner"):
+        return "runner fault"
+    builds = [
+        record
+        for other in board.lines
+        if other.item.id == line.item.needs
+        for record in board.history.get(other.item.fingerprint, [])
+        if record.run_id == failure.run_id and record.attempt <= failure.attempt
+    ]
+    if (result and result.fault == "build failed") or (builds and builds[-1].state != "passed"):
+        return "build failed"
+    return None
+
+
+def _base_build_failed(board: Board, line: Line) -> bool:
+    build = board.base_results.get(line.item.needs)
+    return build is not None and build.state == "failed"
+
+
+def next_line(board: Board, kind: Kind, lines: list[Line]) -> str | None:
+    """The comment that fits the mark, where one does."""
+    if board.head is None or board.is_outdated or board.experiment:
+        return None
+    jobs = ",".join(line.item.id for line in lines)
+    commit = f" --commit {board.commit}" if board.is_fork else ""
+    if kind == "also failing on the base" and not lines[0].tier:
+        return f'{board.prefix} skip --stage-list {jobs} --comment "fails on the base too"{commit}'
+    tier = f" --tier {lines[0].tier}" if lines[0].tier else ""
+    return f"{board.prefix} run --stage-list {jobs}{tier}{commit}"
