@@ -55,6 +55,11 @@ class Request:
     instantiate: tuple[str, ...]
 
     @property
+    def path(self) -> str:
+        """The source, spelt so that no compiler takes it for a flag."""
+        return f"./{self.source}" if self.source.startswith(("-", "@")) else self.source
+
+    @property
     def seed(self) -> int:
         return zlib.crc32(os.fsencode(self.source))
 
@@ -79,6 +84,8 @@ class Identity:
     digest: str
     #: Where headers are looked for.
     folders: tuple[str, ...]
+    #: The flags in full, which may define macros.
+    flags: str
     #: Files that the flags name.
     files: tuple[str, ...] = ()
 

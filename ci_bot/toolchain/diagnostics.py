@@ -32,7 +32,7 @@ _HOST_HEADER = re.compile(
 )
 _PTXAS_REPORT = re.compile(r"^(?:ptxas +(?:info +:|\.)|    \d+ bytes stack frame).*\n?", re.MULTILINE)
 _SPILL_REPORT = re.compile(
-    r"(Compiling entry function) '(.+?)'|Function properties for (.+)\n.*?(\d+) bytes spill stores"
+    r"Compiling entry function '(.+?)'|Function properties for (.+)\n.*?(\d+) bytes spill stores(.*\n.*Compile time)?"
 )
 _USE_NVCC = "set `compiler: nvcc`"
 
@@ -122,12 +122,15 @@ def ptxas_report(log: str) -> str:
 
 
 def spill_bytes(log: str) -> dict[str, int]:
-    """Each kernel's spill stores, with those of the functions that ptxas compiled for it."""
+    """Each kernel's spill stores, with those of the functions that ptxas compiled as part of it.
+
+    Under `-rdc` a function is compiled by itself and has its own time. The log does not say who calls it.
+    """
     spills: dict[str, int] = {}
     kernel = ""
-    for is_entry, entry, function, stores in _SPILL_REPORT.findall(log):
-        if is_entry:
+    for entry, function, stores, by_itself in _SPILL_REPORT.findall(log):
+        if entry:
             kernel = entry
-        elif kernel and (function == kernel or kernel in spills):
+        elif function == kernel or (kernel in spills and not by_itself):
             spills[kernel] = spills.get(kernel, 0) + int(stores)
     return spills

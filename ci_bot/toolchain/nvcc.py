@@ -16,7 +16,7 @@ from ci_bot.toolchain.slot import Limit, Slot
 
 _FIRST_WITH_SEED = (12, 9)
 # nvcc pastes file names into shell commands, between double quotes.
-_LIVE_IN_A_SHELL = re.compile(r'[$`"\\\n]')
+_LIVE_IN_A_SHELL = '$`"\\\n'
 _ENTERED_FILE = re.compile(rb'\n# 1 "([^<\n][^\n]*)" 1\b')
 _DRY_RUN_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)$", re.MULTILINE)
 _DRY_RUN_COMMAND = re.compile(r"^#\$ (?!\w+=)(.*)$", re.MULTILINE)
@@ -46,7 +46,7 @@ class Nvcc:
         self._release = settings.toolkit.abilities("nvcc").release
         self._env = settings.env
         self._flags = [
-            *(f"-I{_as_one_value(_plain_path(folder))}" for folder in settings.include),
+            *(f"-I{_quoted_path(folder)}" for folder in settings.include),
             *settings.flags,
             *(["-rdc=true"] if settings.link else []),
             "-Xptxas=-v",
@@ -83,6 +83,7 @@ class Nvcc:
         return Identity(
             digest_of(self.name, programs, steps, macros, self._settings.tuning),
             tuple(re.findall(r"^ (.+)$", search_list[1], re.MULTILINE)),
+            preprocess,
             _options_files(" ".join([*self._flags, *commands, *dict(self._settings.tuning).values()]), root),
         )
 
@@ -115,20 +116,24 @@ class Nvcc:
 
 def _input(request: Request, folder: Path, name: str) -> list[str]:
     """The source; or a file that follows it and takes each template's address, which instantiates it."""
-    source = _plain_path(request.source)
     if not request.instantiate:
-        return [source]
+        return [_checked_path(request.path, _LIVE_IN_A_SHELL)]
     lines = [f'#line 1 "{INSTANTIATE_FILE}"']
     lines += [f"auto* ci_bot_instance_{number} = &{kernel};" for number, kernel in enumerate(request.instantiate)]
     follower = folder / posixpath.basename(name)
     follower.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    return ["-include", _as_one_value(source), f"-Xcicc=--orig_src_file_name,{name}", str(follower)]
+    return ["-include", _quoted_path(request.path), f"-Xcicc=--orig_src_file_name,{name}", str(follower)]
 
 
-def _plain_path(path: str) -> str:
-    if live := _LIVE_IN_A_SHELL.search(path):
-        raise Refused(f"nvcc would let a shell read the {quoted(live[0])} in {quoted(path)}. Rename it.")
-    return f"./{path}" if path.startswith(("-", "@")) else path
+def _checked_path(path: str, forbidden: str) -> str:
+    for character in filter(forbidden.__contains__, path):
+        raise Refused(f"nvcc cannot take the {quoted(character)} in {quoted(path)}. Rename it.")
+    return path
+
+
+def _quoted_path(path: str) -> str:
+    """For a flag that takes a list of paths. There nvcc also mangles an apostrophe."""
+    return '"' + _checked_path(path, _LIVE_IN_A_SHELL + "'") + '"'
 
 
 def _as_one_value(text: str) -> str:

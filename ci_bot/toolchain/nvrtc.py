@@ -19,8 +19,8 @@ from ci_bot.toolchain.compiler import (
 )
 from ci_bot.toolchain.slot import Limit, Ran, Slot
 
-_FIRST_WITH_TRACE = (12, 8)
-_FIRST_WITH_SEED_AND_CACHE = (12, 9)
+#: The first release that lists the headers that it read, takes a seed, and has a cache of its own.
+_MODERN = (12, 9)
 _PRECOMPILED_HEADERS = re.compile(r"--?(create-|use-)?pch")
 
 
@@ -45,13 +45,15 @@ class Nvrtc:
             raise Refused(f"with {quoted(flag)}, NVRTC can miss an edit to a header. Remove it from `flags`.")
 
     def identify(self, slot: Slot, limit: Limit) -> Identity | None:
-        if self._release < _FIRST_WITH_TRACE:
+        if self._release < _MODERN:
             return None
         # The trace costs time, and only the cache needs it.
         self._traces = True
         programs = program_digests([self._library, *nvrtc_process.builtins_of(self._library)])
         return Identity(
-            digest_of(self.name, programs, self._flags, self._settings.tuning), include_folders(self._all_flags)
+            digest_of(self.name, programs, self._flags, self._settings.tuning),
+            include_folders(self._all_flags),
+            " ".join(self._all_flags),
         )
 
     def compile(self, request: Request, slot: Slot, limit: Limit) -> Outcome:
@@ -60,7 +62,7 @@ class Nvrtc:
             *self._flags,
             *(f"-D{name}={value}" for name, value in request.macros.items()),
         ]
-        if self._release >= _FIRST_WITH_SEED_AND_CACHE:
+        if self._release >= _MODERN:
             # NVRTC's own cache starts the driver in every process.
             flags += [f"-frandom-seed={request.seed}", "-no-cache"]
         command = ("nvrtc", *flags, request.source)
@@ -68,7 +70,7 @@ class Nvrtc:
             trace = (folder / nvrtc_process.TRACE).with_suffix("")
             question = {
                 "root": str(self._settings.root),
-                "source": request.source,
+                "source": request.path,
                 "flags": flags + ([f"--fdevice-time-trace={trace}"] if self._traces else []),
                 "instantiate": request.instantiate,
                 "folder": str(folder),

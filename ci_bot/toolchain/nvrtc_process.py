@@ -4,6 +4,7 @@ It runs as a script, and imports only the standard library so that it starts in 
 line of JSON. The results go into files in the request's folder, and the answer is a line that starts with `ANSWER`.
 """
 
+import codecs
 import ctypes
 import json
 import os
@@ -39,7 +40,7 @@ def _compile(nvrtc: ctypes.CDLL, source: str, flags: list[str], instantiate: lis
         getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
         return buffer.raw
 
-    text = Path(source).read_bytes()
+    text = Path(source).read_bytes().removeprefix(codecs.BOM_UTF8)
     if b"\0" in text:
         # NVRTC would compile what comes before it, and call that a success.
         print("error: the file holds a NUL byte, as UTF-16 does. Save it as UTF-8.", flush=True)

@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import posixpath
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -21,6 +22,7 @@ from ci_bot.toolchain.compiler import Identity, Outcome, Request, digest_of
 from ci_bot.toolchain.files import Files
 
 _MAX_FOOTPRINTS = 16
+_UNPREDICTABLE_FLAG = re.compile(r"__(DATE|TIME|TIMESTAMP)__|__has_include")
 
 
 @dataclass(frozen=True)
@@ -89,11 +91,13 @@ class Reuse:
                 return Lookup(Product.from_bytes(stored), cost)
         return Lookup(cost=cost)
 
-    def keep(self, key: str, source: str, outcome: Outcome, product: Product, cost: Cost, started: int) -> str:
+    def keep(self, key: str, request: Request, outcome: Outcome, product: Product, cost: Cost, started: int) -> str:
         """Stores the result of a compile that began at `started`, by the file clock. If it must not, says why."""
         if outcome.headers is None:
             return "the compiler did not say which headers it read"
-        read = sorted({source, *outcome.headers, *self._identity.files})
+        if flag := _UNPREDICTABLE_FLAG.search(" ".join([self._identity.flags, *request.macros.values()])):
+            return f"a flag uses {flag[0]}"
+        read = sorted({request.source, *outcome.headers, *self._identity.files})
         for path in read:
             if text := self._files.directives(self._root, path).unpredictable:
                 return f"{posixpath.normpath(path)} uses {text}"

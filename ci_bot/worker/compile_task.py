@@ -111,7 +111,7 @@ class Task(Attempt):
             self._deliver(product, slot)
             if reuse := self._tool.reuse:
                 cost = Cost(self.seconds, outcome.peak_bytes)
-                self.why_not_cached = reuse.keep(self.key, self.source, outcome, product, cost, stamp)
+                self.why_not_cached = reuse.keep(self.key, self._request, outcome, product, cost, stamp)
 
     def _deliver(self, product: Product, slot: Slot) -> None:
         options = self.order.job.options

@@ -12,12 +12,12 @@ PRIVATE = """
     extern "C" __global__ void look(float* x) { table[1] = x[1]; x[0] = twice(table[threadIdx.x]); }
 """
 SPILLING = """
-    __device__ __noinline__ float churn(const float* x) {
+    __device__ __noinline__ float churn(const volatile float* x) {
       float v[64], sum = 0;
       #pragma unroll
-      for (int i = 0; i < 64; ++i) v[i] = __ldcv(x + i);
+      for (int i = 0; i < 64; ++i) v[i] = x[i];
       #pragma unroll
-      for (int i = 0; i < 64; ++i) sum += __ldcv(x + 64 + i) * v[63 - i];
+      for (int i = 0; i < 64; ++i) sum += x[64 + i] * v[63 - i];
       return sum;
     }
     extern "C" __global__ void heavy(float* x) { x[0] = churn(x); }
@@ -86,7 +86,7 @@ def test_variants_give_a_cubin_each_and_reach_instances(either):
 def test_a_variant_is_text_to_the_shell_and_to_nvcc(either):
     text = r'"a, $HOME `id` \\ \" ' + "'\""
     source = f"""
-        constexpr __device__ bool same(const char* a, const char* b) {{ return *a == *b && (!*a || same(a + 1, b + 1)); }}
+        constexpr __device__ bool same(const char* a, const char* b) {{ return *a == *b && (!*a || same(++a, ++b)); }}
         static_assert(same(TEXT, {text}), "changed");
         template <class, class> struct Pair {{}};
         __device__ TYPE pair;

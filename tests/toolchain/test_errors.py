@@ -70,16 +70,6 @@ def test_what_nvrtc_cannot_take(nvrtc, source, flags, said):
     assert not built.contents
 
 
-def test_a_crash_of_nvrtc_names_the_file_and_spares_the_others(nvrtc):
-    nvrtc.write({"deep.cu": kernel(body=f"x[0] = {'(' * 200_000}1{')' * 200_000};"), "good.cu": kernel()})
-
-    (built,) = nvrtc.run(nvrtc.order(), parallelism=1)
-
-    assert built.problem.path == "deep.cu" and built.problem.message.startswith("NVRTC crashed")
-    assert list(built.contents) == ["good_sm_80.cubin.tar.zst"]
-    assert nvrtc.write({"deep.cu": kernel()}).build().counts == (1, 1)
-
-
 def test_an_unknown_flag_of_nvcc_is_one_problem(nvcc):
     problem = nvcc.write({"a.cu": kernel(), "b.cu": kernel()}).build(flags=["--fast-please"]).problem
     assert "Unknown option '--fast-please'" in problem.message

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import textwrap
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -113,14 +114,12 @@ class Workshop:
 
 
 def processes_with(mark):
-    """The live processes whose environment holds the mark."""
-    found = []
+    """The id and the command line of each live process whose environment holds the mark."""
+    found = {}
     for file in Path("/proc").glob("[0-9]*/environ"):
-        try:
+        with suppress(OSError):
             if mark.encode() in file.read_bytes():
-                found.append((file.parent / "cmdline").read_bytes().decode())
-        except OSError:
-            continue
+                found[int(file.parent.name)] = (file.parent / "cmdline").read_bytes().decode()
     return found
 
 

@@ -1,0 +1,72 @@
+"""Timing whole processes against one another."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_bot.toolchain.capacity import cores
+
+CI_BOT = [sys.executable, "-m", "ci_bot"]
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    #: Of the processes and all their children. A busy machine disturbs it less.
+    cpu_seconds: float
+    #: Of the largest single process.
+    peak_bytes: int
+    stdout: str
+
+
+def timed(command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> Timed:
+    """Runs a command that must succeed, with `env` laid over this process's."""
+    with tempfile.TemporaryFile() as stderr:
+        started = time.perf_counter()
+        with subprocess.Popen(
+            command, cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.PIPE, stderr=stderr, text=True
+        ) as process:
+            assert process.stdout
+            stdout = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        seconds = time.perf_counter() - started
+        if status:
+            stderr.seek(0)
+            sys.exit(f"{command} failed:\n{stdout}{stderr.read().decode()}")
+    return Timed(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, stdout)
+
+
+def timed_together(
+    commands: Sequence[Command], cwd: Path, env: Mapping[str, str] | None = None, at_once: int | None = None
+) -> Timed:
+    """Runs the commands on every core, or `at_once` at a time."""
+    started = time.perf_counter()
+    with ThreadPoolExecutor(at_once or cores()) as threads:
+        runs = list(threads.map(lambda command: timed(command, cwd, env), commands))
+    seconds = time.perf_counter() - started
+    return Timed(seconds, sum(run.cpu_seconds for run in runs), max(run.peak_bytes for run in runs), "")
+
+
+def spread(figures: Sequence[float], unit: str) -> str:
+    return f"{statistics.median(figures):.2f}{unit} ({min(figures):.2f} to {max(figures):.2f})"
+
+
+def compare(title: str, ours: Callable[[], Timed], peer: Callable[[], Timed], rounds: int) -> None:
+    """Takes turns, so that a change in the machine's load meets both. Prints medians, with the least and the most."""
+    pairs = [(ours(), peer()) for _ in range(rounds)]
+    print(title)
+    for name, runs in zip(("ours", "peer"), zip(*pairs, strict=True), strict=True):
+        cpu = statistics.median(run.cpu_seconds for run in runs)
+        print(f"  {name}   {spread([run.seconds for run in runs], ' s')}, {cpu:.2f} s of CPU")
+    print(f"  ratio  {spread([theirs.seconds / mine.seconds for mine, theirs in pairs], 'x')}")
+    print(f"  {rounds} rounds on {cores()} cores, load average {os.getloadavg()[0]:.1f}", flush=True)
