@@ -45,7 +45,8 @@ def identify(head: bytes, path: str, *, required: bool = False) -> Label | None:
     """What to read the file as. None for one to pass over, unless a CUDA binary is `required`."""
     label, content = label_of(path), content_of(head)
     if label in (None, "a wheel") and not required:
-        return None if content == "an archive" else content
+        # Other data is kept under zstd too, and templates of PTX start as PTX does.
+        return None if content in ("an archive", "PTX") else content
     refuse_placeholder(head, label or "a CUDA binary")
     if label is None and content in (None, "an archive"):
         raise BadBinary(

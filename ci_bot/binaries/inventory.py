@@ -130,11 +130,13 @@ class Inventory:
                 continue
             path = posixpath.normpath(posixpath.join(folder, entry.path))
             if path not in self.files and not listing.member:
-                self._add_file(listing.location.parent / entry.path, path, required=False)
+                location = listing.location.parent / entry.path
+                if os.path.lexists(location):
+                    self._add_file(location, path, required=False)
             if path in self.files:
                 self.files[path].listed.append((name, entry))
             else:
-                self.problems[path] = manifest.absent(name)
+                self.problems.setdefault(path, manifest.absent(name))
 
     def _content(self, listing: File) -> bytes:
         check_size(listing.size, MAX_TABLE_BYTES, "the list")

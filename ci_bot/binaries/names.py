@@ -31,6 +31,10 @@ def label_of(path: str) -> Label | None:
     return "a library or object" if _LIBRARY.search(path) else None
 
 
+def pattern_for(label: Label) -> str:
+    return " or ".join(f"*{suffix}" for suffix, each in _SUFFIXES.items() if each == label)
+
+
 def archs_in_name(path: str) -> list[Arch]:
     name = posixpath.basename(path)
     mentions = _ARCH.findall(name) + _VIRTUAL_ARCH.findall(name)

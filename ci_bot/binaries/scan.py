@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ci_bot.binaries import manifest
 from ci_bot.binaries.inventory import File, Inventory
-from ci_bot.binaries.names import Label
+from ci_bot.binaries.names import Label, pattern_for
 from ci_bot.binaries.reading import Reading, read_files
 from ci_bot.binaries.wheel import Wheels
 from ci_bot.errors import listed
@@ -61,7 +61,7 @@ def scan(
         if warning := _oddity(file, reading):
             found.warnings.append(Problem(warning, file.path))
     if not found.images and not found.problems:
-        lack = f"no file that is {only}" if only else "no GPU code, neither a cubin nor PTX"
+        lack = f"no {pattern_for(only)} file" if only else "no GPU code, neither a cubin nor PTX"
         message = f"holds {lack}. Check that the build compiled CUDA, and where it put the result."
         return Scan([], [Problem(message, listed(map(str, paths), 3))], [], [])
     found.problems.sort(key=lambda problem: problem.path)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from ci_bot.binaries.formats import HEAD_BYTES, refuse_placeholder
-from ci_bot.binaries.limits import BadBinary, damaged
+from ci_bot.binaries.limits import BadBinary, cut_off, damaged
 from ci_bot.binaries.manifest import lies_outside
 from ci_bot.errors import quoted
 
@@ -35,7 +35,10 @@ class Wheels:
         with location.open("rb") as file:
             refuse_placeholder(file.read(HEAD_BYTES), "a wheel")
         members = [member for member in self._wheel(location).infolist() if not member.filename.endswith("/")]
-        if sum(member.compress_size for member in members) > location.stat().st_size:
+        size = location.stat().st_size
+        if not all(0 <= member.header_offset < size for member in members):
+            raise cut_off("a member")
+        if sum(member.compress_size for member in members) > size:
             raise damaged("its members overlap")
         return members
 
@@ -62,8 +65,6 @@ def check_member(member: zipfile.ZipInfo) -> None:
         raise BadBinary("lies outside the wheel's folder. Build the wheel again without it.")
     if stat.S_ISLNK(member.external_attr >> 16):
         raise BadBinary("is a link, which installers turn into a text file. Put the file itself in the wheel.")
-    if member.header_offset < 0:
-        raise damaged("it starts before the wheel does")
     # Python puts no bound on what one read of bzip2 or LZMA unpacks.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise BadBinary("is compressed by another method than deflate. Build the wheel again with deflate.")

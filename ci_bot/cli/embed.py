@@ -1,11 +1,11 @@
 """`ci-bot embed`"""
 
 import argparse
-from pathlib import Path
 
 from ci_bot.binaries.writing import embed
-from ci_bot.cli.findings import counted, verdict
+from ci_bot.cli.findings import path_argument, verdict
 from ci_bot.cli.output import Output
+from ci_bot.errors import counted
 from ci_bot.model.archlist import parse_arch_list
 
 EXAMPLES = """\
@@ -14,14 +14,21 @@ g++ -c generated/cubins.cpp -Wa,-Igenerated"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("archives", metavar="DIR", type=Path, help="a folder of *.cubin.tar.zst archives")
+    parser.add_argument("archives", metavar="DIR", type=path_argument, help="a folder of *.cubin.tar.zst archives")
     parser.add_argument("--archs", metavar="LIST", required=True, help="embed the cubins that these GPUs would run")
     parser.add_argument("--namespace", metavar="NS", required=True, help="the C++ namespace of the arrays")
     parser.add_argument("--prefix", metavar="TEXT", default="", help="put this before each array's name")
-    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="where cubins.h and cubins.cpp go")
+    parser.add_argument(
+        "--out", metavar="DIR", type=path_argument, required=True, help="where cubins.h and cubins.cpp go"
+    )
 
 
 def run(args: argparse.Namespace) -> Output:
     written = embed(args.archives, parse_arch_list(args.archs), args.namespace, args.prefix, args.out)
     summary = f"{counted(len(written.names), 'cubin')} embedded in {args.out / 'cubins.cpp'}"
-    return verdict(written.problems, written.warnings, summary, {"symbols": written.names})
+    return verdict(
+        written.problems,
+        written.warnings,
+        summary if written.names else "nothing was written",
+        {"symbols": written.names},
+    )

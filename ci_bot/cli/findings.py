@@ -1,13 +1,18 @@
-"""How `verify`, `pack` and `embed` end: their warnings and problems, then one line."""
+"""What `verify`, `pack` and `embed` share: their paths, and an end of warnings, problems and one line."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from ci_bot.cli.output import Output
+from ci_bot.errors import InputError, counted
 from ci_bot.model.image import Problem
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def path_argument(text: str) -> Path:
+    # Path("") is this folder, so a variable that is not set would have some other files checked, and pass.
+    if not text:
+        raise InputError('a path is empty: is a variable not set? Write "." for this folder.')
+    return Path(text)
 
 
 def verdict(

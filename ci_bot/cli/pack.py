@@ -1,11 +1,12 @@
 """`ci-bot pack`"""
 
 import argparse
-from pathlib import Path
 
+from ci_bot.binaries.manifest import MANIFEST
 from ci_bot.binaries.writing import pack
-from ci_bot.cli.findings import counted, verdict
+from ci_bot.cli.findings import path_argument, verdict
 from ci_bot.cli.output import Output
+from ci_bot.errors import counted
 
 EXAMPLES = """\
 ci-bot pack out/*.cubin --out cpp/cubin
@@ -13,13 +14,20 @@ ci-bot pack out --out cpp/cubin"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cubins", metavar="CUBIN", type=Path, nargs="+", help="a *.cubin file, or a folder of them")
     parser.add_argument(
-        "--out", metavar="DIR", type=Path, required=True, help="where the archives and manifest.json are added"
+        "cubins", metavar="CUBIN", type=path_argument, nargs="+", help="a *.cubin file, or a folder of them"
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", type=path_argument, required=True, help="where the archives and manifest.json are added"
     )
 
 
 def run(args: argparse.Namespace) -> Output:
     written = pack(args.cubins, args.out)
-    summary = f"{counted(len(written.names), 'archive')} written to {args.out}"
-    return verdict(written.problems, written.warnings, summary, {"archives": written.names})
+    summary = f"{counted(len(written.names), 'archive')} added to {args.out / MANIFEST}"
+    return verdict(
+        written.problems,
+        written.warnings,
+        summary if written.names else "nothing was written",
+        {"archives": written.names},
+    )

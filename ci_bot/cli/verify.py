@@ -2,16 +2,15 @@
 
 import argparse
 import os
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.demangle import demangle
 from ci_bot.binaries.scan import Scan, scan
-from ci_bot.cli.findings import counted, verdict
+from ci_bot.cli.findings import path_argument, verdict
 from ci_bot.cli.output import Output, table
-from ci_bot.errors import InputError
+from ci_bot.errors import InputError, counted
 from ci_bot.model.archlist import parse_arch_list
 from ci_bot.model.image import Image, Kernel, Problem
 
@@ -20,15 +19,16 @@ ci-bot verify dist/*.whl
 ci-bot verify out/libkernels.so --archs "8.0;9.0a;12.0+PTX" --exact
 ci-bot verify cpp/cubin --load"""
 
-_KERNELS_SHOWN = 10
-_NAME_WIDTH = 100
+_ROWS = 60
+_MIN_ROWS_PER_ARCH = 5
+_CELL_WIDTH = 90
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths",
         metavar="PATH",
-        type=Path,
+        type=path_argument,
         nargs="+",
         help="an archive, cubin, PTX, fatbin, object, library, program, wheel or folder",
     )
@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> Output:
     if loaded is not None:
         totals.append(f"{loaded:,} loaded on the GPU")
         data["loaded"] = loaded
-    return verdict(problems, warnings, ", ".join(totals), data, "" if args.json else _kernel_table(found.images))
+    body = _kernel_table(found.images) if found.images and not args.json else ""
+    return verdict(problems, warnings, ", ".join(totals), data, body)
 
 
 def _scan_and_load(paths: Sequence[Path]) -> tuple[Scan, int]:
@@ -84,29 +85,30 @@ def _image_data(image: Image) -> dict[str, object]:
 
 
 def _kernel_table(images: Sequence[Image]) -> str:
-    by_arch = defaultdict(list)
+    by_arch: dict[str, list[tuple[Kernel, str]]] = {}
     for image in sorted(images, key=lambda image: (image.kind, image.arch)):
-        by_arch[image.arch_name].append(image)
-    kernels = {
-        arch: sorted((kernel for image in some for kernel in image.kernels), key=_heaviest_first)
-        for arch, some in by_arch.items()
-    }
-    names = demangle(kernel.name for each in kernels.values() for kernel in each[:_KERNELS_SHOWN])
-    rows: list[Sequence[object]] = [("ARCH", "REGISTERS", "SHARED", "STACK", "KERNEL")]
-    for arch, each in kernels.items():
-        for kernel in each[:_KERNELS_SHOWN]:
-            figures = (kernel.registers, kernel.shared_bytes, kernel.stack_bytes)
-            rows.append((arch, *("-" if n is None else n for n in figures), _shortened(names[kernel.name])))
-        if not 0 < len(each) <= _KERNELS_SHOWN:
-            held = f"{counted(len(each), 'kernel')} in {counted(len(by_arch[arch]), 'image')}"
-            rows.append((arch, "", "", "", f"... {held}; --json lists all" if each else held))
-    return table(rows) if by_arch else ""
+        by_arch.setdefault(image.arch_name, []).extend((kernel, image.path) for kernel in image.kernels)
+    most = max(_ROWS // len(by_arch), _MIN_ROWS_PER_ARCH)
+    shown = {arch: sorted(kernels, key=_heaviest_first)[:most] for arch, kernels in by_arch.items()}
+    names = demangle(kernel.name for kernels in shown.values() for kernel, _ in kernels)
+    rows: list[Sequence[object]] = [("ARCH", "REGISTERS", "SHARED", "STACK", "KERNEL", "FILE")]
+    for arch, kernels in shown.items():
+        for kernel, path in kernels:
+            figures = ("-" if n is None else n for n in (kernel.registers, kernel.shared_bytes, kernel.stack_bytes))
+            rows.append((arch, *figures, _cell(names[kernel.name].removeprefix("void ")), _cell(Path(path).name)))
+        if more := len(by_arch[arch]) - len(kernels):
+            rows.append((arch, "", "", "", f"... and {more:,} more, which --json lists", ""))
+        elif not kernels:
+            rows.append((arch, "", "", "", "(none)", ""))
+    in_one_file = len({image.path for image in images}) == 1
+    return table([row[:-1] for row in rows] if in_one_file else rows)
 
 
-def _heaviest_first(kernel: Kernel) -> tuple[int, int, str]:
+def _heaviest_first(placed: tuple[Kernel, str]) -> tuple[int, int, str]:
+    kernel, _ = placed
     return -(kernel.registers or 0), -(kernel.stack_bytes or 0), kernel.name
 
 
-def _shortened(name: str) -> str:
-    line = " ".join(name.removeprefix("void ").split())
-    return line if len(line) <= _NAME_WIDTH else line[: _NAME_WIDTH - 3] + "..."
+def _cell(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _CELL_WIDTH else line[: _CELL_WIDTH - 3] + "..."

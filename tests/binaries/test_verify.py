@@ -61,7 +61,13 @@ def test_an_object_for_separate_compilation_and_its_lto_code(folder):
 
 
 def test_a_folder_and_its_wheels_are_searched_and_other_files_passed_over(folder):
-    others = {"README.md": b"# k", "empty": b"", "data.tar.zst": pack_archive("x", b"y"), "web/manifest.json": b"{}"}
+    others = {
+        "README.md": b"# k",
+        "empty": b"",
+        "data.tar.zst": pack_archive("x", b"y"),
+        "web/manifest.json": b"{}",
+        "k.ptx.in": b".version 8.0\n.target @ARCH@\n",
+    }
     folder.write({f"out/{name}": content for name, content in others.items()})
     folder.write(
         {
@@ -139,6 +145,13 @@ def test_people_get_a_table_by_architecture_with_no_toolkit(folder):
     assert done.stdout.endswith("\nOK: 4 images, 8 kernels.\n")
 
 
+def test_a_long_table_names_the_files_and_says_what_it_leaves_out(folder):
+    folder.write({f"k{number:02}.cubin": compiled("sm_80") for number in range(70)})
+    rows = [line.split(None, 4) for line in folder.run("verify", ".").stdout.splitlines()]
+    assert rows[1][-1].split() == ["scale", "k00.cubin"]
+    assert " ".join(rows[61]) == "sm_80 ... and 10 more, which --json lists"
+
+
 def test_the_json_fields(folder):
     done = folder.write({"k.cubin": compiled("sm_90a")}).run(
         "verify", "k.cubin", "--archs", "9.0a", "--exact", "--json"
@@ -162,6 +175,7 @@ def test_the_json_fields(folder):
         (["k.cubin", "empty.cubin"], 0, "warning: empty.cubin: has no kernels"),
         (["k.cubin", "/bin/sh"], 0, "warning: /bin/sh: holds no GPU code"),
         (["/bin/sh"], 1, "problem: /bin/sh: holds no GPU code"),
+        ([""], 2, "a path is empty"),
         (["k.cubin", "--exact"], 2, "--archs"),
         (["k.cubin", "--archs", ""], 2, "is empty"),
         (["k.cubin", "dist/*.whl"], 2, "dist/*.whl: there is no such file"),
