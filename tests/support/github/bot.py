@@ -59,6 +59,8 @@ def run_step(server, command, environment, payload):
         for name, path in files.items():
             path.write_text(json.dumps(payload) if name == "GITHUB_EVENT_PATH" else "")
         environment = {**environment, **{name: str(path) for name, path in files.items()}, "RUNNER_TEMP": folder}
+        # Loopback needs no proxy and no certificates, and looking for them would take most of a step's time.
+        environment |= {"no_proxy": "127.0.0.1", "SSL_CERT_FILE": "", "SSL_CERT_DIR": folder}
         done = _in_this_process(["event", command], environment)
         outputs, summary = read_outputs(files["GITHUB_OUTPUT"].read_text()), files["GITHUB_STEP_SUMMARY"].read_text()
     requests = [request for request in server.requests[first_request:] if request.token is token]

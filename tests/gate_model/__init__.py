@@ -1,0 +1,1 @@
+"""Random conversations with the real handlers, judged by an oracle that knows only the promises."""

@@ -1,0 +1,56 @@
+"""What people type, and what the contract says that each line means."""
+
+from dataclasses import dataclass
+
+from tests.gate_model.world import BUILD, REQUIRED, SORT, TEST
+
+
+@dataclass(frozen=True, repr=False)
+class Line:
+    text: str
+    #: run, experiment, reuse, skip, waive, kill, read, or nonsense.
+    kind: str
+    #: The required jobs that it selects or waives.
+    jobs: tuple = tuple(REQUIRED)
+    #: It runs jobs that have passed.
+    repeats: bool = False
+
+    def __repr__(self):
+        return repr(self.text)
+
+    @property
+    def names_a_commit(self):
+        """Whether it takes --commit, which a fork then needs."""
+        return self.kind in ("run", "experiment", "reuse", "skip", "waive")
+
+    @property
+    def overrides(self):
+        return self.kind in ("skip", "waive")
+
+    def allows(self, author):
+        return self.kind == "read" or author in (("maintainer",) if self.overrides else ("maintainer", "writer"))
+
+
+RUN = Line("/bot run", "run")
+RUNS = [
+    RUN,
+    Line("/bot run --disable-fail-fast", "run"),
+    Line("/bot run --disable-reuse-test", "run", repeats=True),
+    Line("/bot run --archs 8.0", "run", ("gemm-sm_80", SORT)),
+    Line("/bot run --stage-list check-*", "run", (TEST,)),
+    Line("/bot run --stage-list gemm-* --dump ptx", "run", ("gemm-sm_80", BUILD), repeats=True),
+    Line("/bot run --tier nightly", "run"),
+]
+OTHERS = [
+    Line("/bot reuse-pipeline", "reuse"),
+    Line("/bot skip --comment urgent", "skip"),
+    Line("/bot skip --stage-list gemm-sm_90a --comment broken", "waive", (BUILD, TEST)),
+    Line("/bot skip --stage-list check-* --comment flaky", "waive", (TEST,)),
+    Line("/bot skip --stage-list *-sm_80 --comment retired", "waive", ("gemm-sm_80", SORT)),
+    Line("/bot kill", "kill"),
+    Line("/bot run --skip-test", "experiment"),
+    Line("/bot run --enable kernel_lineinfo", "experiment"),
+    Line("/bot status", "read"),
+    Line("/bot help", "read"),
+    Line("/bot rnu", "nonsense"),
+]

@@ -1,0 +1,114 @@
+"""What really happened, as the people saw it: who asked for what on which commit, and how each job ended."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tests.gate_model import world
+from tests.gate_model.commands import Line
+from tests.support.github.pipeline import Pipeline
+
+
+@dataclass(eq=False)
+class Order:
+    """A comment, or with no `line` another event, and what came of it."""
+
+    pipeline: Pipeline
+    line: Line | None = None
+    #: The commit that its author saw or named; and whether they named it.
+    meant: str = ""
+    named: bool = False
+    #: How many pushes there had been when it was typed.
+    pushes: int = 0
+    #: When its plan first ran, and the commit that it started jobs on or wrote the gate of.
+    planned: int | None = None
+    sha: str | None = None
+    wrote_gate: bool = False
+    answered: bool = False
+    #: The id of each job that it started, by GitHub's name for the job.
+    jobs: dict = field(default_factory=dict)
+
+    @property
+    def kind(self):
+        return self.line.kind if self.line else self.pipeline.run.event
+
+    @property
+    def id(self):
+        return self.pipeline.comment.id if self.line else 0
+
+    @property
+    def author(self):
+        return self.pipeline.run.actor
+
+    @property
+    def on_the_pull(self):
+        return self.pipeline.run.event in ("issue_comment", "pull_request")
+
+    @property
+    def gates(self):
+        """Whether it started jobs that the gate of its commit waits for."""
+        return self.kind in ("run", "pull_request", "merge_group") and any(
+            j in world.REQUIRED for j in self.jobs.values()
+        )
+
+    @property
+    def at_work(self):
+        return bool(self.pipeline.waiting)
+
+
+class Result(NamedTuple):
+    order: Order
+    passed: bool
+    moment: int
+    attempt: int
+
+
+class Ledger:
+    def __init__(self, repo):
+        self.repo = repo
+        self.orders = []
+        self.pushes = 0
+
+    def on(self, sha):
+        return [order for order in self.orders if order.sha == sha]
+
+    def required(self, sha):
+        return world.required(self.repo.objects, sha)
+
+    def work(self, sha, job):
+        return world.work(self.repo.objects, sha, job)
+
+    def results(self, sha, job):
+        """Every success and failure of the job on this commit's inputs, wherever it ran, oldest first."""
+        wanted = self.work(sha, job)
+        found = [
+            Result(order, record.conclusion == "success", record.completed, record.attempt)
+            for order in self.orders
+            if order.kind != "experiment" and job in order.jobs.values() and self.work(order.sha, job) == wanted
+            for record in order.pipeline.run.jobs
+            if order.jobs.get(record.name) == job and record.conclusion in ("success", "failure", "timed_out")
+            # A record that a later attempt copied is no new result.
+            if record.completed >= record.created
+        ]
+        return sorted(found, key=lambda result: result.moment)
+
+    def overrides(self, sha, kind):
+        """Those that a person with the role gave for this very commit, and that the bot has read."""
+        return [
+            order
+            for order in self.orders
+            if order.kind == kind and order.planned and order.meant == sha and order.line.allows(order.author)
+        ]
+
+    def skips(self, sha):
+        """Those that no counting run came after."""
+        last_run = max((order.id for order in self.on(sha) if order.kind == "run" and order.wrote_gate), default=0)
+        return [order for order in self.overrides(sha, "skip") if order.id > last_run]
+
+    def waived(self, sha):
+        return {job for order in self.overrides(sha, "waive") if order.wrote_gate for job in order.line.jobs}
+
+    def drop_is_unapproved(self, sha):
+        return world.drops_a_job(self.repo.objects, sha) and not any(
+            order.kind == "merge_group" or (order.kind in ("run", "reuse") and order.author == "maintainer")
+            for order in self.on(sha)
+        )
