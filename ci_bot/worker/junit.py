@@ -9,13 +9,12 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml.ElementTree import iterparse
 
 from ci_bot.model.image import Problem
-from ci_bot.model.result import FailedTest
+from ci_bot.model.result import MAX_FAILED_TESTS, FailedTest
 
 MAX_FILES = 1000
 MAX_BYTES = 32 << 20
 MAX_ELEMENTS = 500_000
 MAX_DEPTH = 64
-MAX_FAILED_TESTS = 1000
 MAX_CHARACTERS = 500
 
 

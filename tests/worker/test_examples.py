@@ -36,7 +36,7 @@ def test_cmake_builds_what_the_job_asks_for(cmake_project, tmp_path):
 
 
 def test_cmake_with_an_architecture_of_its_own_fails(cmake_project):
-    edit(cmake_project, "CMakeLists.txt", "project(", "set(CMAKE_CUDA_ARCHITECTURES 80)\nproject(")
+    edit(cmake_project, "CMakeLists.txt", "add_library(", "set(CMAKE_CUDA_ARCHITECTURES 80)\nadd_library(")
     done = cmake_project.run("build", "*-sm_90a", env=tools())
     assert done.status == 1
     assert 'asked for "9.0a", found sm_80, compute_80. The build ignored TORCH_CUDA_ARCH_LIST' in done.output

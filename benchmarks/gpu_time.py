@@ -1,0 +1,139 @@
+"""How long jobs hold a GPU with `needs` and without, and the bot's own share of a test job. It needs a GPU.
+
+    python -m benchmarks.gpu_time [--runs N] [--build-seconds S]
+
+A job is one whole `ci-bot event job` process with an empty compile cache. Waiting for a runner, installing the bot and
+moving artifacts are GitHub's, and are not counted.
+"""
+
+import argparse
+import json
+import math
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from ci_bot.git import Repository
+from ci_bot.matrix.cells import required_cells
+from ci_bot.matrix.fingerprint import Fingerprinter
+from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.schema import load_matrix
+from ci_bot.model import wire
+from ci_bot.model.job import Assignment, BuildOptions
+from ci_bot.model.runner import Runner
+from ci_bot.model.tree import Tree
+from ci_bot.toolchain.capacity import cores
+from ci_bot.toolchain.gpu import find_gpus
+
+ROOT = Path(__file__).parents[1]
+
+MATRIX = """
+TORCH_CUDA_ARCH_LIST: "%s"
+targets:
+  build:
+    sources: &sources [kernels/*.cu, "!kernels/wgmma.cu"]
+  test:
+    needs: build
+    test: &test |
+      date +%%s.%%N > "$FIRST_LINE"
+      mkdir checked && cp "${CI_BOT_IN:-$CI_BOT_OUT}"/{reduce,matmul}_* checked
+      "$PYTHON" checks/run.py checked
+  both:
+    sources: *sources
+    test: *test
+"""
+# Slow to compile, as template-heavy kernels are.
+BALLAST = """
+extern "C" __global__ void ballast_%d(float* x) {
+  float value = x[threadIdx.x];
+#pragma unroll
+  for (int i = 1; i <= 150; ++i) value = sinf(value * i) + powf(value, 0.5f + i);
+  x[threadIdx.x] = value;
+}
+"""
+
+
+class Project:
+    """The examples, and this many more sources."""
+
+    def __init__(self, folder, gpu, ballast):
+        self.folder, self.root = folder, folder / "project"
+        for name in ("kernels", "checks"):
+            shutil.copytree(ROOT / "examples" / name, self.root / name)
+        for number in range(ballast):
+            (self.root / f"kernels/ballast{number}.cu").write_text(BALLAST % number)
+        repository = Repository(self.root)
+        repository.git("init", "--quiet")
+        repository.git("add", "--all")
+        repository.git("-c", "user.name=ci-bot", "-c", "user.email=ci-bot@localhost", "commit", "--message=Start")
+        self.commit = repository.resolve("HEAD")
+        runners = (Runner(name="cpu", labels=("cpu",)), Runner(name="gpu", labels=("gpu",), arch=str(gpu.arch)))
+        matrix = load_matrix((MATRIX % gpu.arch).encode())
+        jobs = place(matrix, required_cells(matrix), Fleet(runners, "1"), BuildOptions())
+        stamped = Fingerprinter(Tree(repository.tree(self.commit)), self.commit).stamp(jobs)
+        self.jobs = {job.target: job for job in stamped}
+
+    def run(self, target):
+        """The seconds that the job took, and those before its test's first line."""
+        job, temporary = self.jobs[target], self.folder / target
+        shutil.rmtree(temporary, ignore_errors=True)
+        if job.needs:
+            shutil.copytree(self.folder / "build/ci-bot-job/out" / job.needs.id, temporary / "ci-bot-job/in")
+        first_line = temporary / "first-line"
+        env = {
+            **os.environ,
+            **({} if job.gpus else {"CUDA_VISIBLE_DEVICES": ""}),
+            "CI_BOT_JOB": json.dumps({"job": wire.encode(Assignment(job, self.commit, True, False))}),
+            "CI_BOT_CACHE_DIR": str(temporary / "cache"),
+            "RUNNER_TEMP": str(temporary),
+            "FIRST_LINE": str(first_line),
+            "PYTHON": sys.executable,
+        }
+        command = [sys.executable, "-m", "ci_bot", "event", "job"]
+        start = time.time()
+        done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True, check=False)
+        seconds = time.time() - start
+        if done.returncode:
+            sys.exit(f"{job.id} failed:\n{done.stdout}{done.stderr}")
+        return seconds, float(first_line.read_text()) - start if job.recipe.test else None
+
+
+def spread(seconds):
+    return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f}, {len(seconds)} runs)"
+
+
+def measure(title, project, *, builds, tests):
+    built, _ = project.run("build")
+    without = [project.run("both")[0] for _ in range(builds)]
+    held, share = zip(*(project.run("test") for _ in range(tests)), strict=True)
+    print(f"{title}: the build takes {built:.1f} s")
+    print(f"  GPU held without needs  {spread(without)}")
+    print(f"  GPU held with needs     {spread(held)}")
+    print(f"  ratio                   {statistics.median(held) / statistics.median(without):.3f}")
+    print(f"  before the test's first line  {spread(share)}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--runs", type=int, default=5, help="of each job but the long build, which has one")
+    parser.add_argument("--build-seconds", type=float, default=60, help="how long the long build is to take")
+    args = parser.parse_args()
+    gpu, *_ = find_gpus(os.environ) or sys.exit("This benchmark needs a GPU.")
+    print(f"{gpu}, {cores()} cores")
+    with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
+        examples = Project(Path(scratch, "examples"), gpu, 0)
+        measure("The examples", examples, builds=args.runs, tests=args.runs)
+        overhead, _ = examples.run("build")
+        one_each, _ = Project(Path(scratch, "trial"), gpu, cores()).run("build")
+        ballast = cores() * math.ceil(args.build_seconds / (one_each - overhead))
+        long = Project(Path(scratch, "long"), gpu, ballast)
+        measure(f"With {ballast} more sources", long, builds=1, tests=args.runs)
+
+
+if __name__ == "__main__":
+    main()
