@@ -15,11 +15,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.timing import CI_BOT
 from tests.binaries.cuobjdump import cuobjdump_images
 
 
 def compare(wheel: Path) -> bool:
-    done = subprocess.run([sys.executable, "-m", "ci_bot", "verify", "--json", wheel], capture_output=True, check=False)
+    done = subprocess.run([*CI_BOT, "verify", "--json", wheel], capture_output=True, check=False)
     ours = Counter(
         # cuobjdump prints no `f` for a cubin that is in no fatbin.
         (

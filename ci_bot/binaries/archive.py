@@ -36,21 +36,25 @@ def unpack_archive(data: bytes, name: str) -> bytes:
     """The one cubin of an archive. `name` is the cubin's, or the archive's own."""
     expected = posixpath.basename(name).removesuffix(SUFFIX)
     members = _members(Window.of_bytes(unzstd(data, MAX_IMAGE_BYTES + MIB)))
-    member, content = next(members, (None, None))
-    if member is None or content is None:
+    first, second = next(members, None), next(members, None)
+    if first is None:
         raise BadBinary(f"is an empty archive, and should hold {quoted(expected)}. {_REMEDY}")
-    shown = quoted(member.name)
-    if member.issym() or member.islnk():
-        raise BadBinary(f"holds {shown} as a link, where it should hold the cubin itself. {_REMEDY}")
-    if member.name.startswith("/") or ".." in member.name.split("/"):
-        raise BadBinary(f"holds {shown}, which lies outside the archive's folder. {_REMEDY}")
-    if member.type not in (tarfile.REGTYPE, tarfile.AREGTYPE):
-        raise BadBinary(f"holds {shown}, which is not a plain file. {_REMEDY}")
-    for other, _ in members:
-        raise BadBinary(f"holds {shown} and {quoted(other.name)}, where it should hold one cubin. {_REMEDY}")
-    if member.name.removeprefix("./") != expected:
-        raise BadBinary(f"holds {shown}, where it should hold {quoted(expected)}. {_REMEDY}")
+    member, content = first
+    if objection := _objection(member, expected, second[0] if second else None):
+        raise BadBinary(f"holds {quoted(member.name)}{objection}. {_REMEDY}")
     return content.head(content.size)
+
+
+def _objection(member: tarfile.TarInfo, expected: str, other: tarfile.TarInfo | None) -> str:
+    if member.issym() or member.islnk():
+        return " as a link, where it should hold the cubin itself"
+    if member.name.startswith("/") or ".." in member.name.split("/"):
+        return ", which lies outside the archive's folder"
+    if member.type not in (tarfile.REGTYPE, tarfile.AREGTYPE):
+        return ", which is not a plain file"
+    if other:
+        return f" and {quoted(other.name)}, where it should hold one cubin"
+    return "" if member.name.removeprefix("./") == expected else f", where it should hold {quoted(expected)}"
 
 
 def unzstd(data: bytes, limit: int) -> bytes:
@@ -90,7 +94,7 @@ def _members(tar: Window) -> Iterator[tuple[tarfile.TarInfo, Window]]:
         if member.size < 0:
             raise damaged("a member's size is negative")
         check_size(member.size, MAX_IMAGE_BYTES, "its unpacked content")
-        content = tar.part(offset + _BLOCK, member.size + -member.size % _BLOCK, "a member").part(0, member.size, "")
+        content = tar.part(offset + _BLOCK, member.size, "a member")
         offset += _BLOCK + member.size + -member.size % _BLOCK
         if member.type == tarfile.GNUTYPE_LONGNAME:
             long_name = content.head(MIB).rstrip(b"\0")

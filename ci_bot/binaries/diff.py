@@ -28,6 +28,11 @@ class KernelChange:
         pairs = [(getattr(self.before, figure), getattr(self.after, figure)) for figure in _FIGURES]
         return tuple(0 if old is None or new is None else new - old for old, new in pairs)
 
+    @property
+    def badness(self) -> tuple[int, ...]:
+        """Greater is worse. Whatever grew comes before whatever only shrank."""
+        return (*(max(growth, 0) for growth in self.growth), *self.growth)
+
 
 @dataclass(frozen=True)
 class ArchDiff:
@@ -86,11 +91,6 @@ def _diff(arch: Arch, old: list[_Placed], new: list[_Placed]) -> ArchDiff:
         old = sorted((each for partners in waiting.values() for each in partners), key=lambda each: each.path)
         new = unpaired
     changed = [pair for pair in pairs if pair.before.code_hash != pair.after.code_hash or any(pair.growth)]
-    changed.sort(key=_badness, reverse=True)
+    changed.sort(key=lambda change: change.badness, reverse=True)
     added, removed = (tuple(each.kernel for each in side) for side in (new, old))
     return ArchDiff(arch.sm, added, removed, tuple(changed), len(pairs) - len(changed))
-
-
-def _badness(change: KernelChange) -> tuple[int, ...]:
-    """Whatever grew comes before whatever only shrank."""
-    return (*(max(growth, 0) for growth in change.growth), *change.growth)

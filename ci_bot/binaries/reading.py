@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ci_bot.binaries.formats import HEAD_BYTES, holds_fatbins, identify, read_fatbins, read_single
 from ci_bot.binaries.inventory import File
@@ -19,10 +20,15 @@ from ci_bot.errors import EnvironmentFault
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.image import Image
 
+if TYPE_CHECKING:
+    from multiprocessing.synchronize import Event
+
 #: Less than this is read before a process would have started. Opening a file costs about as much as _FILE_BYTES.
 _MIN_BATCH_BYTES = 2 * MIB
 _FILE_BYTES = 16 * 1024
 _BATCHES_PER_CORE = 8
+
+_stop: "Event | None" = None
 
 
 @dataclass(frozen=True)
@@ -81,19 +87,24 @@ def _read_batches(batches: list[list[_Piece]], keep_for: Sequence[Arch], process
 
     # A fork is the quickest start, and is unsafe beside other threads.
     context = multiprocessing.get_context("fork" if threading.active_count() == 1 else "spawn")
-    pool = ProcessPoolExecutor(processes, context, initializer=_die_quietly_on_signals)
+    stop = context.Event()
+    pool = ProcessPoolExecutor(processes, context, _join_pool, (stop,))
     try:
         return list(pool.map(read, batches))
     except BrokenProcessPool:
         raise EnvironmentFault("a process that read the binaries was killed. Is the machine out of memory?") from None
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)
 
 
-def _die_quietly_on_signals() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, signal.SIG_DFL)
+def _join_pool(stop: "Event") -> None:
+    """A process that died of Ctrl-C halfway through an answer would hang the pool, so each is asked to stop instead."""
+    global _stop
+    _stop = stop
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _read_batch(batch: list[_Piece], keep_for: Sequence[Arch]) -> list[Reading]:
@@ -140,6 +151,8 @@ def _read_piece(piece: _Piece, window: Window, reading: Reading, keep_for: Seque
     else:
         return
     for image, data in found:
+        if _stop and _stop.is_set():
+            raise KeyboardInterrupt
         reading.images.append(image)
         if any(runs_on(image.arch, gpu, as_ptx=image.kind == "ptx") for gpu in keep_for):
             reading.loadable.append((image, data))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ci_bot.binaries.demangle import demangle
-from ci_bot.binaries.diff import ArchDiff, _badness, diff_kernels
+from ci_bot.binaries.diff import ArchDiff, diff_kernels
 from ci_bot.model.image import Image, Kernel
 from ci_bot.model.result import JobResult
 from ci_bot.render.board import Board
@@ -69,7 +69,7 @@ def kernel_report(pairs: Iterable[tuple[str, Sequence[Image] | None, Sequence[Im
         tally.added += len(diff.added)
         tally.removed += len(diff.removed)
     changes = [(job, diff.arch, change) for job, diff in diffs for change in diff.changed]
-    changes.sort(key=lambda each: _badness(each[2]), reverse=True)
+    changes.sort(key=lambda each: each[2].badness, reverse=True)
     rows = [KernelRow(job, arch, change.name, change.before, change.after) for job, arch, change in changes]
     rows += [KernelRow(job, diff.arch, kernel.name, None, kernel) for job, diff in diffs for kernel in diff.added]
     rows += [KernelRow(job, diff.arch, kernel.name, kernel, None) for job, diff in diffs for kernel in diff.removed]

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from ci_bot.model.arch import Arch
 from ci_bot.toolchain.gpu import find_gpus
 from tests.binaries.cuobjdump import cuobjdump_images
 from tests.binaries.samples import TWO_KERNELS, compiled, fatbin, nvcc, shared_library, wheel
+from tests.support.project import CI_BOT
 from tests.worker.fake_driver import FakeDriver, build_fake_driver
 
 FATBIN_ARCHS = ["compute_80", "sm_100f", "sm_80", "sm_90a"]
@@ -106,6 +109,25 @@ def test_a_large_library_in_a_wheel_is_read_in_pieces_and_in_order(beside_a_thre
     assert [(image.arch, image.kernels) for image in results[0].images] == 70 * [
         (image.arch, image.kernels) for image in scan([Path("k.fatbin")]).images
     ]
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core starts no pool")
+@pytest.mark.parametrize(
+    "interrupt", [lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGTERM)]
+)
+def test_an_interrupt_leaves_no_process_and_no_file(interrupt, folder):
+    folder.write({"k.whl": wheel({"k.fatbin": fatbin("size") * 5000}), "tmp/kept": b""})
+    options = {"env": {**os.environ, "TMPDIR": "tmp"}, "start_new_session": True, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*CI_BOT, "verify", "k.whl"], **options) as process:
+        while len(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()) < 2:
+            assert process.poll() is None
+            time.sleep(0.01)
+        time.sleep(0.2)
+        interrupt(process.pid)
+        assert process.communicate()[1] == b"ci-bot: interrupted.\n"
+    assert list(Path("tmp").iterdir()) == [Path("tmp/kept")]
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
 
 
 def test_the_bytes_of_what_a_gpu_can_run_are_kept(folder):
