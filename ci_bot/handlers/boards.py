@@ -59,8 +59,15 @@ def with_details(bot: Bot, board: Board) -> Board:
     own = [line.record for line in lines if line.record and line.record.is_result]
     base = [line.base for line in lines if line.base and line.record and line.base.fingerprint != line.item.fingerprint]
     urgent = [record for record in own if record.run_id == board.run_id or record.state == "failed"]
+    # A pass after a failure is flaky, unless that failure was the runner's.
+    overcome = [record for line in lines if line.state == "passed" for record in board.history[line.item.fingerprint]]
     wanted: dict[int, list[str]] = {}
-    for record in [*urgent, *base, *(line.record for line in lines if line.record and line.base in base)]:
+    for record in [
+        *urgent,
+        *(record for record in overcome if record.state == "failed"),
+        *base,
+        *(line.record for line in lines if line.record and line.base in base),
+    ]:
         wanted.setdefault(record.run_id, []).append(record.fingerprint)
     results, artifacts = {}, {}
     for run_id in list(wanted)[:MAX_RUNS_WITH_DETAILS]:

@@ -117,7 +117,7 @@ class Api:
     ) -> Iterator[Payload]:
         """Each item of a list, under `key` if it has one. A page is fetched when it is reached."""
         for page in range(1, MAX_PAGES + 1):
-            asked = {**query, "per_page": PAGE_SIZE, "page": page}
+            asked = {**query, "per_page": PAGE_SIZE, **({"page": page} if page > 1 else {})}
             headers, data = self._persist(partial(self._send, "GET", self.url + path, asked))
             items = data.get(key) if key and isinstance(data, dict) else data
             if not isinstance(items, list):

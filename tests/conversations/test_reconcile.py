@@ -1,0 +1,82 @@
+"""No stuck gate, and no command without an answer."""
+
+from tests.support.github.faults import ALWAYS
+from tests.support.github.hub import gemm
+
+
+def test_a_lost_report_is_made_up_for_once(github, pull):
+    pull.comment("/bot run").finish(lose_report=True)
+    assert pull.gate == ("pending", "Running 2 jobs")
+    github.reconcile()
+    assert (pull.gate.state, "✅ passed" in pull.reply) == ("success", True)
+
+    written = len(pull.statuses), len(pull.replies)
+    github.reconcile()
+    assert (len(pull.statuses), len(pull.replies)) == written
+
+
+def test_a_forced_cancel_is_settled_on_a_commit_that_is_no_longer_the_head(github, pull):
+    tested = pull.sha
+    pull.comment("/bot run").cancel(force=True)
+    pull.push(gemm(3))
+    github.reconcile()
+    assert github.gate(tested).state == "error"
+
+
+def test_a_lost_schedule_still_opens_its_issue(github):
+    github.schedule().finish(fail="*", lose_report=True)
+    github.reconcile()
+    assert (github.gate(github.sha, "gpu-ci/nightly").state, len(github.issues)) == ("failure", 1)
+
+
+def test_pipelines_that_nobody_wants_are_cancelled(github):
+    pulls = current, moved, closed, tried = [github.open_pull() for _ in range(4)]
+    pipelines = [pull.comment("/bot run --skip-test" if pull is tried else "/bot run") for pull in pulls]
+    moved.push(gemm(3))
+    tried.push(gemm(3))
+    closed.close(queued=True)
+    github.reconcile()
+    assert [pipeline.cancelled for pipeline in pipelines] == [False, True, True, True]
+    assert current.gate == ("pending", "Running 2 jobs")
+
+
+def test_a_pipeline_that_no_runner_takes_is_cancelled_and_one_that_moves_is_not(github, pull):
+    stuck, busy = pull.comment("/bot run"), github.open_pull().comment("/bot run").start_job("gemm-sm_80")
+    github.age(hours=11)
+    github.reconcile()
+    assert not stuck.cancelled
+    github.age(hours=2)
+    github.reconcile()
+    github.reconcile()
+    assert (stuck.cancelled, busy.cancelled) == (True, False)
+    assert sum("No runner took" in reply.body for reply in pull.replies) == 1
+
+
+def test_a_command_whose_run_never_began_is_answered_once(github, pull):
+    pull.comment("See a/b.cu", queued=True).cancel(force=True)
+    pull.comment("/bot run --archs 8.0", queued=True).cancel(force=True)
+    github.reconcile()
+    github.reconcile()
+    assert len(pull.replies) == 1
+    assert "```\n/bot run --archs 8.0\n```" in pull.reply
+
+
+def test_a_fault_holds_up_no_other_pull_request_and_is_tried_again(github):
+    first, second = github.open_pull(), github.open_pull()
+    for pull in (first, second):
+        pull.comment("/bot run").finish(lose_report=True)
+    github.age(hours=1)
+    github.faults.fail(f"POST .*/statuses/{first.sha}", times=ALWAYS)
+    assert github.reconcile().status == 3
+    assert (first.gate.state, second.gate.state) == ("pending", "success")
+    github.faults.clear()
+    github.reconcile()
+    assert first.gate.state == "success"
+
+
+def test_an_idle_reconcile_does_not_look_at_pull_requests(github):
+    for _ in range(6):
+        github.open_pull().comment("/bot run").finish(fail="*")
+    github.age(minutes=30)
+    github.reconcile()
+    assert len(github.reconcile().requests) <= 10
