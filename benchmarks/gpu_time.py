@@ -12,12 +12,12 @@ import math
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.timing import CI_BOT, spread, timed
 from ci_bot.git import Repository
 from ci_bot.matrix.cells import required_cells
 from ci_bot.matrix.fingerprint import Fingerprinter
@@ -86,7 +86,6 @@ class Project:
             shutil.copytree(self.folder / "build/ci-bot-job/out" / job.needs.id, temporary / "ci-bot-job/in")
         first_line = temporary / "first-line"
         env = {
-            **os.environ,
             **({} if job.gpus else {"CUDA_VISIBLE_DEVICES": ""}),
             "CI_BOT_JOB": json.dumps({"job": wire.encode(Assignment(job, self.commit, True, False))}),
             "CI_BOT_CACHE_DIR": str(temporary / "cache"),
@@ -94,17 +93,9 @@ class Project:
             "FIRST_LINE": str(first_line),
             "PYTHON": sys.executable,
         }
-        command = [sys.executable, "-m", "ci_bot", "event", "job"]
         start = time.time()
-        done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True, check=False)
-        seconds = time.time() - start
-        if done.returncode:
-            sys.exit(f"{job.id} failed:\n{done.stdout}{done.stderr}")
+        seconds = timed([*CI_BOT, "event", "job"], self.root, env).seconds
         return seconds, float(first_line.read_text()) - start if job.recipe.test else None
-
-
-def spread(seconds):
-    return f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f}, {len(seconds)} runs)"
 
 
 def measure(title, project, *, builds, tests):
@@ -112,10 +103,10 @@ def measure(title, project, *, builds, tests):
     without = [project.run("both")[0] for _ in range(builds)]
     held, share = zip(*(project.run("test") for _ in range(tests)), strict=True)
     print(f"{title}: the build takes {built:.1f} s")
-    print(f"  GPU held without needs  {spread(without)}")
-    print(f"  GPU held with needs     {spread(held)}")
+    print(f"  GPU held without needs  {spread(without, ' s')}")
+    print(f"  GPU held with needs     {spread(held, ' s')}")
     print(f"  ratio                   {statistics.median(held) / statistics.median(without):.3f}")
-    print(f"  before the test's first line  {spread(share)}", flush=True)
+    print(f"  before the test's first line  {spread(share, ' s')}", flush=True)
 
 
 def main():

@@ -28,7 +28,8 @@ class JobFailed(Exception):
         return JobFailed(Problem(cause), *self.problems, fault="runner", log_tail=self.log_tail)
 
 
-def as_failure(error: JobFailed | BotError | OSError) -> JobFailed:
+def as_failure(error: JobFailed | BotError | OSError, *, after_a_script: bool) -> JobFailed:
+    """A script can leave files that cannot be read. Before the first one, only the machine can."""
     if isinstance(error, JobFailed):
         return error
     if isinstance(error, BotError):
@@ -36,8 +37,8 @@ def as_failure(error: JobFailed | BotError | OSError) -> JobFailed:
     path = os.fsdecode(error.filename or "")
     if error.errno in _NO_ROOM:
         return JobFailed(Problem(f"the disk is full: {error.strerror}. Free some space.", path), fault="runner")
-    is_the_disk = error.errno in (errno.EIO, errno.EROFS)
-    return JobFailed(Problem(f"{error.strerror or error}.", path), fault="runner" if is_the_disk else None)
+    is_the_machine = error.errno in (errno.EIO, errno.EROFS) or not after_a_script
+    return JobFailed(Problem(f"{error.strerror or error}.", path), fault="runner" if is_the_machine else None)
 
 
 def blaming_a_full_disk(failure: JobFailed, folders: Iterable[Path]) -> JobFailed:

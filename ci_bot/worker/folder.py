@@ -120,5 +120,9 @@ def build_failed(need: Need, cause: str, *details: Problem) -> JobFailed:
 
 def _copy(file: Path, copy: Path) -> None:
     copy.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(file, copy)
+    try:
+        shutil.copyfile(file, copy)
+    except OSError:
+        remove_tree(copy)
+        raise
     shutil.copymode(file, copy)

@@ -9,7 +9,6 @@ from ci_bot import globs
 from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.manifest import CHECKSUMS, MANIFEST
 from ci_bot.binaries.scan import scan
-from ci_bot.errors import quoted
 from ci_bot.model.arch import runs_on
 from ci_bot.model.image import Image, Problem
 from ci_bot.model.job import Job
@@ -35,11 +34,7 @@ def inspect_outputs(job: Job, root: Path, files: dict[str, str]) -> Inspection:
 
 def inspect_archives(job: Job, root: Path, paths: Sequence[str]) -> Inspection:
     """Every archive must be sound. A repository keeps those of all architectures, and the job goes on with its own."""
-    patterns = job.recipe.archives
-    unmatched = [one for one in patterns if not one.startswith("!") and not globs.select([one], paths)]
-    if unmatched:
-        return Inspection([], [Problem(f"`archives`: {quoted(one)} matches no file.") for one in unmatched], [])
-    matched = globs.select(patterns, paths)
+    matched = globs.select(job.recipe.archives, paths)
     # Archives made by CMake have no checksum of their own, so a list beside them is all that shows a flipped bit.
     beside = {posixpath.join(posixpath.dirname(path), name) for path in matched for name in (MANIFEST, CHECKSUMS)}
     archives = set(matched) - beside

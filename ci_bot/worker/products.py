@@ -1,4 +1,4 @@
-"""Finds the files that `outputs` and `artifacts` name, in a folder that the code under test has had its way with."""
+"""Finds the files that a target's patterns name, in a folder that the code under test may have changed at will."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from ci_bot import globs
 from ci_bot.errors import listed, quoted
 from ci_bot.git import STATE_FOLDER
 from ci_bot.model.image import Problem
+from ci_bot.model.recipe import Recipe
 from ci_bot.worker.failure import JobFailed
 
 # Older than any source, and still a date that a zip file can hold.
@@ -24,6 +25,18 @@ class Matches:
     files: dict[str, str]
     #: Links that lead elsewhere.
     outside: list[str]
+
+
+def require_matches(recipe: Recipe, paths: Sequence[str]) -> None:
+    """Planning has done this too, but it cannot look inside a submodule."""
+    problems = [
+        Problem(f"`{key}`: {quoted(pattern)} matches no file. Check its spelling.")
+        for key, patterns in (("sources", recipe.sources), ("archives", recipe.archives))
+        for pattern in patterns
+        if not pattern.startswith("!") and not globs.select([pattern], paths)
+    ]
+    if problems:
+        raise JobFailed(*problems)
 
 
 def match(patterns: Sequence[str], root: Path, out: Path) -> Matches:

@@ -55,7 +55,7 @@ class JobRun:
         try:
             yield
         except (JobFailed, BotError, OSError) as error:
-            self._end(as_failure(error))
+            self._end(as_failure(error, after_a_script=self._has_run_a_script))
         self._paused_at = time.monotonic()
 
     def prepare(self, received: Mapping[str, Path]) -> None:
@@ -64,7 +64,10 @@ class JobRun:
         if self.job.needs:
             self._step(f"receiving {self.job.needs.id}")
             self._received = self.folder.receive(self.job.needs, received)
+        if isinstance(self._workspaces, Checkouts):
+            self._step("checking out")
         self._workspace = self._workspaces.open(self.job)
+        products.require_matches(recipe, self._paths)
         if self.job.gpus and (recipe.builds or recipe.setup):
             self._hardware().require()
         self._run("setup")
@@ -157,7 +160,9 @@ class JobRun:
         self._update(failed_tests=tuple(report.failed))
         self._note(warnings=report.warnings)
         if report.failures and not failure:
-            failure = JobFailed(Problem(f"`test` exited with status 0, but its XML lists {report.failures} as failed."))
+            failure = JobFailed(
+                Problem(f"the test exited with status 0, but its XML lists {report.failures} as failed.")
+            )
         if failure:
             raise self._hardware().explain(failure, loaded) if loaded else failure
 
@@ -169,10 +174,10 @@ class JobRun:
         ended = run_script(script, self._root, self._env(), self._deadline, partial(self._listener.output, self.job))
         self.folder.tidy()
         if ended.status is None:
-            limit = f"`timeout_minutes` is {self.job.recipe.timeout_minutes:g}"
-            raise JobFailed(Problem(f"`{key}` timed out: {limit}. Raise it, or do less."), log_tail=ended.tail)
+            limit = f"timeout_minutes is {self.job.recipe.timeout_minutes:g}"
+            raise JobFailed(Problem(f"the {key} timed out: {limit}. Raise it, or do less."), log_tail=ended.tail)
         if ended.status:
-            raise JobFailed(Problem(f"`{key}` {ended.how}."), log_tail=ended.tail)
+            raise JobFailed(Problem(f"the {key} {ended.how}."), log_tail=ended.tail)
 
     def _end(self, failure: JobFailed | None) -> None:
         if failure:
@@ -185,7 +190,7 @@ class JobRun:
             self.folder.put_in_place()
         except OSError as error:
             self.folder.withdraw()
-            failure = failure or as_failure(error)
+            failure = failure or as_failure(error, after_a_script=self._has_run_a_script)
         if failure:
             self._update(state="failed", problems=failure.problems, fault=failure.fault, log_tail=failure.log_tail)
         else:

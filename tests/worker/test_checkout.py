@@ -8,7 +8,7 @@ import pytest
 
 from ci_bot.git import Repository
 from ci_bot.worker.source import WorkingTree
-from tests.support.project import Project
+from tests.support.project import Project, kernel
 from tests.worker.rig import Rig, said
 
 LIST_FILES = "find . -name .git -prune -o ! -type d -print | LC_ALL=C sort"
@@ -167,6 +167,15 @@ def test_submodules_are_checked_out_recursively_as_committed(with_submodules):
     rig.project.write({"third/middle/middle.h": "edited\n"})
     rig.test("cat third/middle/middle.h third/middle/leaf/leaf.h; git status -s", "checkout: {submodules: true}")
     assert rig.log() == ["middle", "leaf"]
+
+
+@pytest.mark.parametrize(("more", "state"), [("", "passed"), (", third/middle/*.cuda", "failed")])
+def test_sources_inside_a_submodule_must_match_on_the_runner(with_submodules, more, state):
+    Project(with_submodules.project.root / "third/middle").commit({"k.cu": kernel()})
+    (result,) = with_submodules.run(
+        f"t: {{sources: [third/middle/*.cu{more}], compiler: nvrtc, checkout: {{submodules: true}}}}"
+    )
+    assert result.state == state
 
 
 def test_submodules_stay_empty_unless_asked_for(with_submodules):

@@ -62,18 +62,18 @@ def test_tokens_and_the_runners_command_files_are_withheld(rig, monkeypatch):
 def test_the_steps_run_in_order_in_one_folder(rig):
     (result,) = rig.run("t: {setup: echo 1 > log, command: echo 2 >> log, test: cat log, gpus: 0}")
     assert (result.state, rig.log()) == ("passed", ["1", "2"])
-    assert rig.heard.steps["t-sm_90"] == ["setup", "command", "test"]
+    assert rig.heard.steps["t-sm_90"] == ["checking out", "setup", "command", "test"]
     assert "no `outputs`" in warned(result)
 
 
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("false\ntrue", "`test` failed with exit status 1."),
-        ("exit 3 | cat", "`test` failed with exit status 3."),
-        ("--no-such-program", "`test` failed with exit status 127."),
-        ("kill -SEGV $$", "`test` was ended by signal 11 (Segmentation fault)."),
-        ("read -r line", "`test` failed with exit status 1."),
+        ("false\ntrue", "the test failed with exit status 1."),
+        ("exit 3 | cat", "the test failed with exit status 3."),
+        ("--no-such-program", "the test failed with exit status 127."),
+        ("kill -SEGV $$", "the test was ended by signal 11 (Segmentation fault)."),
+        ("read -r line", "the test failed with exit status 1."),
     ],
 )
 def test_a_failure_anywhere_in_a_script_fails_the_job(rig, script, message):
@@ -84,7 +84,7 @@ def test_a_failure_anywhere_in_a_script_fails_the_job(rig, script, message):
 def test_a_failed_setup_ends_the_job(rig, monkeypatch):
     monkeypatch.setenv("RUNNER_NAME", "rack-7")
     result = rig.test("echo tested", "setup: echo why >&2; false")
-    assert (said(result), result.log_tail, rig.log()) == ("`setup` failed with exit status 1.", "why", ["why"])
+    assert (said(result), result.log_tail, rig.log()) == ("the setup failed with exit status 1.", "why", ["why"])
     assert result.runner_name == "rack-7"
 
 
@@ -101,7 +101,7 @@ def test_the_listener_gets_the_whole_log_and_the_result_its_end(rig):
 def test_a_timeout_fails_the_job_and_leaves_no_process(rig, children, rest):
     result = rig.test(f"{START_CHILDREN}; {rest}", "timeout_minutes: 0.03")
     assert (result.state, result.fault) == ("failed", None)
-    assert "`test` timed out: `timeout_minutes` is 0.03" in said(result)
+    assert "the test timed out: timeout_minutes is 0.03" in said(result)
     assert children() == [False] * 3
 
 

@@ -78,7 +78,7 @@ def test_missing_or_other_gpus_fail_the_job_before_it_builds(rig, monkeypatch, e
     (result,) = rig.run(KERNELS % f", test: 'true'{keys}", runner=H100)
     assert (result.state, result.fault, result.runner_name) == ("failed", "runner", "rack-7")
     assert words in said(result)
-    assert rig.heard.steps["t-sm_90"] == []
+    assert rig.heard.steps["t-sm_90"] == ["checking out"]
 
 
 @pytest.mark.parametrize(

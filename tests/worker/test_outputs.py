@@ -175,7 +175,7 @@ def test_an_lfs_pointer_among_the_archives_fails_the_job(prebuilt):
 
 def test_an_archives_pattern_that_matches_nothing_on_the_runner(prebuilt):
     (result,) = prebuilt.run("t: {archives: [cubin/*, third/*.zst]}")
-    assert said(result) == '`archives`: "third/*.zst" matches no file.'
+    assert said(result) == '`archives`: "third/*.zst" matches no file. Check its spelling.'
 
 
 def test_leftovers_of_a_killed_run_are_removed(rig):

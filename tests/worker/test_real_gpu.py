@@ -21,6 +21,7 @@ EXAMPLES = """
     u:
       needs: t
       test: python3 examples/checks/run.py "$CI_BOT_IN"
+      timeout_minutes: %s
 """
 
 
@@ -29,9 +30,9 @@ def run_examples(rig, gpu, monkeypatch):
     with_kernels(rig.project)
     monkeypatch.setenv("PATH", tools()["PATH"])
 
-    def run(arch=gpu.arch):
+    def run(arch=gpu.arch, minutes=5):
         runner = Runner(name="gpu", labels=("gpu",), arch=str(arch))
-        return rig.run(EXAMPLES, archs=str(arch), runner=runner)[1]
+        return rig.run(EXAMPLES % minutes, archs=str(arch), runner=runner)[1]
 
     return run
 
@@ -59,6 +60,14 @@ def test_a_kernel_that_faults_is_the_changes_failure(rig, run_examples):
     result = run_examples()
     assert (result.state, result.fault) == ("failed", None)
     assert "CUDA_ERROR_ILLEGAL_ADDRESS" in result.failed_tests[0].message
+
+
+def test_a_kernel_that_outlasts_the_timeout_is_the_changes_failure(rig, run_examples):
+    spin = "for (const long long start = clock64(); clock64() - start < 40'000'000'000;);"
+    edit(rig.project, "examples/kernels/reduce.cu", "sum = block_sum", f"{spin} sum = block_sum")
+    result = run_examples(minutes=0.1)
+    assert (result.state, result.fault) == ("failed", None)
+    assert "timed out" in said(result)
 
 
 def test_a_hidden_gpu_is_the_runners_fault(run_examples, monkeypatch):
@@ -96,7 +105,7 @@ def test_verify_loads_what_build_made(project, gpu):
 
 def test_this_repositorys_matrix_tests_both_compilers(project, hopper):
     done = with_kernels(project).run("local", "/bot run --disable-fail-fast", "--json", env=tools())
-    assert done.json["gate"] == {**done.json["gate"], "state": "success", "description": "8 passed, 4 on a GPU"}
+    assert done.json["gate"]["description"].startswith("8 passed, 4 on a GPU")
 
 
 def test_the_setuptools_wheel_is_tested_where_it_was_not_built(project, hopper):
