@@ -1,0 +1,155 @@
+"""API requests per command, counted by the test GitHub: `python -m benchmarks.api_requests`.
+
+A figure is plan + report, then the pages that only continue a list. The counts are exact, so each is taken once.
+"""
+
+import sys
+from copy import deepcopy
+
+from ci_bot.cli.output import table
+from tests.support.github.hub import MATRIX_FILE, GitHub, gemm
+
+COMMAND_LIMIT = 40
+RECONCILE_LIMIT = 10
+HOURLY_LIMIT = 1000
+HISTORY = 30
+ARCHS = ["7.5", "8.0", "8.6", "8.9", "9.0a", "10.0a", "10.3a", "12.0"]
+JOBS = [f"k{target}-sm_{arch.replace('.', '')}" for target in range(4) for arch in ARCHS]
+
+
+def _matrix(targets):
+    lines = [f'  k{number}: {{sources: [kernels/gemm.cu], inputs: ["kernels/**"]}}' for number in range(targets)]
+    return {MATRIX_FILE: "\n".join([f'TORCH_CUDA_ARCH_LIST: "{";".join(ARCHS)}"', "targets:", *lines, ""])}
+
+
+def fresh(github, targets=4):
+    github.commit(_matrix(targets))
+    github.push().finish()
+    return github.open_pull()
+
+
+def many_commits(github):
+    pull = fresh(github)
+    for number in range(HISTORY):
+        pull.comment("/bot run").finish(fail="k0-sm_80" if number % 2 else ())
+        pull.push(gemm(number))
+    return pull
+
+
+def many_partial_runs(github):
+    """Each passes one job of the same commit."""
+    pull = fresh(github)
+    for job in JOBS[:HISTORY]:
+        pull.comment(f"/bot run --stage-list {job}").finish()
+    return pull
+
+
+def many_failed_runs(github):
+    pull = fresh(github)
+    for _ in range(HISTORY):
+        pull.comment("/bot run").finish(fail="k0-sm_80")
+    return pull
+
+
+def many_cancelled_runs(github):
+    pull = fresh(github)
+    for _ in range(HISTORY):
+        pull.comment("/bot run").cancel().finish(lose_report=True)
+    return pull
+
+
+def long_chain_of_reuse(github):
+    """Each commit has the same inputs and passes one more job, so the last rests on every run before it."""
+    pull = fresh(github)
+    for job in JOBS[:HISTORY]:
+        pull.comment(f"/bot run --stage-list {job}").finish()
+        pull.push({"README.md": job})
+    return pull
+
+
+def long_talk(github):
+    pull = fresh(github)
+    pull.comment("/bot run").finish(fail="k0-sm_80")
+    for number in range(500):
+        pull.comment(f"Remark {number}", by="writer")
+    return pull
+
+
+def one_pipeline_running(github):
+    pull = fresh(github)
+    pull.comment("/bot run")
+    return pull
+
+
+def jobs_256(github):
+    return fresh(github, targets=32)
+
+
+SHAPES = [
+    fresh,
+    one_pipeline_running,
+    many_commits,
+    many_partial_runs,
+    many_failed_runs,
+    many_cancelled_runs,
+    long_chain_of_reuse,
+    long_talk,
+    jobs_256,
+]
+#: Each column's comment, and the jobs that fail.
+COMMANDS = {
+    "run": ("/bot run", ()),
+    "run, all fail": ("/bot run --disable-fail-fast", "*"),
+    "kill": ("/bot kill", ()),
+    "skip": ("/bot skip --comment urgent", ()),
+    "waive": ("/bot skip --stage-list k0-sm_80 --comment broken", ()),
+    "reuse-pipeline": ("/bot reuse-pipeline", ()),
+    "status": ("/bot status", ()),
+    "help": ("/bot help", ()),
+}
+
+
+def _count(step):
+    """Requests, and further pages."""
+    pages = sum(request.is_page for request in step.requests) if step else 0
+    return (len(step.requests) if step else 0) - pages, pages
+
+
+def _measure(pull, comment, fail):
+    """The history is put back afterwards, so that every command meets the same one."""
+    repo = pull.repo
+    saved = deepcopy({name: getattr(repo, name) for name in ("statuses", "comments", "runs")})
+    pipeline = pull.comment(comment).finish(fail=fail)
+    vars(repo).update(saved)
+    (plan, plan_pages), (report, report_pages) = _count(pipeline.planned), _count(pipeline.reported)
+    return plan, report, plan_pages + report_pages
+
+
+def _idle_reconcile():
+    with GitHub(described=False) as github:
+        for _ in range(500):
+            github.open_pull()
+        return _count(github.reconcile())
+
+
+def main():
+    rows, worst = [], (0, 0)
+    for shape in SHAPES:
+        with GitHub(described=False) as github:
+            pull = shape(github)
+            counts = [_measure(pull, *command) for command in COMMANDS.values()]
+        worst = max(worst, *((plan + report, pages) for plan, report, pages in counts))
+        cells = [
+            f"{plan}+{report}={plan + report}" + (f", {pages}p" if pages else "") for plan, report, pages in counts
+        ]
+        rows.append([shape.__name__.replace("_", " "), *cells])
+    print(table([["history", *COMMANDS], *rows]))
+    idle, idle_pages = _idle_reconcile()
+    print(f"\nThe dearest command: {worst[0]} requests (at most {COMMAND_LIMIT}) and {worst[1]} pages.")
+    print(f"GITHUB_TOKEN's {HOURLY_LIMIT} requests an hour allow {HOURLY_LIMIT // sum(worst)} of those.")
+    print(f"Idle reconcile, 500 open: {idle} requests and {idle_pages} pages (at most {RECONCILE_LIMIT} in all).")
+    return int(worst[0] > COMMAND_LIMIT or idle + idle_pages > RECONCILE_LIMIT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
