@@ -16,6 +16,9 @@ def check_coverage(
     images: Sequence[Image], archs: Sequence[Arch], *, exact: bool, blame_build: bool = False
 ) -> tuple[list[Problem], list[Problem]]:
     """Problems and warnings. Under `blame_build` the images come from a build that was given the list."""
+    if any(image.kernels for image in images):
+        # When nvcc links, it adds an empty cubin for its default architecture.
+        images = [image for image in images if image.kernels or not _is_library(image.path)]
     asked = f'asked for "{as_torch(archs)}"'
     problems = [
         Problem(f"{lack}: {asked}, found {_found(images)}. {_IGNORED if blame_build else 'Add it to the build.'}")
@@ -32,6 +35,10 @@ def check_coverage(
         message = f"code that is not in the list: {asked}, also found {_found(others)}{where}. {remedy}"
         (problems if exact else warnings).append(Problem(message, "" if where else paths[0]))
     return problems, warnings
+
+
+def _is_library(path: str) -> bool:
+    return label_of(path) not in ("an archive", "a cubin", "PTX")
 
 
 def _covers(images: Sequence[Image], arch: Arch) -> bool:
@@ -60,9 +67,7 @@ def _gaps_in_libraries(images: Sequence[Image], archs: Sequence[Arch]) -> list[P
         by_path[image.path].append(image)
     warnings = []
     for path, own in by_path.items():
-        if label_of(path) in ("an archive", "a cubin", "PTX"):
-            continue
-        if gaps := [arch.dotted for arch in archs if not _covers(own, arch)]:
+        if _is_library(path) and (gaps := [arch.dotted for arch in archs if not _covers(own, arch)]):
             warnings.append(Problem(f"has no machine code that runs on {listed(gaps)}; it has {_found(own)}.", path))
     return warnings
 

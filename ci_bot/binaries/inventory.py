@@ -34,6 +34,14 @@ class File:
     listed: list[tuple[str, manifest.Entry]] = field(default_factory=list)
 
 
+def _is_alias(location: Path) -> bool:
+    """libx.so and libx.so.1 are only other names of the libx.so.1.2 beside them."""
+    if label_of(location.name) != "a library or object" or not location.is_symlink():
+        return False
+    target = Path(os.path.realpath(location))
+    return target.parent == location.parent.resolve() and target.is_file()
+
+
 class Inventory:
     def __init__(self, scratch: Path, wheels: Wheels, only: Label | None) -> None:
         self.files: dict[str, File] = {}
@@ -78,15 +86,12 @@ class Inventory:
         def refuse(error: OSError) -> None:
             self.problems[show(error.filename)] = reason(error)
 
-        real_top = top.resolve()
         for folder, folders, names in os.walk(top, onerror=refuse):
             folders[:] = sorted(name for name in folders if name != ".git")
             prefix = show(folder)
             for name in sorted(names):
                 location = Path(folder, name)
-                # libx.so, libx.so.1 and libx.so.1.2 are one library.
-                target = Path(os.path.realpath(location)) if location.is_symlink() else None
-                if self._only or not (target and target.is_relative_to(real_top) and target.is_file()):
+                if not _is_alias(location):
                     self._add_file(location, name if prefix == "." else posixpath.join(prefix, name), required=False)
 
     def _add_file(self, location: Path, path: str, *, required: bool) -> None:
@@ -122,9 +127,8 @@ class Inventory:
         folder, name = posixpath.split(listing.path)
         content = self._content(listing)
         refuse_placeholder(content, "a list of files")
-        for entry in (manifest.parse_manifest if name == manifest.MANIFEST else manifest.parse_checksums)(
-            content
-        ).files:
+        parse = manifest.parse_manifest if name == manifest.MANIFEST else manifest.parse_checksums
+        for entry in parse(content).files:
             if manifest.lies_outside(entry.path):
                 self.problems.setdefault(listing.path, manifest.outside(entry))
                 continue
