@@ -15,6 +15,10 @@ from ci_bot.toolchain.capacity import cores
 
 CI_BOT = [sys.executable, "-m", "ci_bot"]
 
+# An installed package has its bytecode, so the bot gets to keep its own whatever this shell says.
+_BYTECODE = tempfile.TemporaryDirectory(prefix="ci-bot-bytecode-")
+_ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": _BYTECODE.name}
+
 Command = Sequence[str | Path]
 
 
@@ -33,7 +37,7 @@ def timed(command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> 
     with tempfile.TemporaryFile() as stderr:
         started = time.perf_counter()
         with subprocess.Popen(
-            command, cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.PIPE, stderr=stderr, text=True
+            command, cwd=cwd, env={**_ENVIRONMENT, **(env or {})}, stdout=subprocess.PIPE, stderr=stderr, text=True
         ) as process:
             assert process.stdout
             stdout = process.stdout.read()
@@ -62,7 +66,8 @@ def spread(figures: Sequence[float], unit: str) -> str:
 
 
 def compare(title: str, ours: Callable[[], Timed], peer: Callable[[], Timed], rounds: int) -> None:
-    """Takes turns, so that a change in the machine's load meets both. Prints medians, with the least and the most."""
+    """Warms up, then takes turns so that a change in load meets both. Prints medians, with the least and the most."""
+    ours()
     pairs = [(ours(), peer()) for _ in range(rounds)]
     print(title)
     for name, runs in zip(("ours", "peer"), zip(*pairs, strict=True), strict=True):

@@ -4,6 +4,7 @@ There are no locks. An entry appears by a rename, a damaged one reads as absent,
 """
 
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -55,24 +56,23 @@ class Cache:
         self._entries = folder / _FORMAT
         self._written: list[int] = []
 
-    def _path(self, key: str) -> Path:
-        return self._entries / f"{key[:2]}/{key[2:]}"
+    def _path(self, key: str) -> str:
+        # Not a Path, which takes as long to make as an entry takes to read.
+        return f"{self._entries}/{key[:2]}/{key[2:]}"
 
     def get(self, key: str) -> bytes | None:
-        path = self._path(key)
         try:
-            stored = path.read_bytes()
+            with io.FileIO(self._path(key)) as file:
+                stored = file.readall()
+                with suppress(OSError):
+                    os.utime(file.fileno())
         except OSError:
             return None
         value = stored[_CHECKSUM_BYTES:]
-        if stored[:_CHECKSUM_BYTES] != _checksum(key, value):
-            return None
-        with suppress(OSError):
-            os.utime(path)
-        return value
+        return value if stored[:_CHECKSUM_BYTES] == _checksum(key, value) else None
 
     def put(self, key: str, value: bytes) -> None:
-        path = self._path(key)
+        path = Path(self._path(key))
         partial = path.with_suffix(f".{os.urandom(8).hex()}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from ci_bot.toolchain.toolkit import Toolkit
 
 _TUNING_VARIABLE = re.compile(r"_*(NVCC|NVRTC|NVVM|LIBNVVM|NV|CICC|PTXAS|CUDAFE)_")
 _INCLUDE_FOLDER = re.compile(r"(?:^|\0)(?:-I|-isystem|--include-path)[=\0 ]*([^\0]+)")
-_SAMPLE_BYTES = 1 << 20
+_SAMPLE_BYTES = 256 << 10
 
 
 class Refused(BotError):

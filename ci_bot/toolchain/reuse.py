@@ -1,18 +1,18 @@
 """Finding an earlier compile's result, and knowing that it still holds.
 
 A compile's *key* is all that is known before it: the compiler, the flags, the source's name. Under the key the cache
-has *footprints*: the files that such compiles read, and the places where they may have looked for one. A result is
-stored under the key and the *state* of its footprint: those files' content, and which of those places hold a file.
+lists *footprints*: the headers that such compiles read, and the places where they may have looked for one. A result is
+stored under the key, the source's content and the *state* of its footprint: those headers' content, and which of those
+places hold a file. Sources with the same includes share a footprint, so a build works out each state once.
 """
 
-import hashlib
 import json
 import os
 import posixpath
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import zstandard
 
@@ -60,6 +60,14 @@ class Lookup:
     cost: Cost | None = None
 
 
+class _Footprint(NamedTuple):
+    headers: list[str]
+    folders: list[str]
+    names: list[str]
+    #: The result is good only in this checkout.
+    holds_root: bool
+
+
 class Reuse:
     """The cache, for one compiler with one set of flags in one checkout."""
 
@@ -72,7 +80,7 @@ class Reuse:
         self._folders = ["", *(folder.rstrip("/") or "/" for folder in identity.folders)]
         self._real_folders = {os.path.realpath(root / folder) for folder in self._folders}
         self._states: dict[str, str] = {}
-        self._footprints: dict[tuple[object, ...], bytes] = {}
+        self._footprints: dict[str, tuple[str, _Footprint]] = {}
         # A first look now, so that a change during the build shows as one.
         for folder in self._folders:
             files.listing(root, folder)
@@ -87,7 +95,9 @@ class Reuse:
         self._files.listing(self._root, posixpath.dirname(source))
         cost, footprints = self._index(key)
         for footprint in footprints:
-            if stored := self._cache.get(digest_of(key, self._state(footprint))):
+            if footprint not in self._states and (stored := self._cache.get(footprint)):
+                self._states[footprint] = self._state(_Footprint(*json.loads(stored)))
+            if footprint in self._states and (stored := self._cache.get(self._result_key(key, source, footprint))):
                 return Lookup(Product.from_bytes(stored), cost)
         return Lookup(cost=cost)
 
@@ -97,65 +107,67 @@ class Reuse:
             return "the compiler did not say which headers it read"
         if flag := _UNPREDICTABLE_FLAG.search(" ".join([self._identity.flags, *request.macros.values()])):
             return f"a flag uses {flag[0]}"
-        read = sorted({request.source, *outcome.headers, *self._identity.files})
-        for path in read:
+        source, headers = request.source, sorted({*outcome.headers, *self._identity.files})
+        for path in (source, *headers):
             if text := self._files.directives(self._root, path).unpredictable:
                 return f"{posixpath.normpath(path)} uses {text}"
         # Line numbers come with each file's full path.
         holds_root = b".debug_line" in outcome.cubin or b"\t.file\t" in outcome.ptx
-        if (*read, holds_root) not in self._footprints:
-            self._footprints[*read, holds_root] = self._footprint(read, holds_root)
-        footprint = self._footprints[*read, holds_root]
-        state = self._state(footprint)
-        if not self._still_holds(footprint, started):
+        directives = self._files.directives(self._root, source)
+        shape = digest_of(posixpath.dirname(source), directives.included, directives.tested, headers, holds_root)
+        if shape not in self._footprints:
+            self._footprints[shape] = self._record(self._footprint(source, headers, holds_root))
+        name, footprint = self._footprints[shape]
+        if not self._still_holds(source, footprint, started):
             return "its files changed during the build"
-        self._cache.put(digest_of(key, state), product.to_bytes())
-        footprints = list(dict.fromkeys([footprint, *self._index(key)[1]]))[:_MAX_FOOTPRINTS]
-        lines = [json.dumps([cost.seconds, cost.peak_bytes]).encode(), *footprints]
-        self._cache.put(key, zstandard.compress(b"\n".join(lines), 1))
+        self._cache.put(self._result_key(key, source, name), product.to_bytes())
+        names = list(dict.fromkeys([name, *self._index(key)[1]]))[:_MAX_FOOTPRINTS]
+        self._cache.put(key, json.dumps([cost.seconds, cost.peak_bytes, names]).encode())
         return ""
 
-    def _index(self, key: str) -> tuple[Cost | None, list[bytes]]:
+    def _result_key(self, key: str, source: str, footprint: str) -> str:
+        return digest_of(key, self._files.digest(self._root, source), footprint, self._states[footprint])
+
+    def _index(self, key: str) -> tuple[Cost | None, list[str]]:
         stored = self._cache.get(key)
         if not stored:
             return None, []
-        cost, *footprints = zstandard.decompress(stored).split(b"\n")
-        return Cost(*json.loads(cost)), footprints
+        seconds, peak_bytes, footprints = json.loads(stored)
+        return Cost(seconds, peak_bytes), footprints
 
-    def _footprint(self, read: list[str], holds_root: bool) -> bytes:
+    def _record(self, footprint: _Footprint) -> tuple[str, _Footprint]:
+        name = digest_of(*footprint)
+        self._cache.put(name, json.dumps(footprint).encode())
+        self._states[name] = self._state(footprint)
+        return name, footprint
+
+    def _footprint(self, source: str, headers: list[str], holds_root: bool) -> _Footprint:
         """Any name that may have been asked for counts in any folder that may have been searched."""
-        folders = sorted({*self._folders, *map(posixpath.dirname, read)})
+        files, root = self._files, self._root
+        folders = sorted({*self._folders, *map(posixpath.dirname, [source, *headers])})
         known_folders = self._real_folders.union(folders)
         names: set[str] = set()
-        for path in read:
-            directives = self._files.directives(self._root, path)
+        for directives in (files.directives(root, path) for path in (source, *headers)):
             names.update(directives.included, directives.tested)
-            # `#include MACRO` shows only in the path that it led to.
-            parts = path.split("/")
+        # `#include MACRO` shows only in the path that it led to.
+        for parts in (path.split("/") for path in headers):
             cuts = range(len(parts))
             names.update("/".join(parts[cut:]) for cut in cuts if parts[0] or "/".join(parts[:cut]) in known_folders)
         # gcc passes over a copy of a `#pragma once` header without a word, and would read it if it differed.
-        once = {self._files.digest(self._root, path) for path in read if self._files.directives(self._root, path).once}
-        others = self._files.existing(self._root, folders, names)
-        copies = {path for path in others if self._files.digest(self._root, path) in once}
-        return json.dumps([sorted(copies.union(read)), folders, sorted(names), holds_root]).encode()
+        once = {files.digest(root, path) for path in headers if files.directives(root, path).once}
+        copies = {path for path in files.existing(root, folders, names) if files.digest(root, path) in once}
+        return _Footprint(sorted(copies.union(headers)), folders, sorted(names), holds_root)
 
-    def _state(self, footprint: bytes) -> str:
-        name = hashlib.sha256(footprint).hexdigest()
-        if name not in self._states:
-            read, folders, names, holds_root = json.loads(footprint)
-            self._states[name] = digest_of(
-                name,
-                [self._files.digest(self._root, path) for path in read],
-                self._files.existing(self._root, folders, names),
-                str(self._root) if holds_root else "",
-            )
-        return self._states[name]
+    def _state(self, footprint: _Footprint) -> str:
+        return digest_of(
+            [self._files.digest(self._root, path) for path in footprint.headers],
+            self._files.existing(self._root, footprint.folders, footprint.names),
+            str(self._root) if footprint.holds_root else "",
+        )
 
-    def _still_holds(self, footprint: bytes, started: int) -> bool:
+    def _still_holds(self, source: str, footprint: _Footprint, started: int) -> bool:
         """Whether the state is the one that the compiler saw."""
-        read, folders, names, _ = json.loads(footprint)
-        existing = self._files.existing(self._root, folders, names)
-        if existing != Files().existing(self._root, folders, names):
+        existing = self._files.existing(self._root, footprint.folders, footprint.names)
+        if existing != Files().existing(self._root, footprint.folders, footprint.names):
             return False
-        return self._files.unchanged(self._root, {*read, *existing}, started)
+        return self._files.unchanged(self._root, {source, *footprint.headers, *existing}, started)
