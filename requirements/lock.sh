@@ -11,5 +11,4 @@ lock() {
 lock dev --extra dev --extra lint "$@"
 # What the action installs is what the tests ran with.
 lock base --constraints requirements/dev.txt
-lock runner --constraints requirements/dev.txt --extra runner
 lock cuda --constraints requirements/dev.txt --extra cuda

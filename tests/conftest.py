@@ -16,6 +16,7 @@ def _own_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith(_INHERITED)]:
             patch.delenv(name)
         patch.setenv("CI_BOT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
         patch.setenv("CI_BOT_TRACEBACK", "1")
         patch.setenv("GITHUB_API_URL", "http://127.0.0.1:9")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

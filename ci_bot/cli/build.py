@@ -12,6 +12,7 @@ from ci_bot.cli.output import Output
 from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate, job_data, job_text, times_text
 from ci_bot.errors import InputError, quoted
+from ci_bot.forges.local.scratch import scratch_folder
 from ci_bot.git import Repository
 from ci_bot.matrix.cells import required_cells
 from ci_bot.matrix.fingerprint import Fingerprinter
@@ -141,5 +142,5 @@ def _build_revision(
     except InputError as error:
         raise InputError(f"--against {args.against}: {error}") from None
     stamped = Fingerprinter(Tree(repository.tree(commit)), commit).stamp(_with_needed(jobs, ids))
-    with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
-        return _build(stamped, Commit(repository, commit, Path(scratch, "work")), Path(scratch, "out"), args)
+    with tempfile.TemporaryDirectory(prefix="ci-bot-") as out:
+        return _build(stamped, Commit(repository, commit, scratch_folder(repository)), Path(out), args)

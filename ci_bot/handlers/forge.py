@@ -80,7 +80,8 @@ class Forge(Protocol):
     def jobs(self, run_id: int) -> list[JobRecord]:
         """Of every attempt; none for a run that is gone."""
 
-    def has_ended(self, run_id: int) -> bool: ...
+    def ended_at(self, run_id: int) -> Time | None:
+        """None while it is under way; zero if that is long ago, or the run is gone."""
 
     def cancel(self, run_id: int) -> bool:
         """Whether there was still something to cancel."""
@@ -112,6 +113,9 @@ class Hub(Forge, Protocol):
 
     def unsettled_runs(self, created_since: Time) -> list[Run]:
         """Those that are under way, and those that ended in any way but success."""
+
+    def earlier_heads(self, pull: PullRequest) -> list[str]:
+        """The last commits that were pushed to it, newest first."""
 
     def last_passed_schedule(self, run_id: int) -> str | None:
         """The commit of the last scheduled run of this run's workflow that succeeded."""

@@ -108,11 +108,18 @@ def make_plan(
     everything = Checklist(tuple(map(Item.of, jobs)))
     experiment = Experiment(command.line, everything) if command.options.is_experiment else None
     consulted = [] if experiment else _runs_of(bot, look_in)
-    passes = planner.reusable_passes(bot.ledger.records(consulted), time.time()) if command.reuse else {}
+    if consulted:
+        # This makes sure that the lists of the commit's own runs are not behind.
+        for tier in tiers:
+            bot.ledger.evidence(bot.ledger.index(commit, bot.context(tier)))
+    records = bot.ledger.records(consulted)
+    passes = planner.reusable_passes(records, time.time()) if command.reuse else {}
     waived = gate.waivers(bot.ledger.index(commit, bot.policy.gate), everything) if entry.pull else {}
     wanted = [job for job in chosen if job.id not in waived and job.fingerprint not in passes]
     starts = planner.starts(wanted, jobs, _kept_outputs(bot, wanted, passes))
-    return Plan(commit, replace(entry, started=len(starts)), tiers, starts, consulted, experiment)
+    ever_passed = {record.fingerprint for record in records if record.state == "passed"}
+    repeats = any(start.job.fingerprint in ever_passed for start in starts)
+    return Plan(commit, replace(entry, started=len(starts), repeats=repeats), tiers, starts, consulted, experiment)
 
 
 def _runs_of(bot: Bot, commits: Sequence[str | None]) -> list[int]:
@@ -139,9 +146,7 @@ def open_pipeline(bot: Bot, plan: Plan) -> tuple[Pipeline, list[Standing]]:
 def _lane(bot: Bot, plan: Plan, context: str) -> Lane:
     index, checklist = bot.ledger.index(plan.commit, context), bot.checklist(plan.commit, context, plan.entry)
     own_runs = set(index.runs_to_read).intersection(plan.consulted)
-    running = frozenset(
-        entry.run_id for entry in index.entries if entry.run_id in own_runs and bot.ledger.is_running(entry)
-    )
+    running = bot.ledger.evidence(index).running if own_runs else frozenset()
     evidence = Evidence(bot.ledger.records(plan.consulted), running)
     reuses = planner.runs_to_name(checklist.items, evidence, own_runs, time.time())
     return Lane(context, replace(plan.entry, reuses=reuses, after=index.last_id), checklist)

@@ -33,7 +33,7 @@ def reconcile(bot: Bot, hub: Hub) -> list[str]:
         if run.has_ended and last and run.updated_at < last - _OVERLAP_SECONDS:
             continue
         try:
-            if deed := _finish(bot, hub, run) if run.has_ended else _watch(bot, run, now):
+            if deed := _finish(bot, hub, run) if run.has_ended else _watch(bot, hub, run, now):
                 done.append(f"Run {run.id}: {deed}.")
         except BotError as error:
             faults.append(f"Run {run.id}: {error}")
@@ -42,12 +42,16 @@ def reconcile(bot: Bot, hub: Hub) -> list[str]:
     return done
 
 
-def _commits(bot: Bot, run: Run, thread: Thread | None) -> Iterator[str]:
+def _commits(bot: Bot, hub: Hub, run: Run, thread: Thread | None) -> Iterator[str]:
     """Where a run's statuses may be. A comment's run belongs to the default branch, and says nothing of its commit."""
     if thread is None:
         yield run.commit
-    else:
-        yield from dict.fromkeys([bot.forge.pull(thread.pull).head, *thread.all_commits])
+        return
+    pull = hub.pull(thread.pull)
+    yield from (pull.head, *thread.commits)
+    if run.id not in thread.experiments and any(record.fingerprint for record in bot.ledger.records([run.id])):
+        # Other pipelines have come since, or the live comment could not be written.
+        yield from (*thread.all_commits, *hub.earlier_heads(pull))
 
 
 def _entries(bot: Bot, commits: Iterable[str], run_id: int) -> tuple[str, dict[str, Entry]]:
@@ -59,7 +63,7 @@ def _entries(bot: Bot, commits: Iterable[str], run_id: int) -> tuple[str, dict[s
     return "", {}
 
 
-def pipeline_of(bot: Bot, commit: str, entries: dict[str, Entry]) -> Pipeline:
+def _pipeline_of(bot: Bot, commit: str, entries: dict[str, Entry]) -> Pipeline:
     """What `plan` handed to a report that never came, put together again from the index."""
     lanes = tuple(Lane(context, entry, bot.checklist(commit, context, entry)) for context, entry in entries.items())
     base = base_results(bot, lanes[0].entry, [bot.tier(context) for context in entries])
@@ -68,13 +72,14 @@ def pipeline_of(bot: Bot, commit: str, entries: dict[str, Entry]) -> Pipeline:
 
 def _finish(bot: Bot, hub: Hub, run: Run) -> str | None:
     thread = Thread(bot, run.pull) if run.pull else None
-    commit, entries = _entries(bot, _commits(bot, run, thread), run.id)
+    commit, entries = _entries(bot, _commits(bot, hub, run, thread), run.id)
     is_unanswered = bool(thread and run.comment_id and not thread.has_answered(run.comment_id))
     is_unreported = any(entry.started and entry.reported < run.attempt for entry in entries.values())
     if entries and (is_unreported or is_unanswered or (thread and thread.shows_running(run.id))):
         bot.ledger.forget_runs(but=bot.run_id)
-        bot.ledger.await_end(run.id)
-        board = conclude(bot, pipeline_of(bot, commit, entries), run.attempt, _LOST_REPORT).board
+        pipeline = _pipeline_of(bot, commit, entries)
+        bot.ledger.await_jobs(pipeline.entry, run.attempt, is_its_report=False)
+        board = conclude(bot, pipeline, run.attempt, _LOST_REPORT).board
         if board and run.event == "schedule":
             track_schedule(hub, board)
         return f"settled {commit[:12]}"
@@ -87,13 +92,13 @@ def _finish(bot: Bot, hub: Hub, run: Run) -> str | None:
     return None
 
 
-def _watch(bot: Bot, run: Run, now: Time) -> str | None:
+def _watch(bot: Bot, hub: Hub, run: Run, now: Time) -> str | None:
     records = [record for record in bot.ledger.records([run.id]) if record.fingerprint]
     if not any(record.is_unfinished for record in records):
         return None
     thread = Thread(bot, run.pull) if run.pull else None
     if thread:
-        commit = thread.experiments.get(run.id) or _entries(bot, _commits(bot, run, thread), run.id)[0]
+        commit = thread.experiments.get(run.id) or _entries(bot, _commits(bot, hub, run, thread), run.id)[0]
         # Read last, and the statuses afresh: the run may have been planned on a push that came a moment ago.
         pull = bot.forge.pull(thread.pull)
         if not commit:

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ci_bot.errors import BotError, EnvironmentFault
+from ci_bot.errors import BotError
 from ci_bot.gate import Standing
 from ci_bot.handlers.boards import pipeline_board, with_details
 from ci_bot.handlers.bot import Bot
 from ci_bot.handlers.forge import Forge
 from ci_bot.handlers.pipeline import Outcome, Pipeline
-from ci_bot.handlers.settle import settle, would_pass
+from ci_bot.handlers.settle import settle
 from ci_bot.handlers.thread import Thread
-from ci_bot.model.evidence import JobRecord
+from ci_bot.model.evidence import count_results
 from ci_bot.render.board import Board
 from ci_bot.render.comment import render_board
 from ci_bot.render.replies import render_failure
@@ -25,8 +25,7 @@ def report(forge: Forge, pipeline: Pipeline, attempt: int) -> Outcome:
         pipeline.policy, checklists
     )
     try:
-        if lags := _records_lag(bot, pipeline):
-            raise EnvironmentFault(f"GitHub's list of this run's jobs {lags}. `reconcile` will settle the gate.")
+        bot.ledger.await_jobs(entry, attempt, is_its_report=True)
         return conclude(bot, pipeline, attempt)
     except Exception as error:
         if entry.pull:
@@ -36,36 +35,13 @@ def report(forge: Forge, pipeline: Pipeline, attempt: int) -> Outcome:
         raise
 
 
-def _records_lag(bot: Bot, pipeline: Pipeline) -> str | None:
-    """How the list of this run's jobs is behind, if it is so far behind that a verdict could be wrong."""
-
-    def are_finished(records: Sequence[JobRecord]) -> bool:
-        has_this_attempt = bot.attempt == 1 or any(record.attempt >= bot.attempt for record in records)
-        return has_this_attempt and not any(record.is_unfinished for record in records)
-
-    def are_accounted_for(records: Sequence[JobRecord]) -> bool:
-        # After a failure or a cancel, a whole stage can be skipped, and its jobs then have no records.
-        own = [record for record in records if record.fingerprint]
-        return len({record.fingerprint for record in own}) >= len(pipeline.started) or any(
-            record.state != "passed" for record in own
-        )
-
-    if bot.ledger.await_records(bot.run_id, lambda records: are_finished(records) and are_accounted_for(records)):
-        return None
-    if not are_finished(bot.ledger.records([bot.run_id])):
-        return "still shows some as unfinished"
-    # A job with no record counts as cancelled. But if an earlier pass would then stand, the record may be a failure.
-    entries = [(lane.context, replace(lane.entry, reported=bot.attempt)) for lane in pipeline.lanes]
-    if any(would_pass(bot, pipeline.commit, context, entry) for context, entry in entries):
-        return "lacks some"
-    return None
-
-
 def conclude(bot: Bot, pipeline: Pipeline, attempt: int, note: str = "") -> Outcome:
     """Settles the statuses of a pipeline whose jobs have ended, and tells the pull request."""
+    results = count_results(bot.ledger.records([pipeline.entry.run_id]))
     before = [bot.ledger.index(pipeline.commit, lane.context).current for lane in pipeline.lanes]
     standings = [
-        settle(bot, pipeline.commit, lane.context, replace(lane.entry, reported=attempt)) for lane in pipeline.lanes
+        settle(bot, pipeline.commit, lane.context, replace(lane.entry, reported=attempt, results=results))
+        for lane in pipeline.lanes
     ]
     pull = bot.forge.pull(pipeline.entry.pull) if pipeline.entry.pull else None
     board = pipeline_board(bot, pipeline, standings, pull, is_running=False)

@@ -7,6 +7,7 @@ from ci_bot.errors import EnvironmentFault
 from ci_bot.gate import Standing
 from ci_bot.handlers.bot import Bot
 from ci_bot.model.checklist import Checklist
+from ci_bot.model.evidence import Evidence
 from ci_bot.model.index import Entry, Index, Status
 
 MAX_WRITES = 4
@@ -28,15 +29,11 @@ def settle(bot: Bot, commit: str, context: str, entry: Entry) -> Standing:
     raise EnvironmentFault(f"other runs keep writing {context} on {commit}. Give the command again once they are done.")
 
 
-def would_pass(bot: Bot, commit: str, context: str, entry: Entry) -> bool:
-    index = replace(bot.ledger.index(commit, context), writing=entry)
-    return not gate.skip_in_force(index) and _judge(bot, commit, context, index, entry).status.state == "success"
-
-
 def _judge(bot: Bot, commit: str, context: str, index: Index, entry: Entry) -> Standing:
     """The status that the index calls for, as `entry`'s run would write it."""
     checklist = bot.checklist(commit, context, index.deciding or entry)
-    evidence = bot.ledger.evidence(index)
+    # A skip needs no evidence, and must work on the day when GitHub cannot give any.
+    evidence = Evidence() if gate.skip_in_force(index) else bot.ledger.evidence(index)
     verdict = gate.decide(index, checklist, evidence, bot.policy.prefix)
     url = f"{bot.forge.run_url(verdict.run_id or entry.run_id)}?{entry.query()}"
     return Standing(Status(context, verdict.state, verdict.description, url), index, checklist, evidence)

@@ -1,7 +1,7 @@
 """GitHub's own record of jobs, which is the only evidence that the gate takes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,6 +65,21 @@ def latest_results(records: Iterable[JobRecord]) -> dict[str, JobRecord]:
         (record for record in records if record.is_result), key=lambda record: (record.completed_at, record.id)
     )
     return {record.fingerprint: record for record in in_order}
+
+
+def count_results(records: Iterable[JobRecord]) -> int:
+    return sum(record.is_result for record in records)
+
+
+def are_finished(records: Sequence[JobRecord], attempt: int) -> bool:
+    has_attempt = attempt == 1 or any(record.attempt >= attempt for record in records)
+    return has_attempt and not any(record.is_unfinished for record in records)
+
+
+def are_accounted_for(records: Sequence[JobRecord], started: int) -> bool:
+    """Each started job has a record, or a failure or a cancel explains why a whole stage has none."""
+    own = [record for record in records if record.fingerprint]
+    return len({record.fingerprint for record in own}) >= started or any(record.state != "passed" for record in own)
 
 
 def job_name(job: Job) -> str:

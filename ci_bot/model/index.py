@@ -55,6 +55,8 @@ class Entry:
     override: bool = False
     #: How many jobs the run started.
     started: int = 0
+    #: One of them had passed before.
+    repeats: bool = False
     #: The other runs that matter to this commit, as far as the status `after` knew: see `Index.runs_to_read`.
     reuses: tuple[int, ...] = ()
     after: int = 0
@@ -63,6 +65,8 @@ class Entry:
     reason: str = ""
     #: The last attempt of the run that has been reported, by its own report or by `reconcile`.
     reported: int = 0
+    #: How many results its list of jobs held then. A list with fewer is behind.
+    results: int = 0
 
     def query(self) -> str:
         fields = {
@@ -73,11 +77,13 @@ class Entry:
             "by": self.author,
             "role": "override" if self.override else "",
             "jobs": self.started,
+            "repeats": int(self.repeats),
             "reuses": ".".join(map(str, self.reuses)),
             "after": self.after,
             "waives": ",".join(self.waives),
             "why": self.reason,
             "reported": self.reported,
+            "results": self.results,
             "policy": self.basis.policy_commit,
             "base": self.basis.base,
             "bot": self.basis.version,
@@ -100,11 +106,13 @@ def entry_in(url: str) -> Entry | None:
             author=fields.get("by", ""),
             override=fields.get("role") == "override",
             started=int(fields.get("jobs", 0)),
+            repeats="repeats" in fields,
             reuses=tuple(int(run) for run in fields.get("reuses", "").split(".") if run),
             after=int(fields.get("after", 0)),
             waives=tuple(filter(None, fields.get("waives", "").split(","))),
             reason=fields.get("why", ""),
             reported=int(fields.get("reported", 0)),
+            results=int(fields.get("results", 0)),
         )
     except (KeyError, ValueError):
         return None

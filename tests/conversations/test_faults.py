@@ -99,3 +99,28 @@ def test_long_lists_are_read_to_their_end(github, pull):
     first = pull.comment("/bot run --archs 8.0").finish()
     pull.push({"README.md": "Other words."})
     assert (first.job_ids, pull.comment("/bot run").job_ids) == (["gemm-sm_80"], ["gemm-sm_90a"])
+
+
+@pytest.mark.parametrize("lose_report", [False, True])
+@pytest.mark.parametrize("body", ["/bot kill", "/bot run", "/bot reuse-pipeline"])
+def test_a_later_command_draws_no_verdict_from_a_list_that_is_behind(github, pull, body, lose_report):
+    pull.comment("/bot run").finish()
+    github.age(minutes=1)
+    pull.comment("/bot run --disable-reuse-test").finish(fail="*-sm_80", lose_report=lose_report)
+    gate = pull.gate
+    github.faults.lag("jobs", reads=ALWAYS, seconds=30)
+    assert "is behind" in pull.comment(body).reply
+    assert pull.gate == gate
+
+
+def test_reconcile_finds_a_pipeline_that_the_live_comment_never_heard_of(github, pull):
+    tested = pull.sha
+    github.faults.fail("POST .*/comments$", times=ALWAYS)
+    pipeline = pull.comment("/bot run")
+    github.faults.clear()
+    pull.push({"README.md": "Other words."})
+    github.reconcile()
+    assert pipeline.cancelled
+    pipeline.finish(lose_report=True)
+    github.reconcile()
+    assert github.gate(tested).state == "error"

@@ -120,10 +120,11 @@ class GitHubForge:
             return [job.as_record(run_id) for job in jobs]
         return []
 
-    def has_ended(self, run_id: int) -> bool:
+    def ended_at(self, run_id: int) -> Time | None:
         with ignoring(404, 410):
-            return self.api.get(payloads.Run, f"/actions/runs/{run_id}").status == "completed"
-        return True
+            run = self.api.get(payloads.Run, f"/actions/runs/{run_id}")
+            return run.updated_at if run.status == "completed" else None
+        return 0
 
     def cancel(self, run_id: int) -> bool:
         with ignoring(404, 409):

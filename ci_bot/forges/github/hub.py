@@ -7,7 +7,7 @@ from itertools import islice
 from ci_bot.forges.github import payloads
 from ci_bot.forges.github.api import PAGE_SIZE, ignoring
 from ci_bot.forges.github.forge import GitHubForge
-from ci_bot.handlers.forge import Issue, Run
+from ci_bot.handlers.forge import Issue, PullRequest, Run
 from ci_bot.model.evidence import Time
 
 # The `run-name` of the two workflows.
@@ -18,6 +18,7 @@ _RECONCILE_TITLE = "ci-bot: reconcile"
 _SCHEDULE_TITLE = "ci-bot: schedule"
 #: Asked for by name, as most runs are of comments that held no command, and ended `skipped` or `success`.
 _UNSETTLED = ("queued", "in_progress", "failure", "cancelled", "timed_out")
+MAX_EARLIER_HEADS = 20
 
 
 class GitHubHub(GitHubForge):
@@ -49,6 +50,10 @@ class GitHubHub(GitHubForge):
                         run.id, run.run_attempt, run.event, run.head_sha, has_ended, run.updated_at, pull, comment
                     )
         return list(runs.values())
+
+    def earlier_heads(self, pull: PullRequest) -> list[str]:
+        runs = self.api.pages(payloads.Run, "/actions/runs", "workflow_runs", event="pull_request", branch=pull.branch)
+        return list(dict.fromkeys(run.head_sha for run in islice(runs, PAGE_SIZE)))[:MAX_EARLIER_HEADS]
 
     def commits_between(self, base: str, head: str) -> tuple[list[tuple[str, str]], int]:
         with ignoring(404):

@@ -71,16 +71,17 @@ class LocalForge:
             replace(job, state="cancelled", runner_lost=True) if job.is_unfinished else job for job in run.records()
         ]
 
-    def has_ended(self, run_id: int) -> bool:
-        return not self.store.run(run_id).is_alive()
+    def ended_at(self, run_id: int) -> Time | None:
+        return None if self.store.run(run_id).is_alive() else 0
 
     def cancel(self, run_id: int) -> bool:
         """It waits, unlike GitHub's: the jobs that come next need the same cores and the same GPU."""
-        if self.has_ended(run_id):
+        run = self.store.run(run_id)
+        if not run.is_alive():
             return False
-        self.store.run(run_id).cancel_request.touch()
+        run.cancel_request.touch()
         deadline = time.monotonic() + CANCEL_SECONDS
-        while not self.has_ended(run_id) and time.monotonic() < deadline:
+        while run.is_alive() and time.monotonic() < deadline:
             time.sleep(0.05)
         return True
 

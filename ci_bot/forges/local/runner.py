@@ -2,15 +2,15 @@
 
 import os
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from typing import TextIO
 
 from ci_bot.forges.local.forge import LocalForge
+from ci_bot.forges.local.scratch import scratch_folder
 from ci_bot.forges.local.store import RunFolder
 from ci_bot.model.evidence import JobRecord, job_name
 from ci_bot.model.job import Job
@@ -39,6 +39,7 @@ class Recorder(Listener):
         self.shown = Listener()
         self._run = forge.store.run(run_id)
         self._lock = threading.Lock()
+        self._logs: dict[str, TextIO] = {}
         self._records = {
             job.id: JobRecord(
                 run_id,
@@ -61,8 +62,10 @@ class Recorder(Listener):
         self.shown.step(job, text)
 
     def output(self, job: Job, line: str) -> None:
-        with self._run.log(job.id).open("a", encoding="utf-8", errors="replace") as log:
-            log.write(f"{line}\n")
+        with self._lock:
+            if job.id not in self._logs:
+                self._logs[job.id] = self._run.log(job.id).open("a", buffering=1, encoding="utf-8", errors="replace")
+            self._logs[job.id].write(f"{line}\n")
         self.shown.output(job, line)
 
     def finished(self, job: Job, result: JobResult) -> None:
@@ -81,6 +84,8 @@ class Recorder(Listener):
     def _update(self, job_id: str, record: JobRecord) -> None:
         with self._lock:
             self._records[job_id] = record
+            if not record.is_unfinished and job_id in self._logs:
+                self._logs.pop(job_id).close()
             self._run.save_records(list(self._records.values()))
 
 
@@ -88,11 +93,10 @@ def run_starts(forge: LocalForge, run_id: int, starts: Sequence[Start], recorder
     run = forge.store.run(run_id)
     earlier = [(start.job.needs.id, start.needs_run) for start in starts if start.job.needs and start.needs_run]
     try:
-        # Outside the repository, where no tool that looks in parent folders can find what is not an input.
-        with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch, _stoppable(run):
+        with _stoppable(run):
             run_jobs(
                 [start.job for start in starts],
-                Commit(forge.repository, forge.head, Path(scratch)),
+                Commit(forge.repository, forge.head, scratch_folder(forge.repository)),
                 run.out,
                 received={job_id: forge.store.run(other).out / job_id for job_id, other in earlier},
                 fail_fast=fail_fast,

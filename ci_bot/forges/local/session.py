@@ -62,7 +62,7 @@ def _settle_lost_runs(bot: Bot, forge: LocalForge) -> None:
     """What `reconcile` is on GitHub: a process that was killed has left its status saying that jobs are running."""
     for context, index in bot.ledger.indexes(forge.head, bot.policy.gate).items():
         for entry in index.entries:
-            if entry.started and not entry.reported and forge.has_ended(entry.run_id):
+            if entry.started and not entry.reported and not forge.store.run(entry.run_id).is_alive():
                 settle(bot, forge.head, context, replace(entry, reported=1))
 
 

@@ -1,0 +1,21 @@
+"""Where a repository's jobs get their checkouts on this machine."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from ci_bot.errors import EnvironmentFault
+from ci_bot.git import Repository
+
+
+def scratch_folder(repository: Repository) -> Path:
+    """The same each time, as some cubins hold their source's path and would otherwise miss the cache.
+
+    It is outside the repository, where no tool that looks in parent folders can find what is not an input.
+    """
+    own = Path(tempfile.gettempdir(), f"ci-bot-{os.getuid()}")
+    own.mkdir(mode=0o700, exist_ok=True)
+    if own.lstat().st_uid != os.getuid():
+        raise EnvironmentFault(f"{own} belongs to another user. Remove it, or set TMPDIR.")
+    return own / hashlib.sha256(os.fsencode(repository.root)).hexdigest()[:12]
