@@ -32,22 +32,24 @@ class Line:
 
 
 RUN = Line("/bot run", "run")
+RUN_AGAIN = Line("/bot run --disable-reuse-test", "run", repeats=True)
 RUNS = [
     RUN,
     Line("/bot run --disable-fail-fast", "run"),
-    Line("/bot run --disable-reuse-test", "run", repeats=True),
+    RUN_AGAIN,
     Line("/bot run --archs 8.0", "run", ("gemm-sm_80", SORT)),
     Line("/bot run --stage-list check-*", "run", (TEST,)),
     Line("/bot run --stage-list gemm-* --dump ptx", "run", ("gemm-sm_80", BUILD), repeats=True),
     Line("/bot run --tier nightly", "run"),
 ]
+KILL = Line("/bot kill", "kill")
 OTHERS = [
     Line("/bot reuse-pipeline", "reuse"),
     Line("/bot skip --comment urgent", "skip"),
     Line("/bot skip --stage-list gemm-sm_90a --comment broken", "waive", (BUILD, TEST)),
     Line("/bot skip --stage-list check-* --comment flaky", "waive", (TEST,)),
     Line("/bot skip --stage-list *-sm_80 --comment retired", "waive", ("gemm-sm_80", SORT)),
-    Line("/bot kill", "kill"),
+    KILL,
     Line("/bot run --skip-test", "experiment"),
     Line("/bot run --enable kernel_lineinfo", "experiment"),
     Line("/bot status", "read"),

@@ -1,7 +1,5 @@
 """One pull request's life. Each method is something that can happen, and hands what the bot then did to the oracle."""
 
-import re
-
 from tests.gate_model import world
 from tests.gate_model.commands import RUN
 from tests.gate_model.ledger import Order
@@ -151,7 +149,8 @@ class Conversation:
         self.github.faults.clear()
         writes = [request for request in step.requests if request.took_effect and request.method != "GET"]
         gates = [_gate(request) for request in writes if (request.body or {}).get("context") == world.GATE]
-        comments = [request.body["body"] for request in writes if re.search(r"/comments(/\d+)?$", request.path)]
+        posted = [request.body["body"] for request in writes if request.path.endswith("/comments")]
+        edited = [request.body["body"] for request in writes if request.method == "PATCH"]
         if self._steps > steps_before:
             # Another writer came between, so a write may be stale; the one that stays must be right.
             gates = list({status.sha: status for status in gates}.values())
@@ -161,8 +160,8 @@ class Conversation:
         failed = any(request.status in (None, 403, 429) or request.status >= 500 for request in step.requests)
         self.transcript.append(
             f"    exit {step.status} {step.stderr.strip()[:120]}; starts {order.pipeline.waiting if order else []}; "
-            f"cancels {[self.orders.index(other) for other in cancelled]}; {len(comments)} comments; "
+            f"cancels {[self.orders.index(other) for other in cancelled]}; {len(posted + edited)} comments; "
             f"gate {[(status.sha[:7], status.state, status.description) for status in gates]}"
         )
         troubled = failed or lagged_to is not None
-        return Seen(order, step.status, gates, comments, cancelled, self.heads[first_head:], troubled, lagged_to)
+        return Seen(order, step.status, gates, posted, edited, cancelled, self.heads[first_head:], troubled, lagged_to)

@@ -23,6 +23,8 @@ class Order:
     planned: int | None = None
     sha: str | None = None
     wrote_gate: bool = False
+    #: Whether that plan wrote a comment; and whether anything has, about this command.
+    announced: bool = False
     answered: bool = False
     #: The id of each job that it started, by GitHub's name for the job.
     jobs: dict = field(default_factory=dict)

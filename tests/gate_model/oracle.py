@@ -28,13 +28,19 @@ class Seen:
     order: Order | None
     status: int
     gates: list
-    comments: list
+    #: The texts that it posted, and those that it put in place of others.
+    posted: list
+    edited: list
     cancelled: list
     #: The commits that were the head while it ran.
     heads: list
     #: GitHub failed or lagged; and the moment that lagging lists showed.
     troubled: bool
     lagged_to: int | None
+
+    @property
+    def comments(self):
+        return self.edited + self.posted
 
 
 class Oracle:
@@ -80,7 +86,7 @@ class Oracle:
         self._ever_troubled |= seen.troubled
         assert seen.status != 3 or seen.troubled, "the bot blames a GitHub that did nothing wrong"
         assert all(first != second for first, second in pairwise(seen.gates)), "a status was sent twice"
-        assert len(set(seen.comments)) == len(seen.comments), "a comment was sent twice"
+        assert len(set(seen.posted)) == len(seen.posted), "a comment was sent twice"
         for status in seen.gates:
             self._hold_green(status, seen)
 
@@ -174,7 +180,7 @@ class Oracle:
 
     def _enter(self, seen, entries):
         order = seen.order
-        order.planned, order.wrote_gate = self.repo.clock.now(), bool(seen.gates)
+        order.planned, order.wrote_gate, order.announced = self.repo.clock.now(), bool(seen.gates), bool(seen.comments)
         order.jobs |= {entry["name"]: entry["id"] for entry in entries}
         commits = {entry["sha"] for entry in entries} | {status.sha for status in seen.gates}
         allowed = {order.meant} if order.named or not order.on_the_pull else {order.meant, *seen.heads}
@@ -210,6 +216,8 @@ class Oracle:
         ledger, sha, started = self.ledger, self.pull.sha, set(order.jobs.values())
         if order.kind in ("kill", "skip") or (order.kind in ("run", "reuse") and order.wrote_gate):
             older = [other for other in ledger.orders if other.on_the_pull and other.gates and other is not order]
+            # A limit: a pipeline on an earlier commit that could not write its comment is left to reconcile.
+            older = [other for other in older if other.announced or other.sha == sha]
             assert all(other.pipeline.cancelled for other in older if other.at_work), "an older pipeline runs on"
         if order.kind == "waive" or (order.kind == "reuse" and not order.wrote_gate):
             assert not seen.cancelled, "it cancelled a pipeline"

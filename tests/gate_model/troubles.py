@@ -16,15 +16,17 @@ _FAULTS = {
     "429 with Retry-After": lambda faults, pattern, **when: faults.rate_limit(pattern, 429, retry_after=0, **when),
     "hourly limit": lambda faults, pattern, **when: faults.rate_limit(pattern, 403, reset_in=1800, **when),
 }
-_PLACES = [
-    "POST .*/statuses/",
-    "(POST|PATCH) .*/comments(/\\d+)?$",
+COMMENT_WRITES = r"(POST|PATCH) .*/comments(/\d+)?$"
+_WRITES = ["POST .*/statuses/", COMMENT_WRITES, "cancel$"]
+_READS = [
     "GET .*/statuses",
+    "GET .*/comments",
     "/jobs",
-    "/runs$",
-    "/runs/\\d+$",
+    r"/runs(/\d+)?$",
+    "/artifacts",
+    "/activity|/permission",
+    "/git/",
 ]
-_PLACES += ["cancel$", "/artifacts|/storage", "/activity", "/permission", "/contents|/git/", "GET .*/comments"]
 
 
 @dataclass
@@ -78,14 +80,14 @@ class CommandMidway:
         conversation.github.faults.before("POST .*/statuses/", command)
 
 
-_kinds, _times = st.sampled_from(list(_FAULTS)), st.sampled_from([1, ALWAYS])
-_troubles = st.one_of(
-    st.builds(Failure, _kinds, st.sampled_from(_PLACES), st.integers(0, 1), _times),
-    st.builds(Failure, _kinds, st.just(""), st.integers(0, 25), _times),
-    st.builds(Lag, st.sampled_from(["jobs", "runs"]), st.sampled_from([2, 5, 10, 60]), _times),
-    st.builds(TruncatedTree, st.integers(0, 6)),
-    st.builds(PushMidway, st.integers(0, 15)),
+_kinds, _times = st.sampled_from(list(_FAULTS)), st.sampled_from([ALWAYS, 1])
+troubles = st.one_of(
+    st.builds(Lag, st.sampled_from(["jobs", "jobs", "runs"]), st.integers(2, 20), _times),
+    st.builds(Failure, _kinds, st.sampled_from(_WRITES), st.sampled_from([0, 0, 1]), _times),
+    st.builds(Failure, _kinds, st.sampled_from(_READS), st.integers(0, 1), _times),
+    st.builds(Failure, _kinds, st.just(""), st.integers(0, 20), _times),
+    st.builds(TruncatedTree, st.integers(0, 6)) | st.builds(PushMidway, st.integers(0, 15)),
 )
-#: Most steps meet none, or a conversation would get nowhere.
-troubles = st.sampled_from([False, False, True]).flatmap(lambda troubled: _troubles if troubled else st.none())
+#: Half of the steps meet none, or a conversation would get nowhere.
+maybe_trouble = st.booleans().flatmap(lambda troubled: troubles if troubled else st.none())
 races = st.builds(CommandMidway, st.sampled_from(RUNS + OTHERS))
