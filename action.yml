@@ -61,7 +61,7 @@ runs:
         private-key: ${{ inputs.app-private-key }}
         permission-actions: ${{ inputs.command == 'report' && 'read' || 'write' }}
         permission-contents: read
-        permission-issues: ${{ inputs.command == 'report' && 'write' || 'read' }}
+        permission-issues: ${{ inputs.command == 'plan' && 'read' || 'write' }}
         permission-pull-requests: write
         permission-statuses: write
 

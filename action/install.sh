@@ -17,17 +17,6 @@ install() {
     --requirements "$GITHUB_ACTION_PATH/requirements/$1.txt"
 }
 
-compiles() {
-  "$python" -I -c 'import json, os, sys
-sys.exit(not json.loads(os.environ["CI_BOT_JOB"])["compiles"])'
-}
-
-has_a_toolkit() {
-  "$python" -I -c 'import os
-from ci_bot.toolchain.toolkit import find_toolkit
-find_toolkit(os.environ).path_of("nvcc")' 2>/dev/null
-}
-
 if ! create --managed-python --python 3.12; then
   echo "uv could not install the bot's own Python. Looking for one on this machine."
   create --python '>=3.11,<3.15'
@@ -36,11 +25,7 @@ fi
 cp -R "$GITHUB_ACTION_PATH/ci_bot" "$environment"/lib/python3.*/site-packages/
 
 install base
-if [[ $COMMAND == job ]] && compiles; then
-  if has_a_toolkit; then
-    install runner
-  else
-    echo "This machine has no CUDA toolkit. Installing the bot's."
-    install cuda
-  fi
+if [[ $COMMAND == job ]] && ! "$python" -I "$GITHUB_ACTION_PATH/action/has_toolkit.py"; then
+  echo "This machine lacks the job's compiler. Installing the bot's CUDA toolkit."
+  install cuda
 fi

@@ -4,13 +4,14 @@ import argparse
 import os
 from pathlib import Path
 
+from ci_bot.cli.files import add_file_flags, located
 from ci_bot.cli.output import Output, table
-from ci_bot.errors import EnvironmentFault
-from ci_bot.matrix.schema import MATRIX_FILE
+from ci_bot.errors import BotError, EnvironmentFault
+from ci_bot.git import Repository
 from ci_bot.model.runner import Runner
+from ci_bot.onboarding.finding import Finding
 from ci_bot.onboarding.machine import check_machine
 from ci_bot.onboarding.repository import check_repository
-from ci_bot.policy import POLICY_FILE
 
 EXAMPLES = """\
 ci-bot doctor                                 on a runner, it prints the entry for the policy
@@ -18,13 +19,12 @@ GITHUB_TOKEN=$(gh auth token) ci-bot doctor   also asks GitHub whether the gate 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--matrix", metavar="FILE", default=MATRIX_FILE)
-    parser.add_argument("--policy", metavar="FILE", default=POLICY_FILE)
+    add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> Output:
     machine = check_machine()
-    findings = [*machine.findings, *check_repository(Path.cwd(), args.matrix, args.policy, _required_checks)]
+    findings = [*machine.findings, *_repository_findings(args)]
     toolkit, runner = machine.toolkit, machine.runner
     text = (
         f"{table([(finding.state, finding.check, finding.message) for finding in findings])}\n\n"
@@ -39,6 +39,15 @@ def run(args: argparse.Namespace) -> Output:
         "runner": runner.model_dump(exclude_unset=True),
     }
     return Output(text, data, exit_status)
+
+
+def _repository_findings(args: argparse.Namespace) -> list[Finding]:
+    try:
+        repository = Repository.containing(Path.cwd())
+    except BotError as error:
+        return [Finding("repository", "not checked", str(error))]
+    matrix_file, policy_file = (located(given, repository.root) for given in (args.matrix, args.policy))
+    return list(check_repository(repository, matrix_file, policy_file, _required_checks))
 
 
 def _entry(runner: Runner) -> str:

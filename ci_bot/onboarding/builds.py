@@ -76,7 +76,7 @@ class BuildScripts:
         """One warning for each script that picks its architectures whatever the job asks for."""
         for path, lines in self._lines.items():
             places = [number for number, line in lines if _FIXED_FLAG.search(line)]
-            what, variable = "-gencode flags are", "$(ci-bot archs --format gencode), or TORCH_CUDA_ARCH_LIST"
+            what, variable = "-gencode flags are", "TORCH_CUDA_ARCH_LIST, which PyTorch reads where no flag is given"
             if (
                 not places
                 and _is_cmake(path)
@@ -107,7 +107,11 @@ class BuildScripts:
         if env := {name: value or "1" for name, value in _FORCE_BUILD.findall(self._code(path))}:
             keys["env"] = env
         torch = "PyTorch, " if "torch" in self._code(path) else ""
-        return OwnBuild("wheel", keys, f"a python3 with {torch}pip, setuptools and whatever else {path} imports")
+        return OwnBuild(
+            "wheel",
+            keys,
+            f"nvcc on the PATH, and a python3 with {torch}pip, setuptools and whatever else {path} imports",
+        )
 
     def _cmake(self) -> OwnBuild | None:
         scripts = [path for path in self._lines if _is_cmake(path)]
@@ -119,7 +123,9 @@ class BuildScripts:
             f'cmake -S {folder} -B out/ci -DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS" && cmake --build out/ci -j "$(nproc)"'
         )
         return OwnBuild(
-            "cmake", {"command": command, "outputs": ["out/ci/**/*.cu.o"]}, "CMake and the project's libraries"
+            "cmake",
+            {"command": command, "outputs": ["out/ci/**/*.cu.o"]},
+            "CMake, nvcc on the PATH, and the project's libraries",
         )
 
     def _has_cuda(self, path: str) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ci_bot.errors import EnvironmentFault, listed
+from ci_bot.errors import EnvironmentFault, counted, listed
 from ci_bot.matrix.schema import MATRIX_FILE
 from ci_bot.model.arch import TOOLKIT_ARCHS, Arch
 from ci_bot.model.archlist import as_torch, parse_arch_list
@@ -59,7 +59,7 @@ def draft_matrix(
             draft.left_out[path] = "it looks like another project's code"
     sources, flags = read_sources(files), scripts.flags()
     if sources:
-        say(f"Trying {len(sources)} .cu files for {as_torch(draft.archs)}, for at most {seconds:g} s...")
+        say(f"Trying {counted(len(sources), '.cu file')} for {as_torch(draft.archs)}, for at most {seconds:g} s...")
     tried = try_sources(files, sources, draft.archs, flags, seconds)
     if tried.gap:
         draft.warn(tried.gap)
@@ -143,9 +143,7 @@ def _add_own_build(draft: Draft, files: Files, scripts: BuildScripts) -> None:
     settings = {"per_arch": False, **build.keys} | ({"checkout": {"submodules": True}} if files.submodules else {})
     # It cannot be tried without running the project's code, so it is required only where nothing else would be.
     enabled = not draft.targets
-    draft.targets.append(
-        DraftTarget(build.name, f"The project's own build. It needs {build.tools}.", settings, enabled)
-    )
+    draft.targets.append(DraftTarget(build.name, "The project's own build, checked from its bytes.", settings, enabled))
     if enabled:
         draft.warn(f"the target {build.name} was not tried. It needs {build.tools}; `setup` can install them.")
     elif draft.left_out:

@@ -26,17 +26,17 @@ _GET_WORKFLOWS = "Run `ci-bot init --action OWNER/REPO@COMMIT`."
 
 
 def check_repository(
-    folder: Path, matrix_file: str, policy_file: str, required_checks: RequiredChecks
+    repository: Repository, matrix_file: str, policy_file: str, required_checks: RequiredChecks
 ) -> Iterator[Finding]:
-    try:
-        repository = Repository.containing(folder)
-        snapshot = repository.snapshot()
-    except BotError as error:
-        yield Finding("repository", "not checked", str(error))
-        return
+    """Each file is a path from the root, or an absolute one outside the repository."""
+    snapshot = repository.snapshot()
+
+    def read(file: str) -> bytes | None:
+        return Path(file).read_bytes() if Path(file).is_absolute() else repository.read(snapshot, file)
+
     matrix = policy = None
     try:
-        if (content := repository.read(snapshot, matrix_file)) is None:
+        if (content := read(matrix_file)) is None:
             yield Finding(
                 "matrix", "warning", f"git sees no {matrix_file}. Run `ci-bot init`, and do not ignore the file."
             )
@@ -50,7 +50,7 @@ def check_repository(
     except InputError as error:
         yield Finding.failure("matrix", error)
     try:
-        content = repository.read(snapshot, policy_file)
+        content = read(policy_file)
         policy = load_policy(content, policy_file)
         yield Finding("policy", "ok", policy_file if content is not None else f"no {policy_file}: the defaults apply")
     except InputError as error:

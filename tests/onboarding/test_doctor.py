@@ -2,8 +2,10 @@ import os
 
 import pytest
 
+from ci_bot.git import Repository
 from ci_bot.model.arch import Arch
 from ci_bot.onboarding.machine import Machine
+from ci_bot.onboarding.repository import check_repository
 from ci_bot.policy import load_policy
 from ci_bot.toolchain.gpu import Gpu
 from ci_bot.toolchain.toolkit import find_toolkit
@@ -20,6 +22,11 @@ NO_TOOLKIT = {"CUDA_HOME": "/nonexistent"}
 
 def checks(done):
     return {check["name"]: f"{check['state']}: {check['message']}" for check in done.json["checks"]}
+
+
+def repository_checks(project):
+    findings = check_repository(Repository(project.root), "arch_matrix.yaml", "config/ci-bot.yaml", lambda name: [])
+    return {finding.check: f"{finding.state}: {finding.message}" for finding in findings}
 
 
 @pytest.fixture(scope="session")
@@ -73,25 +80,25 @@ def test_a_machine_without_gcc_or_git_and_with_an_old_driver_fails_each(tmp_path
 
 
 def test_bad_files_are_both_named_with_their_lines(project):
-    project.write({"arch_matrix.yaml": MATRIX, "config/ci-bot.yaml": "\ngaet: ci\n"})
-    done = project.run("doctor", "--json")
+    project.write({"arch_matrix.yaml": MATRIX, "../policy.yaml": "\ngaet: ci\n"})
+    done = project.run("doctor", "--json", "--policy", "../policy.yaml")
     found = checks(done)
     assert done.status == 2
     assert found["matrix"].startswith("failed: arch_matrix.yaml:4: ")
-    assert found["policy"].startswith("failed: config/ci-bot.yaml:2: ")
+    assert found["policy"].startswith(f"failed: {project.root.parent}/policy.yaml:2: ")
     assert found["runners"].startswith("not checked")
 
 
 def test_a_job_of_any_tier_needs_a_runner(project):
     project.write({"arch_matrix.yaml": MATRIX, "k.cu": kernel(), "config/ci-bot.yaml": H100})
-    assert "k-sm_80 needs a GPU" in checks(project.run("doctor", "--json", env=NO_TOOLKIT))["runners"]
+    assert "k-sm_80 needs a GPU" in repository_checks(project)["runners"]
     project.write({"arch_matrix.yaml": MATRIX.replace("test:", "if_no_gpu: build, test:")})
-    assert "warning: k-sm_80: built, not tested" in checks(project.run("doctor", "--json", env=NO_TOOLKIT))["runners"]
+    assert "warning: k-sm_80: built, not tested" in repository_checks(project)["runners"]
 
 
 def test_workflows_are_missing_then_current_then_edited(project):
     def finding():
-        return checks(project.run("doctor", "--json", env=NO_TOOLKIT))["workflows"]
+        return repository_checks(project)["workflows"]
 
     assert "ci-bot init --action" in finding()
     project.run("init", "--action", ACTION)

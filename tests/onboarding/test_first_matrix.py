@@ -1,6 +1,5 @@
 """The matrix that `init` writes is green where the project is sound, and says what it left out."""
 
-import os
 import shutil
 
 import pytest
@@ -10,25 +9,28 @@ from ci_bot.git import Repository
 from ci_bot.onboarding.builds import BuildScripts
 from ci_bot.onboarding.draft import draft_matrix
 from ci_bot.onboarding.files import Files
-from ci_bot.toolchain.toolkit import find_toolkit
+from ci_bot.onboarding.install import install
 from tests.support.project import Project, kernel
+from tests.worker.examples import tools
 
 ONE_ARCH = {"Dockerfile": "ENV TORCH_CUDA_ARCH_LIST=8.0\n"}
 TORCH = "#include <torch/extension.h>\n" + kernel()
 TEMPLATE = "template <typename T, int N = (4 > 2)>\n__global__ void fill(T* x) { *x = N; }\n"
-NO_TOOLKIT = {"CUDA_HOME": "/nonexistent"}
 
 
-def init(project, files, **options):
-    done = project.write(files).run("init", "--json", **options)
-    assert done.status == 0, done.output
-    left_out = {entry["path"]: entry["reason"] for entry in done.json["left_out"]}
-    warnings = "\n".join(warning["message"] for warning in done.json["warnings"])
-    return yaml.safe_load((project.root / "arch_matrix.yaml").read_text()), left_out, warnings
+@pytest.fixture
+def no_toolkit(monkeypatch):
+    monkeypatch.setenv("CUDA_HOME", "/nonexistent")
 
 
-def passed_jobs(project):
-    done = project.run("local", "/bot run", "--json")
+def init(project, files):
+    done = install(Repository(project.write(files).root), None, print)
+    matrix = yaml.safe_load((project.root / "arch_matrix.yaml").read_text())
+    return matrix, done.left_out, "\n".join(map(str, done.warnings))
+
+
+def passed_jobs(project, **options):
+    done = project.run("local", "/bot run", "--json", **options)
     assert done.json["gate"]["state"] == "success", done.output
     return [job["id"] for job in done.json["jobs"]]
 
@@ -83,7 +85,7 @@ def test_a_source_that_needs_a_newer_gpu_gets_its_own_target_and_old_architectur
     assert passed_jobs(project) == ["kernels-sm_80", "kernels-sm_90a", "wgmma-sm_90a"]
 
 
-def test_without_a_toolkit_the_text_decides(project):
+def test_without_a_toolkit_the_text_decides(project, no_toolkit):
     files = {
         "a/sort.cu": '#include "config.h"\n#include <thrust/sort.h>\n',
         "a/include/config.h": "",
@@ -92,20 +94,26 @@ def test_without_a_toolkit_the_text_decides(project):
         "launched.cu": TEMPLATE + "void run(int* x) { fill<<<1, 1>>>(x); }\n",
         "unlaunched.cu": TEMPLATE,
     }
-    matrix, left_out, warnings = init(project, files, env=NO_TOOLKIT)
+    matrix, left_out, warnings = init(project, files)
     assert matrix["targets"] == {
-        "kernels": {"sources": ["a/*.cu", "launched.cu"], "include": ["a/include"], "libs": ["thrust"]},
+        "kernels": {"sources": ["**/*.cu", "!unlaunched.cu", "!b/*.cu"], "include": ["a/include"], "libs": ["thrust"]},
         "scale": {"sources": ["b/*.cu"], "include": ["b/include"]},
     }
     assert list(left_out) == ["unlaunched.cu"]
     assert "no source was compiled" in warnings
-    assert "cuda-toolkit[cublas]" in warnings
+    assert "sources use cublas" in warnings
 
 
-def test_more_clashing_names_than_github_has_jobs_still_plan(project):
-    _, left_out, _ = init(project, {f"sample{number}/kernel.cu": kernel() for number in range(260)}, env=NO_TOOLKIT)
+def test_more_clashing_names_than_github_has_jobs_still_plan(project, no_toolkit):
+    _, left_out, _ = init(project, {f"sample{number}/kernel.cu": kernel() for number in range(260)})
     jobs = project.run("plan", "--json").json["jobs"]
     assert (len(jobs), len(left_out)) == (254, 6)
+
+
+def test_a_missing_part_of_the_toolkit_gets_its_install_command(project):
+    _, _, warnings = init(project, {**ONE_ARCH, "blas.cu": "#include <cublas_absent.h>\n" + kernel()})
+    assert "blas.cu: it includes cublas_absent.h" in warnings
+    assert "pip install 'cuda-toolkit[cublas]==13.0.*'" in warnings
 
 
 def test_sources_that_the_trial_does_not_reach_stay_in(project):
@@ -129,16 +137,15 @@ def test_a_pytorch_extension_gets_its_own_build(project):
     matrix, _, warnings = init(project, {**ONE_ARCH, "setup.py": "import torch\nCUDAExtension()\n", "op.cu": TORCH})
     assert list(matrix["targets"]) == ["wheel"]
     assert matrix["targets"]["wheel"]["outputs"] == ["dist/*.whl"]
-    assert "wheel was not tried. It needs a python3 with PyTorch" in warnings
+    assert "wheel was not tried. It needs nvcc on the PATH, and a python3 with PyTorch" in warnings
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="CMake is not installed")
-def test_a_cmake_project_whose_sources_need_its_build_is_green(project, monkeypatch):
-    monkeypatch.setenv("CUDACXX", str(find_toolkit(os.environ).nvcc))
+def test_a_cmake_project_whose_sources_need_its_build_is_green(project):
     cmake = "cmake_minimum_required(VERSION 3.20)\nproject(a CUDA)\nadd_library(a a.cu)\nadd_compile_definitions(N=2)\n"
     matrix, _, _ = init(project, {**ONE_ARCH, "CMakeLists.txt": cmake, "a.cu": kernel(body="*x = N;")})
     assert list(matrix["targets"]) == ["cmake"]
-    assert passed_jobs(project) == ["cmake"]
+    assert passed_jobs(project, env=tools()) == ["cmake"]
 
 
 def test_committed_archives_bring_their_architectures(project, tmp_path):

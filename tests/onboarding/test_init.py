@@ -7,14 +7,20 @@ import jsonschema
 import pytest
 import yaml
 
+from ci_bot.errors import InputError
 from ci_bot.git import Repository
 from ci_bot.onboarding import workflows
+from ci_bot.onboarding.install import install
 from ci_bot.policy import Policy, load_policy
 from tests.support.project import ci_bot
 
 OLD, NEW = "acme/gpu-ci-bot@" + "a" * 40, "acme/gpu-ci-bot@" + "b" * 40
 MAIN, RECONCILE = ".github/workflows/ci-bot.yml", ".github/workflows/ci-bot-reconcile.yml"
 TWO_FILES = ("arch_matrix.yaml", "config/ci-bot.yaml")
+
+
+def init(project, action):
+    return install(Repository(project.root), action, print)
 
 
 def states(done):
@@ -52,7 +58,7 @@ def test_the_workflows_get_the_action_and_the_default_branch(project, branch, pa
 
 
 def test_a_second_run_upgrades_the_workflows_and_keeps_the_two_files(project):
-    project.run("init", "--action", OLD)
+    init(project, OLD)
     project.write(dict.fromkeys(TWO_FILES, "# mine\n"))
     assert set(states(project.run("init", "--json")).values()) == {"kept", "unchanged"}
 
@@ -73,7 +79,7 @@ def test_an_older_versions_workflow_is_upgraded(project, monkeypatch):
 
 
 def test_an_edited_workflow_is_kept_and_the_difference_shown(project):
-    project.run("init", "--action", OLD)
+    init(project, OLD)
     edited = (project.root / MAIN).read_text().replace("23 3 * * *", "0 9 * * 1")
     done = project.write({MAIN: edited.encode(), RECONCILE: "name: mine\n"}).run("init", "--action", NEW, "--json")
     assert states(done)[MAIN] == states(done)[RECONCILE] == "kept"
@@ -82,7 +88,7 @@ def test_an_edited_workflow_is_kept_and_the_difference_shown(project):
 
 
 def test_line_endings_and_a_pin_that_dependabot_moved_are_no_edit(project):
-    project.run("init", "--action", OLD)
+    init(project, OLD)
     for name in (MAIN, RECONCILE):
         text = (project.root / name).read_text().replace(OLD, f"{NEW} # v2").replace("\n", "\r\n")
         project.write({name: text.encode("utf-8-sig")})
@@ -92,14 +98,14 @@ def test_line_endings_and_a_pin_that_dependabot_moved_are_no_edit(project):
 
 @pytest.mark.parametrize("reference", ["main", "v1.2", "abc1234"])
 def test_a_reference_that_can_move_gets_a_warning(project, reference):
-    done = project.run("init", "--action", f"acme/gpu-ci-bot@{reference}")
-    assert (done.status, "not a full commit id" in done.stdout) == (0, True)
+    warnings = init(project, f"acme/gpu-ci-bot@{reference}").warnings
+    assert "not a full commit id" in warnings[-1].message
 
 
 @pytest.mark.parametrize("action", ["", "acme/bot", "bot@v1", "./bot@v1", "acme/bot@v1\nrun: x", "acme/bot@${{ x }}"])
 def test_a_bad_action_writes_nothing(project, action):
-    done = project.run("init", "--action", action)
-    assert (done.status, "OWNER/REPO@REF" in done.stderr) == (2, True)
+    with pytest.raises(InputError, match="is not OWNER/REPO@REF"):
+        init(project, action)
     assert [path.name for path in project.root.iterdir()] == [".git"]
 
 

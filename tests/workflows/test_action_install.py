@@ -6,6 +6,11 @@ import subprocess
 
 import pytest
 
+from ci_bot.model import wire
+from ci_bot.model.arch import Arch
+from ci_bot.model.job import Assignment, Job
+from ci_bot.model.recipe import Recipe
+from ci_bot.policy import HOSTED_RUNNER
 from ci_bot.toolchain.toolkit import find_toolkit
 from tests.support.project import ROOT
 from tests.workflows.act import offline_uv
@@ -28,10 +33,13 @@ def test_the_toolkit_comes_only_to_a_job_that_compiles_on_a_machine_without_one(
     checkout.mkdir()
     temp.mkdir()
     (checkout / "uv.toml").write_text("the code under test has no say = [")
+    recipe = Recipe(sources=["k.cu"]) if compiles else Recipe(test="true")
+    assignment = Assignment(Job("k", "k", (Arch(80),), recipe, HOSTED_RUNNER), "0" * 40, True, False)
+    entry = {"compiles": compiles, "job": wire.encode(assignment)}
     variables = {
         "UV": find_uv(),
         "COMMAND": command,
-        "CI_BOT_JOB": json.dumps({"compiles": compiles}) if command == "job" else "",
+        "CI_BOT_JOB": json.dumps(entry) if command == "job" else "",
         "RUNNER_TEMP": str(temp),
         "GITHUB_ACTION_PATH": str(ROOT),
         "CUDA_HOME": str(find_toolkit(os.environ).home if machine_has_one else checkout),

@@ -81,13 +81,14 @@ def test_the_cuda_extra_is_enough_for_a_green_run(uv, clone, wheel, project, tmp
 
 def test_without_extras_all_but_compiling_works(uv, wheel, project, tmp_path):
     ci_bot = install(uv, tmp_path / "environment", wheel)
-    matrix = 'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets: {k: {sources: k.cu, compiler: nvrtc}}\n'
+    matrix = 'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets: {k: {sources: k.cu}}\n'
     project.write({"arch_matrix.yaml": matrix, "k.cu": kernel()})
     assert [job["id"] for job in ci_bot(project, "plan", "--json").json["jobs"]] == ["k-sm_80"]
-    for command in (["build", "--out", "out"], ["local", "/bot run"], ["doctor"]):
-        done = ci_bot(project, *command)
-        assert done.status == 3, done.output
-        assert "[cuda]" in done.output or "[runner]" in done.output
+    # A toolkit of the system's would serve, and only CUDA_HOME hides it.
+    hidden = {"CUDA_HOME": str(tmp_path)} if ci_bot(project, "doctor", "--json").json["toolkit"] else {}
+    for command in (["build", "--out", "out"], ["local", "/bot run"]):
+        done = ci_bot(project, *command, **hidden)
+        assert (done.status, "[cuda]" in done.output) == (3, True), done.output
 
     assert project.run("build", "--out", "out").status == 0
     assert ci_bot(project, "verify", "out", "--archs", "8.0").status == 0

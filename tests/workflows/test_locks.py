@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from tests.support.project import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-EXTRAS = {"base": [], "runner": ["runner"], "cuda": ["cuda"], "dev": ["dev", "lint"]}
+EXTRAS = {"base": [], "cuda": ["cuda"], "dev": ["dev", "lint"]}
 PIN = re.compile(r"([\w.-]+==[\w.]+(?: ; [^\\]+)?)(?: \\\n +--hash=sha256:[0-9a-f]{64})+\n")
 
 
@@ -36,4 +36,4 @@ def test_a_lock_satisfies_pyproject(lock):
 
 
 def test_the_action_installs_the_versions_that_are_tested():
-    assert pins("base").items() < pins("runner").items() < pins("cuda").items() < pins("dev").items()
+    assert pins("base").items() < pins("cuda").items() < pins("dev").items()
