@@ -10,14 +10,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-_COMMENT_OR_STRING = re.compile(rb"""//[^\n]*|/\*.*?\*/|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)')""", re.DOTALL)
+_COMMENT_OR_STRING = re.compile(
+    rb"""//.*+|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|("(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]|\\.)')"""
+)
 _HEADER_NAME = rb'\s*[<"]([^<>"\n\0]+)[>"]'
 _INCLUDE = re.compile(rb"#[ \t]*(?:include|include_next|import)" + _HEADER_NAME)
 # Libraries wrap __has_include in macros of their own, such as FMT_HAS_INCLUDE.
 _HAS_INCLUDE = rb"_(?:has_include|HAS_INCLUDE)\w*+\s*\("
 _TESTED = re.compile(_HAS_INCLUDE + _HEADER_NAME)
 _WRAPPER = re.compile(rb"#[ \t]*define[ \t]+\w*?" + _HAS_INCLUDE + rb".*")
-_UNPREDICTABLE = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__|#[ \t]*embed\b|__has_embed|" + _HAS_INCLUDE + rb'\s*+[^<"]')
+_UNPREDICTABLE = {
+    "the date or the time": re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__"),
+    "#embed": re.compile(rb"#[ \t]*embed\b"),
+    "__has_include on a macro": re.compile(_HAS_INCLUDE + rb'\s*+[^<"]'),
+}
 _ONCE = re.compile(rb"pragma[ \t]+once")
 #: The clock that stamps files. It lags the exact one by some milliseconds.
 _CLOCK_REALTIME_COARSE = 5
@@ -31,21 +37,19 @@ class Directives:
     included: tuple[str, ...]
     #: By `__has_include`.
     tested: tuple[str, ...]
-    #: Text whose meaning no list of files can capture, such as `__DATE__`.
+    #: What it uses whose meaning no list of files can capture.
     unpredictable: str
     once: bool
 
 
 def read_directives(text: bytes) -> Directives:
     text = re.sub(rb"\\\r?\n", b"", text)
-    code = _COMMENT_OR_STRING.sub(rb"\1", text)
-    unpredictable = _UNPREDICTABLE.search(_WRAPPER.sub(b"", code))
+    code = b"".join(filter(None, _COMMENT_OR_STRING.split(text)))
+    without_wrappers = _WRAPPER.sub(b"", code)
     return Directives(
         tuple(map(os.fsdecode, _INCLUDE.findall(code))),
-        tuple(map(os.fsdecode, _TESTED.findall(code))),
-        re.sub(r"^_has_include.*", "__has_include(MACRO)", os.fsdecode(unpredictable[0]), flags=re.I)
-        if unpredictable
-        else "",
+        tuple(map(os.fsdecode, _TESTED.findall(text))),
+        next((what for what, pattern in _UNPREDICTABLE.items() if pattern.search(without_wrappers)), ""),
         _ONCE.search(code) is not None,
     )
 

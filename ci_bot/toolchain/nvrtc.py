@@ -19,8 +19,8 @@ from ci_bot.toolchain.compiler import (
 )
 from ci_bot.toolchain.slot import Limit, Ran, Slot
 
-#: The first release that lists the headers that it read, takes a seed, and has a cache of its own.
-_MODERN = (12, 9)
+_FIRST_WITH_SEED_AND_CACHE = (12, 9)
+_FIRST_TO_TRACE_HEADERS = (13, 0)
 _PRECOMPILED_HEADERS = re.compile(r"--?(create-|use-)?pch")
 
 
@@ -45,7 +45,7 @@ class Nvrtc:
             raise Refused(f"with {quoted(flag)}, NVRTC can miss an edit to a header. Remove it from `flags`.")
 
     def identify(self, slot: Slot, limit: Limit) -> Identity | None:
-        if self._release < _MODERN:
+        if self._release < _FIRST_TO_TRACE_HEADERS:
             return None
         # The trace costs time, and only the cache needs it.
         self._traces = True
@@ -62,7 +62,7 @@ class Nvrtc:
             *self._flags,
             *(f"-D{name}={value}" for name, value in request.macros.items()),
         ]
-        if self._release >= _MODERN:
+        if self._release >= _FIRST_WITH_SEED_AND_CACHE:
             # NVRTC's own cache starts the driver in every process.
             flags += [f"-frandom-seed={request.seed}", "-no-cache"]
         command = ("nvrtc", *flags, request.source)

@@ -68,6 +68,15 @@ class _Footprint(NamedTuple):
     holds_root: bool
 
 
+class _Seen(NamedTuple):
+    """A footprint that this build recorded, and what to look at again after each compile that has it."""
+
+    footprint: str
+    files: set[str]
+    folders: list[str]
+    tested: set[str]
+
+
 class Reuse:
     """The cache, for one compiler with one set of flags in one checkout."""
 
@@ -80,7 +89,7 @@ class Reuse:
         self._folders = ["", *(folder.rstrip("/") or "/" for folder in identity.folders)]
         self._real_folders = {os.path.realpath(root / folder) for folder in self._folders}
         self._states: dict[str, str] = {}
-        self._footprints: dict[str, tuple[str, _Footprint]] = {}
+        self._seen: dict[str, _Seen] = {}
         # A first look now, so that a change during the build shows as one.
         for folder in self._folders:
             files.listing(root, folder)
@@ -115,13 +124,13 @@ class Reuse:
         holds_root = b".debug_line" in outcome.cubin or b"\t.file\t" in outcome.ptx
         directives = self._files.directives(self._root, source)
         shape = digest_of(posixpath.dirname(source), directives.included, directives.tested, headers, holds_root)
-        if shape not in self._footprints:
-            self._footprints[shape] = self._record(self._footprint(source, headers, holds_root))
-        name, footprint = self._footprints[shape]
-        if not self._still_holds(source, footprint, started):
+        if shape not in self._seen:
+            self._seen[shape] = self._record(source, headers, holds_root)
+        seen = self._seen[shape]
+        if not self._still_holds(source, seen, started):
             return "its files changed during the build"
-        self._cache.put(self._result_key(key, source, name), product.to_bytes())
-        names = list(dict.fromkeys([name, *self._index(key)[1]]))[:_MAX_FOOTPRINTS]
+        self._cache.put(self._result_key(key, source, seen.footprint), product.to_bytes())
+        names = list(dict.fromkeys([seen.footprint, *self._index(key)[1]]))[:_MAX_FOOTPRINTS]
         self._cache.put(key, json.dumps([cost.seconds, cost.peak_bytes, names]).encode())
         return ""
 
@@ -135,11 +144,15 @@ class Reuse:
         seconds, peak_bytes, footprints = json.loads(stored)
         return Cost(seconds, peak_bytes), footprints
 
-    def _record(self, footprint: _Footprint) -> tuple[str, _Footprint]:
+    def _record(self, source: str, headers: list[str], holds_root: bool) -> _Seen:
+        files, root = self._files, self._root
+        footprint = self._footprint(source, headers, holds_root)
         name = digest_of(*footprint)
         self._cache.put(name, json.dumps(footprint).encode())
         self._states[name] = self._state(footprint)
-        return name, footprint
+        existing = files.existing(root, footprint.folders, footprint.names)
+        tested = {name for path in (source, *headers) for name in files.directives(root, path).tested}
+        return _Seen(name, {*footprint.headers, *existing}, footprint.folders, tested)
 
     def _footprint(self, source: str, headers: list[str], holds_root: bool) -> _Footprint:
         """Any name that may have been asked for counts in any folder that may have been searched."""
@@ -154,8 +167,10 @@ class Reuse:
             cuts = range(len(parts))
             names.update("/".join(parts[cut:]) for cut in cuts if parts[0] or "/".join(parts[:cut]) in known_folders)
         # gcc passes over a copy of a `#pragma once` header without a word, and would read it if it differed.
-        once = {files.digest(root, path) for path in headers if files.directives(root, path).once}
-        copies = {path for path in files.existing(root, folders, names) if files.digest(root, path) in once}
+        # It also reports a system header by its real path, and not by the link that led there.
+        hiding = (path for path in headers if path.startswith("/") or files.directives(root, path).once)
+        hidden = {files.digest(root, path) for path in hiding}
+        copies = {path for path in files.existing(root, folders, names) if files.digest(root, path) in hidden}
         return _Footprint(sorted(copies.union(headers)), folders, sorted(names), holds_root)
 
     def _state(self, footprint: _Footprint) -> str:
@@ -165,9 +180,12 @@ class Reuse:
             str(self._root) if footprint.holds_root else "",
         )
 
-    def _still_holds(self, source: str, footprint: _Footprint, started: int) -> bool:
-        """Whether the state is the one that the compiler saw."""
-        existing = self._files.existing(self._root, footprint.folders, footprint.names)
-        if existing != Files().existing(self._root, footprint.folders, footprint.names):
+    def _still_holds(self, source: str, seen: _Seen, started: int) -> bool:
+        """Whether the state is the one that the compiler saw.
+
+        A header that came after the first look was read, if it mattered. Only one that is tested for leaves no trace.
+        """
+        where = self._root, seen.folders, seen.tested
+        if self._files.existing(*where) != Files().existing(*where):
             return False
-        return self._files.unchanged(self._root, {source, *footprint.headers, *existing}, started)
+        return self._files.unchanged(self._root, [source, *seen.files], started)

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -117,7 +117,8 @@ def find_toolkit(environ: Mapping[str, str]) -> Toolkit:
     without_nvcc = None
     for toolkit in map(_toolkit_in, _homes(environ)):
         if toolkit.nvcc:
-            return toolkit
+            # One without headers has a script for its nvcc, which knows where the rest is.
+            return toolkit if toolkit.include_folders else _toolkit_behind(toolkit.nvcc) or toolkit
         if toolkit.nvrtc:
             without_nvcc = without_nvcc or toolkit
     if without_nvcc:
@@ -150,18 +151,28 @@ def _toolkit_in(home: Path) -> Toolkit:
 
 
 @cache
-def _ask_nvcc(nvcc: Path) -> Abilities:
-    # The user's flags could turn these two questions into errors.
+def _toolkit_behind(nvcc: Path) -> Toolkit | None:
+    top = re.search(r"^#\$ TOP=(.+)$", _answers(nvcc, "--dryrun -E -x=cu /dev/null"), re.MULTILINE)
+    return replace(_toolkit_in(Path(top[1]).resolve()), nvcc=nvcc) if top else None
+
+
+def _answers(nvcc: Path, *questions: str) -> str:
+    # The user's flags could turn a question into an error.
     env = {name: value for name, value in os.environ.items() if not name.startswith("NVCC_")}
     try:
         with ProcessGroup() as group:
             children = [
-                group.start([nvcc, flag], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-                for flag in ("--version", "--list-gpu-code")
+                group.start([nvcc, *question.split()], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+                for question in questions
             ]
-            said = "".join(os.fsdecode(child.communicate(timeout=_PATIENCE_SECONDS)[0]) for child in children)
+            return "".join(os.fsdecode(child.communicate(timeout=_PATIENCE_SECONDS)[0]) for child in children)
     except (OSError, subprocess.TimeoutExpired) as error:
-        said = str(error)
+        return str(error)
+
+
+@cache
+def _ask_nvcc(nvcc: Path) -> Abilities:
+    said = _answers(nvcc, "--version", "--list-gpu-code")
     release, numbers = re.search(r"release (\d+\.\d+)", said), re.findall(r"^sm_(\d+)", said, re.MULTILINE)
     if not release or not numbers:
         raise EnvironmentFault(f"{nvcc} does not give its version and architectures: {quoted(said, 200)}. {INSTALL}")

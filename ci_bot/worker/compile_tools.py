@@ -97,7 +97,7 @@ class JobTools:
         )
         tool = self._toolbox.tool(name, settings, self._cache, self._limit)
         if self._cache and not tool.reuse:
-            self.notes.append(f"The compile cache is off: this {name} does not tell where it finds headers.")
+            self.notes.append(f"The compile cache is off: this {name} does not tell which headers it reads.")
         return tool
 
     def _libraries_of(self, source: str) -> dict[Library, tuple[str, str]]:
@@ -121,4 +121,6 @@ class JobTools:
                 return Problem(f"includes <{named[1]}>. {remedy}", named[0], source=source)
         if error and missing and libraries.library_of(missing) == "nvshmem":
             return replace(error, message=f"cannot find {missing}. {libraries.INSTALL_NVSHMEM}")
+        if error and missing and name == "nvrtc" and not self.toolkit.include_folders:
+            return replace(error, message=f"{error.message} The toolkit in {self.toolkit.home} has no headers either.")
         return error

@@ -88,21 +88,43 @@ def test_a_link_that_leads_elsewhere(nvrtc):
     assert_rebuilt(nvrtc, first, include="inc")
 
 
+def test_a_system_folder_whose_link_leads_elsewhere(nvcc):
+    link = nvcc.base / "the-current-release"
+    keys = {"flags": ["-isystem", str(link)]}
+    link.symlink_to("v1")
+    first = nvcc.write({"a.cu": USES_VALUE, "../v1/value.h": value(1), "../v2/value.h": value(2)}).build(**keys)
+    link.unlink()
+    link.symlink_to("v2")
+    assert_rebuilt(nvcc, first, **keys)
+
+
 def test_a_source_that_tells_the_time_is_never_cached(nvrtc):
     nvrtc.write({"a.cu": kernel(body="x[0] = __TIME__[7];"), "b.cu": "// Not __TIME__.\n" + kernel()}).build()
     again = nvrtc.build()
-    assert (again.counts, again.notes) == ((1, 1), ("Not cached: a.cu uses __TIME__.",))
+    assert (again.counts, again.notes) == ((1, 1), ("Not cached: a.cu uses the date or the time.",))
 
 
-def test_a_header_edited_during_its_compile(nvcc):
-    edit = f"printf '{value(2)}' > value.h"
-    host = nvcc.script("gcc", f'gcc "$@" || exit\ncase "$*" in *" a.cu "*) [ -e once ] || {edit}; touch once;; esac')
+@pytest.mark.parametrize("header", ["value.h", "k/value.h"], ids=["edited", "shadowed"])
+def test_a_header_written_during_its_compile(nvcc, header):
+    change = f"mkdir $0.once && echo '#define VALUE 2' > {header}"
+    host = nvcc.script("gcc", f'gcc "$@" || exit\ncase "$*" in *k/a.cu*) {change};; esac\nexit 0')
+    keys = {"env": {"NVCC_CCBIN": host}, "include": "."}
+
+    first = nvcc.write({"k/a.cu": USES_VALUE, "value.h": value(1)}).build(**keys)
+
+    assert first.counts == MISS
+    assert_rebuilt(nvcc, first, **keys)
+
+
+def test_a_header_that_is_tested_for_and_came_during_the_build(nvcc):
+    host = nvcc.script("gcc", 'case "$*" in *k/a.cu*) mkdir $0.once && touch k/extra.h;; esac\nexec gcc "$@"')
     keys = {"env": {"NVCC_CCBIN": host}}
+    nvcc.write({"k/a.cu": kernel(body='\n#if __has_include("extra.h")\nx[0] = 1;\n#endif')})
 
-    first = nvcc.write({"a.cu": USES_VALUE, "value.h": value(1)}).build(**keys)
+    first = nvcc.build(**keys)
 
     assert first.notes == ("Not cached: its files changed during the build.",)
-    assert_rebuilt(nvcc, first, **keys)
+    assert_rebuilt(nvcc.write({"k/extra.h": None}), first, **keys)
 
 
 def test_flags_from_the_environment(either):

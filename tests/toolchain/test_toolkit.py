@@ -36,6 +36,12 @@ def test_the_systems_toolkit_is_found_through_a_link_and_past_ccache(tmp_path, w
     assert (toolkit.home, toolkit.nvrtc) == (INSTALLED.home.resolve(), INSTALLED.nvrtc)
 
 
+def test_a_script_on_the_path_is_kept_and_leads_to_its_toolkit(nvcc, without_the_extra):
+    script = nvcc.script("local/bin/nvcc", f'exec {INSTALLED.nvcc} "$@"')
+    toolkit = find_toolkit({"PATH": str(nvcc.base / "local/bin")})
+    assert (str(toolkit.nvcc), toolkit.home, toolkit.nvrtc) == (script, INSTALLED.home.resolve(), INSTALLED.nvrtc)
+
+
 def test_a_cuda_home_without_a_toolkit_is_never_passed_over(tmp_path):
     with pytest.raises(EnvironmentFault, match=r'CUDA_HOME is .* `pip install "\.\[cuda\]"`'):
         find_toolkit({"CUDA_HOME": str(tmp_path)})
@@ -55,6 +61,7 @@ def test_cuda_homes_nvrtc_is_the_one_loaded_and_needs_no_nvcc(nvrtc, folder):
     library.symlink_to(INSTALLED.nvrtc)
 
     assert nvrtc.build(env=env).counts == (1, 0)
+    assert "has no headers" in nvrtc.write({"a.cu": "#include <cuda_fp16.h>"}).build(env=env).problem.message
     with pytest.raises(EnvironmentFault, match="has no bin/nvcc"):
         preflight([nvrtc.order(options=BuildOptions(compiler="nvcc")).job], env)
 
