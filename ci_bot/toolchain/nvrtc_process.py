@@ -51,7 +51,8 @@ def _compile(nvrtc: ctypes.CDLL, source: str, flags: list[str], instantiate: lis
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     words = (ctypes.c_char_p * len(flags))(*map(os.fsencode, flags))
     status: int = nvrtc.nvrtcCompileProgram(program, len(flags), words)
-    sys.stdout.buffer.write(fetch("ProgramLog").rstrip(b"\0"))
+    # Each stage may end its part of the log with a NUL.
+    sys.stdout.buffer.write(fetch("ProgramLog").replace(b"\0", b""))
     if not status:
         (folder / CUBIN).write_bytes(fetch("CUBIN"))
         (folder / PTX).write_bytes(fetch("PTX").rstrip(b"\0"))

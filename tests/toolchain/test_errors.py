@@ -34,6 +34,13 @@ def test_an_error_of_ptxas_names_the_source(either):
     assert problem.message.startswith("ptxas: Instruction 'wgmma.fence' not supported")
 
 
+def test_too_much_shared_memory(nvrtc):
+    body = "__shared__ volatile float s[100000]; x[0] = s[threadIdx.x];"
+    built = nvrtc.write({"a.cu": kernel(body=body)}).build()
+    assert built.problem.message.startswith("ptxas: Entry function 'scale' uses too much shared data")
+    assert "\0" not in built.log
+
+
 def test_an_error_in_the_toolkit_is_placed_at_its_caller(nvrtc):
     source = "#include <cuda/std/utility>\n\n" + kernel(body="cuda::std::forward<int&>(1);")
     problem = nvrtc.write({"a.cu": source}).build().problem
