@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain, groupby
 
 from wcmatch import glob
 
@@ -17,23 +18,28 @@ def _regex(pattern: str) -> re.Pattern[str]:
     return re.compile(included)
 
 
-def _matching(pattern: str, paths: Sequence[str]) -> list[str]:
-    # Only the stretch of the sorted paths that shares the pattern's literal start can match.
+def _matching(pattern: str, paths: Sequence[str]) -> Sequence[str]:
+    """A regular expression takes microseconds a path, so the pattern's literal parts rule out what they can first."""
     start = _LITERAL_START.findall(pattern)[0]
     candidates = paths[bisect_left(paths, start) : bisect_left(paths, start + "\U0010ffff")]
-    return list(filter(_regex(pattern).match, candidates))
+    if pattern == f"{start}**" and start[-1:] in ("", "/"):
+        return candidates
+    # What follows a bracket or a backslash may not be literal.
+    longest = max(re.split(r"[*?/]", re.split(r"[\[\\]", pattern[len(start) :])[0]), key=len)
+    return list(filter(_regex(pattern).match, [path for path in candidates if longest in path]))
 
 
 def select(patterns: Sequence[str], paths: Sequence[str]) -> list[str]:
     """Those of the sorted `paths` that some pattern matches and no `!` pattern does, sorted."""
-    chosen: set[str] = set()
-    for pattern in patterns:
-        if not pattern.startswith("!"):
-            chosen.update(_matching(pattern, paths))
-    for pattern in patterns:
-        if pattern.startswith("!"):
-            chosen.difference_update(_matching(pattern[1:], paths))
-    return sorted(chosen)
+    chosen = merged(*(_matching(pattern, paths) for pattern in patterns if not pattern.startswith("!")))
+    unwanted = {path for pattern in patterns if pattern.startswith("!") for path in _matching(pattern[1:], chosen)}
+    return [path for path in chosen if path not in unwanted] if unwanted else chosen
+
+
+def merged(*sorted_paths: Sequence[str]) -> list[str]:
+    """Each path once, sorted. Sorting runs that are sorted already is much quicker than sorting a set."""
+    filled = [paths for paths in sorted_paths if paths]
+    return list(filled[0]) if len(filled) == 1 else [path for path, _ in groupby(sorted(chain(*filled)))]
 
 
 def with_contents(patterns: Sequence[str]) -> list[str]:

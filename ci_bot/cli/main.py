@@ -2,6 +2,7 @@
 """Picks the subcommand, runs it, and turns whatever happens into text or JSON and an exit status."""
 
 import argparse
+import gc
 import importlib
 import json
 import os
@@ -9,6 +10,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 from ci_bot import __version__
@@ -58,6 +60,17 @@ def _epilog(examples: str) -> str:
     return "examples:\n" + "".join(f"  {line}\n" for line in examples.splitlines())
 
 
+def _load(subcommand: str) -> ModuleType:
+    name = f"ci_bot.cli.{subcommand}"
+    if name not in sys.modules:
+        # What an import makes is never garbage, and looking through it costs a tenth of a warm build.
+        gc.disable()
+        importlib.import_module(name)
+        gc.freeze()
+        gc.enable()
+    return sys.modules[name]
+
+
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     raw = argparse.RawDescriptionHelpFormatter
     parser = _Parser(
@@ -78,7 +91,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         )
         # Importing every subcommand's libraries would cost most of a second.
         if name in words:
-            module = importlib.import_module(f"ci_bot.cli.{name}")
+            module = _load(name)
             subparser.epilog = _epilog(module.EXAMPLES)
             subparser.set_defaults(run=module.run)
             module.add_arguments(subparser)

@@ -81,7 +81,9 @@ class Thread:
             commits=tuple(dict.fromkeys(filter(None, (ran_on, *known.commits))))[:REMEMBERED_COMMITS],
             experiments=self.experiments if experiments is None else dict(experiments),
         )
-        if old and not notify and self.bot.forge.edit(old, with_marker(marker, text)):
+        # One reconcile can conclude several lost runs, and one notification will do.
+        has_just_notified = known.by == self._signature and known.running is None
+        if old and (has_just_notified or not notify) and self.bot.forge.edit(old, with_marker(marker, text)):
             return
         self.bot.forge.post(self.pull, with_marker(marker, text))
         if old:

@@ -18,12 +18,11 @@ def select_inputs(job: Job, tree: Tree) -> list[str]:
     `sources` and `archives` are always among them: one that `inputs` hid would silently go unbuilt.
     """
     recipe = job.recipe
-    chosen: set[str] = set()
-    for patterns in (globs.with_contents(recipe.inputs), recipe.sources, recipe.archives):
-        chosen.update(globs.select(patterns, tree.paths), _submodules_reached(patterns, tree))
-    chosen.difference_update(_ignored(job.ignore, tree), [job.matrix_file])
-    paths = sorted(chosen)
-    return sorted({*paths, *_git_settings(paths, tree)})
+    kinds = (globs.with_contents(recipe.inputs), recipe.sources, recipe.archives)
+    chosen = [paths for patterns in kinds for paths in (tree.select(patterns), _submodules_reached(patterns, tree))]
+    hidden = {*_ignored(job.ignore, tree), job.matrix_file}
+    paths = [path for path in globs.merged(*chosen) if path not in hidden]
+    return globs.merged(paths, _git_settings(paths, tree))
 
 
 def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> list[str]:
@@ -33,8 +32,8 @@ def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> list[str]:
     return sorted(path for path in inputs if before.entries.get(path) != after.entries.get(path))
 
 
-def _ignored(patterns: tuple[str, ...], tree: Tree) -> list[str]:
-    return globs.select(globs.with_contents(patterns), tree.paths)
+def _ignored(patterns: tuple[str, ...], tree: Tree) -> Sequence[str]:
+    return tree.select(globs.with_contents(patterns))
 
 
 def _submodules_reached(patterns: Sequence[str], tree: Tree) -> list[str]:
@@ -54,7 +53,7 @@ def _git_settings(inputs: list[str], tree: Tree) -> list[str]:
     settings = [path for path in tree.attribute_files if has_input_under(path.removesuffix(".gitattributes"))]
     if ".gitmodules" in tree.entries and not set(tree.submodules).isdisjoint(inputs):
         settings.append(".gitmodules")
-    return settings
+    return sorted(settings)
 
 
 def check_patterns(matrix: Matrix, tree: Tree) -> None:
@@ -68,7 +67,7 @@ def check_patterns(matrix: Matrix, tree: Tree) -> None:
             for position, pattern in enumerate(patterns):
                 if fault := _pattern_fault(pattern, tree, has_submodules=target.checkout.submodules):
                     raise matrix.error(name, (key, position), fault)
-            matched = globs.select(patterns, tree.paths)
+            matched = tree.select(patterns)
             if patterns and not matched and not unseen:
                 raise matrix.error(name, key, "the ! patterns leave no file. Remove one.")
             for path in sorted(ignored.intersection(matched)):
@@ -78,18 +77,18 @@ def check_patterns(matrix: Matrix, tree: Tree) -> None:
 
 
 def _pattern_fault(pattern: str, tree: Tree, *, has_submodules: bool) -> str | None:
-    if pattern.startswith("!") or globs.select([pattern], tree.paths):
+    if pattern.startswith("!") or tree.select([pattern]):
         return None
     if submodules := _submodules_reached([pattern], tree):
         if has_submodules:
             return None
         if not pattern.startswith("*"):
             return f"{quoted(pattern)} points into {submodules[0]}. Add `checkout: {{submodules: true}}`."
-    if globs.select([f"{pattern}/**"], tree.paths):
+    if tree.select([f"{pattern}/**"]):
         return (
             f"{quoted(pattern)} matches no file: it is a folder. Write a pattern such as {quoted(pattern + '/*.cu')}."
         )
-    elsewhere = globs.select([f"**/{posixpath.basename(pattern)}"], tree.paths)
+    elsewhere = tree.select([f"**/{posixpath.basename(pattern)}"])
     hint = f"Patterns start at the repository's root; there is {quoted(elsewhere[0])}." if elsewhere else ""
     return f"{quoted(pattern)} matches no file. {hint or 'Check its spelling, and that git does not ignore the files.'}"
 
@@ -97,7 +96,7 @@ def _pattern_fault(pattern: str, tree: Tree, *, has_submodules: bool) -> str | N
 def _check_units(matrix: Matrix, name: str, tree: Tree) -> None:
     target = matrix.targets[name]
     try:
-        sources = sorted({unit.source for unit in compile_units(target, tree.paths)})
+        sources = sorted({unit.source for unit in compile_units(target, tree.select(target.sources))})
     except InputError as error:
         raise matrix.error(name, "sources", str(error)) from None
     if not target.checkout.submodules:

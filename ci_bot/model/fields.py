@@ -52,7 +52,7 @@ def shaped(pattern: str, remedy: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
@@ -79,7 +79,7 @@ def _pattern(text: str) -> str:
 
 
 #: A list, or one string that stands for a list of one.
-Many = Annotated[tuple[Value, ...], BeforeValidator(_as_list, json_schema_input_type=list[str | float] | str | float)]
+Many = Annotated[tuple[Value, ...], BeforeValidator(as_list, json_schema_input_type=list[str | float] | str | float)]
 Name = Annotated[str, shaped(r"[A-Za-z0-9_.-]{1,40}(?<!^\.)(?<!^\.\.)", "Use 1 to 40 letters, digits, _ . or -.")]
 Variable = Annotated[str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "Use letters, digits and _, starting with a letter.")]
 #: Text that YAML lets people write as a number or a boolean.

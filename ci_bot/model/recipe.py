@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, ValidationInfo
 
 from ci_bot.errors import quoted
-from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Section, Variable, shaped
+from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Section, Variable, as_list, shaped
 
 MAX_VARIANTS = 4096
 
@@ -47,6 +47,7 @@ def _few_enough(grids: tuple[dict[str, tuple[str, ...]], ...]) -> tuple[dict[str
     return grids
 
 
+Libraries = Annotated[tuple[Library, ...], BeforeValidator(as_list, json_schema_input_type=list[Library] | Library)]
 Macro = Annotated[str, shaped(r"[^\n\r]{1,200}", "Write one line of at most 200 characters.")]
 Flags = Annotated[
     tuple[str, ...], BeforeValidator(_words, json_schema_input_type=list[str] | str), AfterValidator(_flags)
@@ -88,7 +89,7 @@ class Recipe(Section):
     flags: Flags = Field(default=(), description="More flags for the compiler.")
     variants: Variants = Field(default=(), description="Macros and their values: one cubin per combination.")
     instantiate: Instantiations = Field(default={}, description="Template kernels that no host code launches.")
-    libs: Many[Library] = Field(default=(), description="Libraries that the sources may include: thrust, nvshmem.")
+    libs: Libraries = Field(default=(), description="Libraries that the sources may include: thrust, nvshmem.")
     setup: str | None = Field(default=None, description="A command to run before all else.")
     command: str | None = Field(default=None, description="The project's own build.")
     outputs: Many[Pattern] = Field(default=(), description="What `command` builds.")

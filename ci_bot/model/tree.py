@@ -1,8 +1,10 @@
 """The files of one commit, without their content."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+
+from ci_bot import globs
 
 _SUBMODULE_MODE = "160000"
 
@@ -11,6 +13,14 @@ _SUBMODULE_MODE = "160000"
 class Tree:
     #: Each file's and submodule's path, and "MODE OBJECT-ID".
     entries: Mapping[str, str]
+    _selections: dict[tuple[str, ...], list[str]] = field(default_factory=dict, compare=False)
+
+    def select(self, patterns: Sequence[str]) -> Sequence[str]:
+        """The paths that the patterns choose, sorted. Targets share patterns, so each choice is made once."""
+        key = tuple(patterns)
+        if key not in self._selections:
+            self._selections[key] = globs.select(patterns, self.paths)
+        return self._selections[key]
 
     @cached_property
     def paths(self) -> list[str]:
@@ -18,7 +28,7 @@ class Tree:
 
     @cached_property
     def submodules(self) -> list[str]:
-        return [path for path in self.paths if self.entries[path].startswith(_SUBMODULE_MODE)]
+        return sorted(path for path, entry in self.entries.items() if entry.startswith(_SUBMODULE_MODE))
 
     @cached_property
     def attribute_files(self) -> list[str]:

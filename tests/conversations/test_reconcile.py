@@ -80,3 +80,10 @@ def test_an_idle_reconcile_does_not_look_at_pull_requests(github):
     github.age(minutes=30)
     github.reconcile()
     assert len(github.reconcile().requests) <= 10
+
+
+def test_two_lost_reports_notify_once(github, pull):
+    pull.comment("/bot run").finish(fail="*", lose_report=True)
+    pull.comment("/bot run").finish(lose_report=True)
+    github.reconcile()
+    assert (pull.gate.state, len(pull.replies)) == ("success", 2)
