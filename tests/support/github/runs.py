@@ -22,6 +22,8 @@ class JobRecord:
     conclusion: str | None = None
     #: The runner went away, so its step never concluded.
     lost: bool = False
+    #: Without the timestamps, which the server adds.
+    log: str | None = None
 
     def status(self, now):
         return (

@@ -41,7 +41,8 @@ def test_every_route_agrees_with_githubs_description(hub, call):
     repo, pull = hub.repo, hub.open_pull(queued=True)
     pipeline = pull.comment("/bot run", queued=True)
     run, comment = pipeline.run, pipeline.comment
-    repo.add_job(run, "gemm", started=repo.clock.now(), completed=repo.clock.now(), conclusion="failure", lost=True)
+    now = repo.clock.now()
+    job = repo.add_job(run, "gemm", started=now, completed=now, conclusion="failure", lost=True, log="Killed")
     artifact = repo.add_artifact(run, "results", {"a.json": b"{}"})
     repo.protection["main"] = repo.rules["main"] = ["gpu-ci"]
     writes = [
@@ -60,7 +61,8 @@ def test_every_route_agrees_with_githubs_description(hub, call):
         /collaborators/maintainer/permission /branches/main /rules/branches/main /commits/{pull.sha}/statuses /pulls/1
         /issues?state=all /issues/1/comments /issues/comments/{comment.id} /actions/runs?created=>=2020-01-01
         /actions/workflows/ci-bot.yml/runs?event=issue_comment /actions/runs/{run.id} /actions/runs/{run.id}/artifacts
-        /actions/runs/{run.id}/jobs?filter=all /actions/artifacts /actions/artifacts/{artifact.id}/zip"""
+        /actions/runs/{run.id}/jobs?filter=all /actions/artifacts /actions/artifacts/{artifact.id}/zip
+        /actions/jobs/{job.id}/logs"""
     for method, path, body in [*writes, *(("GET", path, {}) for path in ["", *reads.split()])]:
         assert call(method, path, **body).is_success, path
     hub.server.check()

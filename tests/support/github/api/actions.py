@@ -201,10 +201,26 @@ def redirect_to_artifact(server, request, artifact_id, archive_format):
         raise Misuse("the only format is zip")
     if _artifact(repo, artifact_id).expires <= repo.clock.now():
         raise Refusal(410, "Artifact has expired")
-    return Reply(b"", 302, {"Location": f"{repo.storage_url}/storage/{artifact_id}?signature=test"})
+    return Reply(b"", 302, {"Location": f"{repo.storage_url}/storage/artifacts/{artifact_id}?signature=test"})
+
+
+def _log(repo, job_id):
+    job = lookup({job.id: job for run in repo.runs.values() for job in run.jobs}, job_id)
+    if job.log is None:
+        raise Refusal
+    stamp = repo.clock.stamp(job.started).replace("Z", ".0000000Z")
+    # GitHub's logs start with a byte order mark.
+    return "".join(f"{stamp} {line}\n" for line in job.log.removesuffix("\n").split("\n")).encode("utf-8-sig")
+
+
+@route("GET", "/actions/jobs/{job_id}/logs", "actions:read")
+def redirect_to_log(server, request, job_id):
+    _log(server.repo, job_id)
+    return Reply(b"", 302, {"Location": f"{server.repo.storage_url}/storage/logs/{job_id}?signature=test"})
 
 
 def download(repo, request):
     if "Authorization" in request.headers:
         raise Misuse("the token was sent to another origin", 403)
-    return Reply(_zipped(_artifact(repo, request.path.removeprefix("/storage/"))))
+    kind, number = request.path.split("/")[2:]
+    return Reply(_log(repo, number) if kind == "logs" else _zipped(_artifact(repo, number)))
