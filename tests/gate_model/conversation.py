@@ -47,16 +47,18 @@ class Conversation:
         return self._add(pipeline, f"{author}: {text}", line=line, meant=commit or self.pull.sha, named=bool(commit))
 
     def push(self, files=None, to=None):
-        pipeline = self.pull.push(files, to=to, queued=True)
+        return self._pushed(self.pull.push(files, to=to, queued=True), str(files or "forced"))
+
+    def update_branch(self):
+        return self._pushed(self.pull.merge_base_branch(queued=True), "merge of main")
+
+    def _pushed(self, pipeline, what):
         self.heads.append(self.pull.sha)
         self.oracle.ledger.pushes += 1
-        return self._add(pipeline, f"push {self.pull.sha[:7]}: {str(files or 'forced')[:60]}")
+        return self._add(pipeline, f"push {self.pull.sha[:7]}: {what[:60]}")
 
     def push_to_main(self, files):
         return self._add(self.github.push(files, queued=True), f"push to main: {files}")
-
-    def update_branch(self):
-        return self.push(to=self.repo.objects.merge(self.pull.sha, self.github.sha, "Merge the base\n"))
 
     def enqueue(self):
         return self._add(self.pull.enqueue(queued=True), "merge queue")

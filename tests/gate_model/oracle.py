@@ -1,5 +1,6 @@
 """The promises, as checks on what one step of the bot did. Where they leave the bot a choice, any passes."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -86,7 +87,8 @@ class Oracle:
         self._ever_troubled |= seen.troubled
         assert seen.status != 3 or seen.troubled, "the bot blames a GitHub that did nothing wrong"
         assert all(first != second for first, second in pairwise(seen.gates)), "a status was sent twice"
-        assert len(set(seen.posted)) == len(seen.posted), "a comment was sent twice"
+        shown = {re.sub("<!--.*?-->", "", text) for text in seen.posted}
+        assert len(shown) == len(seen.posted), "a comment was sent twice"
         for status in seen.gates:
             self._hold_green(status, seen)
 

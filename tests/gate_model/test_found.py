@@ -27,7 +27,6 @@ def test_a_lagging_list_does_not_hide_a_failure_behind_an_earlier_pass(talk, lin
     else:
         talk.reconcile(Lag("jobs", seconds, ALWAYS))
     assert talk.pull.gate.state != "success"
-    talk.recover()
 
 
 @pytest.mark.parametrize("killed", [False, True])
@@ -40,3 +39,9 @@ def test_a_pipeline_whose_comment_could_not_be_posted_is_not_lost_by_a_push(talk
     talk.recover()
     gate = talk.github.gate(talk.heads[0])
     assert gate.state != "pending" or "/bot" in gate.description
+
+
+def test_two_lost_reports_are_told_in_one_comment(talk):
+    talk.finish(talk.comment(RUN), fail=world.SORT, lose_report=True)
+    talk.finish(talk.comment(RUN), lose_report=True)
+    assert len(talk.reconcile().posted) == 1
