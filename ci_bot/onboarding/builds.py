@@ -23,6 +23,8 @@ _CMAKE_SET = re.compile(r"\bset\s*\(\s*(\w+)\s+([^()$]+)\)", re.IGNORECASE)
 _CMAKE_CUDA = re.compile(r"\b(project|enable_language|find_package)\s*\([^()]*\bCUDA\b", re.IGNORECASE)
 _FIXED_FLAG = re.compile(r"""\b(arch|gpu-architecture)[="', ]+(sm|compute)_\d""")
 _FIXED_SM = re.compile(r"""\b(?:code=\S{0,30}?|(?:arch|gpu-architecture)[="', ]+)sm_(\d+[af]?)\b""")
+#: These take -arch too, and build nothing.
+_INSPECTS = re.compile(r"\b(cuobjdump|nvdisasm)\b")
 _STANDARD = re.compile(r"(?:-std[= ]c\+\+|CMAKE_(?:CUDA|CXX)_STANDARD\s+|(?:cxx|cuda)_std_)(\d\d)\b")
 #: Flags that change what compiles, or what it compiles to, and that are safe to give every source.
 _FLAGS = {
@@ -53,7 +55,10 @@ class BuildScripts:
     def __init__(self, files: Files) -> None:
         self._files = files
         nearest_root = sorted(filter(_SCRIPT.search, files.own), key=lambda path: (path.count("/"), path))
-        self._lines = {path: list(files.code_lines(path)) for path in nearest_root}
+        self._lines = {
+            path: [(number, line) for number, line in files.code_lines(path) if not _INSPECTS.search(line)]
+            for path in nearest_root
+        }
 
     def arch_hint(self) -> ArchHint | None:
         """The list that the project names, or else the architectures that its flags do."""
@@ -76,7 +81,7 @@ class BuildScripts:
         """One warning for each script that picks its architectures whatever the job asks for."""
         for path, lines in self._lines.items():
             places = [number for number, line in lines if _FIXED_FLAG.search(line)]
-            what, variable = "-gencode flags are", "TORCH_CUDA_ARCH_LIST, which PyTorch reads where no flag is given"
+            what, variable = "-gencode flags are", "TORCH_CUDA_ARCH_LIST, which every job sets"
             if (
                 not places
                 and _is_cmake(path)

@@ -12,6 +12,7 @@ from ci_bot.model.image import Problem
 from ci_bot.onboarding.files import Files
 from ci_bot.onboarding.sources import Source
 from ci_bot.onboarding.trial import try_compiling
+from ci_bot.toolchain import capacity
 from ci_bot.toolchain.cache import cache_folder
 from ci_bot.toolchain.diagnostics import missing_header
 
@@ -57,16 +58,19 @@ def try_sources(
     ordered = sorted(
         sources, key=lambda source: min((users[header] for header in source.outside), default=len(sources))
     )
-    for arch in archs:
+    # In batches, because the pool prepares all its orders before it starts one.
+    size = 4 * capacity.cores()
+    batches = [(arch, ordered[start : start + size]) for arch in archs for start in range(0, len(ordered), size)]
+    for arch, batch in batches:
         if (left := deadline - time.monotonic()) <= 0:
             break
-        trials = [(source.recipe(flags), arch) for source in ordered]
+        trials = [(source.recipe(flags), arch) for source in batch]
         try:
             ended = try_compiling(files.root, files.paths, trials, left, cache)
         except EnvironmentFault as fault:
             return Screening(archs, gap=f"no source was compiled, so the matrix is a guess from their text: {fault}")
         for position, error in ended.items():
-            screening.outcomes[ordered[position].path][arch] = error
+            screening.outcomes[batch[position].path][arch] = error
     total = len(sources) * len(archs)
     if untried := total - sum(map(len, screening.outcomes.values())):
         screening.gap = f"{untried} of {total} trial compiles did not fit in {seconds:g} s. `ci-bot local` does all."

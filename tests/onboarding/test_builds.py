@@ -40,6 +40,7 @@ def test_the_projects_own_list_is_found(project, path, text, archs, line):
         {".github/workflows/ci.yml": "env: {TORCH_CUDA_ARCH_LIST: '${{ matrix.arch }}'}\n"},
         {"CMakeLists.txt": "set(CMAKE_CUDA_ARCHITECTURES native)\n"},
         {"Makefile": "FLAGS = --generate-code arch=compute_$(SM),code=sm_$(SM)\n# -arch=sm_80\n"},
+        {"Makefile": "sass:\n\tcuobjdump -arch sm_86 -sass a.out\n"},
         {"third_party/lib/Makefile": "FLAGS = -arch=sm_80\n"},
     ],
 )
