@@ -18,7 +18,7 @@ from ci_bot.matrix.cells import required_cells
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.matrix.inputs import check_patterns
 from ci_bot.matrix.jobs import place_for_build
-from ci_bot.matrix.schema import Matrix, load_matrix
+from ci_bot.matrix.schema import MATRIX_FILE, Matrix, load_matrix
 from ci_bot.model.archlist import parse_arch_list
 from ci_bot.model.checklist import check_names, is_named
 from ci_bot.model.job import Job
@@ -49,8 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Output:
     if args.parallelism is not None and args.parallelism < 1:
         raise InputError(f"-j {args.parallelism} would compile nothing. Give 1 or more.")
-    here = Path.cwd()
-    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    root = _root(Path.cwd())
     file = located(args.matrix, root)
     matrix = _matrix((root / file).read_bytes() if (root / file).is_file() else None, file)
     out, tree = args.out or Repository(root).state_folder() / "out", WorkingTree(root)
@@ -75,6 +74,12 @@ def run(args: argparse.Namespace) -> Output:
         texts.append(text)
     faults = {result.fault for result in results if result.state == "failed"}
     return Output("\n\n".join(texts), data, 0 if not faults else 3 if faults == {"runner"} else 1)
+
+
+def _root(here: Path) -> Path:
+    """The nearest folder with a matrix, so that a project inside another's repository builds by itself."""
+    marks = (MATRIX_FILE, ".git")
+    return next((folder for folder in (here, *here.parents) if any((folder / mark).exists() for mark in marks)), here)
 
 
 def _told(result: JobResult) -> str:
@@ -123,7 +128,10 @@ def _build(jobs: Sequence[Job], source: WorkingTree | Commit, out: Path, args: a
 
 
 def _revision(root: Path, name: str) -> str:
-    commit = Repository.containing(root).resolve(f"{name}^{{commit}}")
+    repository = Repository.containing(root)
+    if repository.root != root:
+        raise InputError(f"--against needs the matrix at the repository's root. Run it in {repository.root}.")
+    commit = repository.resolve(f"{name}^{{commit}}")
     if commit is None:
         raise InputError(
             f"--against: {quoted(name)} is not a commit of this repository. Name a branch, a tag or an id."

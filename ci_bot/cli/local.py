@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from ci_bot.cli.files import add_file_flags, located
-from ci_bot.cli.output import Output
+from ci_bot.cli.output import Output, failure
 from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate
 from ci_bot.forges.local.forge import LocalForge
@@ -40,6 +40,8 @@ def run(args: argparse.Namespace) -> Output:
         "jobs": _jobs(answer),
         "comment": text,
     }
+    if answer.refusal:
+        return failure(str(answer.refusal), answer.refusal.exit_status, data)
     if sys.stdout.isatty() and not args.json:
         text = _draw(text)
     return Output(text.rstrip(), data, int(board is not None and board.has_failed))

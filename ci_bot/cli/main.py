@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from ci_bot import __version__
-from ci_bot.cli.output import Output, printable
+from ci_bot.cli.output import Output, failure, printable
 from ci_bot.errors import BotError, EnvironmentFault, InputError, quoted, suggestion
 
 SCHEMA_VERSION = 1
@@ -118,11 +118,6 @@ def _run(argv: Sequence[str]) -> Output:
     return output
 
 
-def _failure(message: str, exit_status: int) -> Output:
-    print(printable(f"ci-bot: {message}"), file=sys.stderr)
-    return Output("", {"error": {"message": message}}, exit_status)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     # A cancelled job and a closed terminal clean up just as Ctrl-C does.
@@ -133,18 +128,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         output = _run(argv)
     except BotError as error:
-        output = _failure(str(error), error.exit_status)
+        output = failure(str(error), error.exit_status)
     except KeyboardInterrupt:
-        output = _failure("interrupted.", INTERRUPTED)
+        output = failure("interrupted.", INTERRUPTED)
     except OSError as error:
-        output = _failure(
+        output = failure(
             f"{error.filename or 'this machine'}: {error.strerror or error}.", EnvironmentFault.exit_status
         )
     except Exception as error:
         if os.environ.get("CI_BOT_TRACEBACK"):
             raise
         message = f"a bug in the bot: {error!r}. Please report it, with the output under CI_BOT_TRACEBACK=1."
-        output = _failure(message, EnvironmentFault.exit_status)
+        output = failure(message, EnvironmentFault.exit_status)
     _print(output, as_json="--json" in argv)
     return output.exit_status
 

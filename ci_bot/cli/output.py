@@ -1,6 +1,7 @@
 """What a subcommand gives back, and plain text for people."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,12 @@ class Output:
     #: The fields of `--json`.
     data: Mapping[str, object]
     exit_status: int = 0
+
+
+def failure(message: str, exit_status: int, data: Mapping[str, object] | None = None) -> Output:
+    """Says it on standard error, with `--json` too."""
+    print(printable(f"ci-bot: {message}"), file=sys.stderr)
+    return Output("", {**(data or {}), "error": {"message": message}}, exit_status)
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

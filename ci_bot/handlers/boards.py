@@ -16,6 +16,7 @@ from ci_bot.render.board import Board
 
 #: Each costs two requests.
 MAX_RUNS_WITH_DETAILS = 4
+MAX_LOGS = 1
 
 
 def board_of(
@@ -75,4 +76,14 @@ def with_details(bot: Bot, board: Board) -> Board:
             artifacts.update({(run_id, name): url for name, url in bot.forge.artifacts(run_id).items()})
             found = bot.forge.results(run_id, list(dict.fromkeys(wanted[run_id])))
             results.update({(run_id, result.fingerprint): result for result in found})
-    return replace(board, results=results, artifacts=artifacts)
+    return _with_logs(bot, replace(board, results=results, artifacts=artifacts))
+
+
+def _with_logs(bot: Bot, board: Board) -> Board:
+    """A job whose checkout or container failed never reached the bot, and only its log says why."""
+    silent = [line.record for line in board.lines if line.state == "failed" and line.record and not line.result]
+    logs = {}
+    for record in [record for record in silent if record.run_id == board.run_id and not record.runner_lost][:MAX_LOGS]:
+        with suppress(EnvironmentFault):
+            logs[record.fingerprint] = bot.forge.log_tail(record)
+    return replace(board, logs=logs)

@@ -41,6 +41,7 @@ class Run:
     attempt: int
     event: str
     commit: str
+    branch: str
     has_ended: bool
     updated_at: Time
     pull: int | None = None
@@ -92,6 +93,9 @@ class Forge(Protocol):
     def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
         """What the run's jobs said of themselves, as far as it can be had; the most wanted come first."""
 
+    def log_tail(self, record: JobRecord) -> str:
+        """For a job that failed outside the bot, and so left no result."""
+
     def comments(self, pull: int) -> list[Comment]: ...
     def acknowledge(self, comment: Comment) -> None: ...
     def post(self, pull: int, body: str) -> None: ...
@@ -113,6 +117,8 @@ class Hub(Forge, Protocol):
 
     def unsettled_runs(self, created_since: Time) -> list[Run]:
         """Those that are under way, and those that ended in any way but success."""
+
+    def has_branch(self, name: str) -> bool: ...
 
     def earlier_heads(self, pull: PullRequest) -> list[str]:
         """The last commits that were pushed to it, newest first."""

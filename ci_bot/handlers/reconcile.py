@@ -97,27 +97,29 @@ def _watch(bot: Bot, hub: Hub, run: Run, now: Time) -> str | None:
     if not any(record.is_unfinished for record in records):
         return None
     thread = Thread(bot, run.pull) if run.pull else None
-    if thread:
-        commit = thread.experiments.get(run.id) or _entries(bot, _commits(bot, hub, run, thread), run.id)[0]
-        # Read last, and the statuses afresh: the run may have been planned on a push that came a moment ago.
-        pull = bot.forge.pull(thread.pull)
-        if not commit:
-            bot.ledger.statuses(pull.head, fresh=True)
-            commit = _entries(bot, [pull.head], run.id)[0]
-        if (not pull.is_open or commit not in ("", pull.head)) and bot.forge.cancel(run.id):
-            return (
-                "cancelled, as its commit is no longer the head"
-                if pull.is_open
-                else "cancelled, as its pull request closed"
-            )
+    if (reason := _why_unwanted(bot, hub, run, thread)) and hub.cancel(run.id):
+        return f"cancelled, as {reason}"
     minutes = bot.policy.queue_timeout_minutes
-    if _idle_seconds(records, now) > minutes * 60 and bot.forge.cancel(run.id):
-        if thread and not thread.has_spoken_of(run.id):
-            waiting = [record.name for record in records if record.state == "waiting"]
-            again = f"{bot.policy.prefix} run" + (f" --commit {pull.head}" if pull.is_fork else "")
-            thread.reply(render_no_runner(bot.forge.run_url(run.id), waiting, minutes, again), None, about=run.id)
-        return f"cancelled, as no runner took it in {minutes} minutes"
-    return None
+    if _idle_seconds(records, now) <= minutes * 60 or not hub.cancel(run.id):
+        return None
+    if thread and not thread.has_spoken_of(run.id):
+        waiting = [record.name for record in records if record.state == "waiting"]
+        thread.reply(
+            render_no_runner(hub.run_url(run.id), waiting, minutes, f"{bot.policy.prefix} run"), None, about=run.id
+        )
+    return f"cancelled, as no runner took it in {minutes} minutes"
+
+
+def _why_unwanted(bot: Bot, hub: Hub, run: Run, thread: Thread | None) -> str | None:
+    if thread is None:
+        return "it has left the merge queue" if run.event == "merge_group" and not hub.has_branch(run.branch) else None
+    # Its jobs were seen before this is read, so its plan cannot have been for a later head.
+    pull = hub.pull(thread.pull)
+    if not pull.is_open:
+        return "its pull request is closed"
+    bot.ledger.statuses(pull.head, fresh=True)
+    commit = thread.experiments.get(run.id) or _entries(bot, _commits(bot, hub, run, thread), run.id)[0]
+    return "its commit is no longer the head" if commit not in ("", pull.head) else None
 
 
 def _idle_seconds(records: Sequence[JobRecord], now: Time) -> float:

@@ -75,6 +75,5 @@ class Assignment:
     """What `plan` tells the runner that takes a job."""
 
     job: Job
-    commit: str
     fail_fast: bool
     is_fork: bool

@@ -50,6 +50,8 @@ class Board:
     base_results: Mapping[str, JobRecord] = field(default_factory=dict)
     #: By run and fingerprint.
     results: Mapping[tuple[int, str], JobResult] = field(default_factory=dict)
+    #: By fingerprint, the end of the log of a job that left no result.
+    logs: Mapping[str, str] = field(default_factory=dict)
     #: Links, by run and name.
     artifacts: Mapping[tuple[int, str], str] = field(default_factory=dict)
 

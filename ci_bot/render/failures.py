@@ -18,6 +18,7 @@ class Failure:
     #: None for an experiment, which has nothing to be compared with.
     mark: Mark | None
     result: JobResult | None
+    log_tail: str
     runners: list[str]
     next_line: str | None
     local_line: str
@@ -42,10 +43,18 @@ def _failure(board: Board, mark: Mark | None, lines: list[Line]) -> Failure:
         lines=lines,
         mark=mark,
         result=lines[0].result,
+        log_tail=_log_tail(board, lines),
         runners=list(dict.fromkeys(name for name in names if name)),
         next_line=next_line(board, mark.kind, lines[:_MAX_JOBS_IN_A_LINE]) if mark else None,
         local_line=_local_line(board, lines[0]),
     )
+
+
+def _log_tail(board: Board, lines: list[Line]) -> str:
+    """Failed tests by name say more than the end of their log."""
+    if result := lines[0].result:
+        return "" if result.failed_tests else result.log_tail.rstrip()
+    return next((board.logs[line.item.fingerprint] for line in lines if line.item.fingerprint in board.logs), "")
 
 
 def _local_line(board: Board, line: Line) -> str:

@@ -210,3 +210,10 @@ def test_256_failed_jobs_fit_in_a_comment(github, size):
     assert (pull.gate.state, len(reply.encode()) <= 65_536) == ("failure", True)
     assert size > 20 or all(f"`{number}.cu`" in reply for number in range(256))
     assert len(pipeline.reported.requests) <= 25
+
+
+def test_a_job_that_never_reached_the_bot_is_explained_by_its_log(pull):
+    pipeline = pull.comment("/bot run").end_job(JOB, "failure", result=None)
+    lines = ["docker pull builder:1", "##[error]Docker pull failed", "Cleaning up orphan processes"]
+    pipeline.record(JOB).log = "".join(f"2026-01-01T00:00:00.1234567Z {line}\n" for line in lines)
+    assert "```\ndocker pull builder:1\nDocker pull failed\n```" in pipeline.finish().reply

@@ -87,3 +87,10 @@ def test_two_lost_reports_notify_once(github, pull):
     pull.comment("/bot run").finish(lose_report=True)
     github.reconcile()
     assert (pull.gate.state, len(pull.replies)) == ("success", 2)
+
+
+def test_an_entry_that_left_the_merge_queue_is_cancelled(github):
+    kept, removed = github.open_pull().enqueue(), github.open_pull().enqueue()
+    del github.repo.branches[removed.run.branch]
+    github.reconcile()
+    assert (kept.cancelled, removed.cancelled) == (False, True)

@@ -100,6 +100,7 @@ def test_a_test_runs_again_on_the_outputs_of_an_earlier_run(kernels):
 def test_what_cannot_start_leaves_the_gate_unwritten(kernels, body, files, env, status, message):
     done = kernels.write(files).run("local", body, "--json", env={**NO_GPU, **env})
     assert (done.status, message in done.json["error"]["message"]) == (status, True)
+    assert done.json["gate"]["state"] == "pending"
     assert "statuses" not in (kernels.root / ".ci-bot/state.json").read_text()
 
 

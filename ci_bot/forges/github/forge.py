@@ -11,7 +11,7 @@ from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.forges.github import payloads
 from ci_bot.forges.github.api import Api, ApiError, ignoring, parsed
 from ci_bot.forges.github.outputs import check_size
-from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES, MERGED_ARTIFACT, results_in
+from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES, MERGED_ARTIFACT, log_tail, results_in
 from ci_bot.forges.github.trees import read_tree
 from ci_bot.handlers.forge import Comment, PullRequest
 from ci_bot.model.evidence import JobRecord, Time, result_artifact
@@ -153,6 +153,9 @@ class GitHubForge:
             with suppress(ApiError):
                 results += results_in(self.api.download(f"/actions/artifacts/{artifact.id}/zip", MAX_ARTIFACT_BYTES))
         return results
+
+    def log_tail(self, record: JobRecord) -> str:
+        return log_tail(self.api.download(f"/actions/jobs/{record.id}/logs", MAX_ARTIFACT_BYTES))
 
     def comments(self, pull: int) -> list[Comment]:
         return [comment.seen_by(self.login) for comment in self.api.pages(payloads.Comment, f"/issues/{pull}/comments")]

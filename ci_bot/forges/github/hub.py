@@ -47,9 +47,22 @@ class GitHubHub(GitHubForge):
                     pull, comment = (int(title[part] or 0) or None for part in ("pull", "comment"))
                     has_ended = run.status == "completed"
                     runs[run.id] = Run(
-                        run.id, run.run_attempt, run.event, run.head_sha, has_ended, run.updated_at, pull, comment
+                        run.id,
+                        run.run_attempt,
+                        run.event,
+                        run.head_sha,
+                        run.head_branch,
+                        has_ended,
+                        run.updated_at,
+                        pull,
+                        comment,
                     )
         return list(runs.values())
+
+    def has_branch(self, name: str) -> bool:
+        with ignoring(404):
+            return bool(self.branch_head(name))
+        return False
 
     def earlier_heads(self, pull: PullRequest) -> list[str]:
         runs = self.api.pages(payloads.Run, "/actions/runs", "workflow_runs", event="pull_request", branch=pull.branch)

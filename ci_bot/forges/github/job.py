@@ -23,7 +23,7 @@ def run_entry(step: Step, listener: Listener) -> JobResult:
     folder = (Path(temporary) if temporary else repository.state_folder()) / "ci-bot-job"
     (result,) = run_jobs(
         [job],
-        Commit(repository, assignment.commit, folder / "work"),
+        Commit(repository, "HEAD", folder / "work"),
         folder / "out",
         received={job.needs.id: folder / "in"} if job.needs else {},
         fail_fast=assignment.fail_fast,

@@ -35,7 +35,7 @@ def _entry(start: Start, commit: str, *, fail_fast: bool, is_fork: bool) -> dict
         "outputs_artifact": outputs_artifact(job.fingerprint),
         "needs_artifact": outputs_artifact(job.needs.fingerprint) if job.needs else "",
         "needs_run": str(start.needs_run or ""),
-        "job": wire.encode(Assignment(job, commit, fail_fast, is_fork)),
+        "job": wire.encode(Assignment(job, fail_fast, is_fork)),
     }
 
 

@@ -164,6 +164,7 @@ class Run(Payload):
     event: str = ""
     display_title: str = ""
     head_sha: str = ""
+    head_branch: Text = ""
     workflow_id: int = 0
     run_attempt: int = 1
     created_at: Time = 0

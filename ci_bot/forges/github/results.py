@@ -1,6 +1,7 @@
-"""Reads jobs' results out of an artifact. The code under test could have written it, so it is only data."""
+"""What a job left behind: its result in an artifact, or its log. The code under test could write either."""
 
 import io
+import re
 import zipfile
 import zlib
 from contextlib import suppress
@@ -14,6 +15,14 @@ MERGED_ARTIFACT = "ci-bot-results"
 MAX_ARTIFACT_BYTES = 32 << 20
 MAX_UNPACKED_BYTES = 128 << 20
 MAX_RESULTS = 1024
+LOG_TAIL_CHARACTERS = 4000
+_TIMESTAMP = re.compile(r"^[0-9-]{10}T[0-9:.]+Z ", re.MULTILINE)
+
+
+def log_tail(log: bytes) -> str:
+    """Up to the first error that the runner noted: what follows is its cleaning up."""
+    before, _, after = log.decode("utf-8-sig", errors="replace").partition("##[error]")
+    return _TIMESTAMP.sub("", before[-LOG_TAIL_CHARACTERS:] + after.partition("\n")[0][:LOG_TAIL_CHARACTERS])
 
 
 def results_in(artifact: bytes) -> list[JobResult]:

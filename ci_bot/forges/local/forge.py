@@ -26,6 +26,8 @@ class LocalForge:
     def __init__(self, repository: Repository, this_machine: Runner | None) -> None:
         self.repository = repository
         self.this_machine = this_machine
+        #: The text of this process's last comment.
+        self.said = ""
         self.head = repository.snapshot()
         self.store = Store(repository.root / STATE_FOLDER)
 
@@ -99,6 +101,10 @@ class LocalForge:
     def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
         return [result for fingerprint in fingerprints if (result := self.store.run(run_id).result(fingerprint))]
 
+    def log_tail(self, record: JobRecord) -> str:
+        """Every job that fails here has a result."""
+        return ""
+
     def comments(self, pull: int) -> list[Comment]:
         live = self.store.state().live_comment
         return [live] if live else []
@@ -108,6 +114,7 @@ class LocalForge:
 
     def post(self, pull: int, body: str) -> None:
         """Only the live comment is ever read again, and of it only the marker."""
+        self.said = body.partition("\n")[2]
         if (marker := read_marker(body)) and marker.live:
             with self.store.changing() as state:
                 state.live_comment = Comment(state.last_id, "ci-bot", body.partition("\n")[0], is_own=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 
-from ci_bot.errors import InputError, quoted
+from ci_bot.errors import BotError, InputError, quoted
 from ci_bot.forges.local.forge import PULL_NUMBER, LocalForge
 from ci_bot.forges.local.runner import Recorder, run_starts
 from ci_bot.handlers.bot import Bot, Files
@@ -27,6 +27,7 @@ class Answer:
     gate: Status
     #: The run of this command.
     run_id: int
+    refusal: BotError | None = None
 
 
 def comment_locally(forge: LocalForge, files: Files, body: str, following: Following) -> Answer:
@@ -36,9 +37,10 @@ def comment_locally(forge: LocalForge, files: Files, body: str, following: Follo
             forge.store.expire_outputs()
             bot = Bot(forge, forge.head, forge.store.next_id(), files=files)
             _settle_lost_runs(bot, forge)
-            outcome = on_comment(bot, PULL_NUMBER, Comment(bot.run_id, _user(), body))
-            if not outcome.text:
-                raise InputError(f'{quoted(body)} holds no command. Try: ci-bot local "{bot.policy.prefix} run"')
+            try:
+                outcome = _plan(bot, body)
+            except BotError as refusal:
+                return Answer(Outcome(forge.said), current_status(bot, forge.head), bot.run_id, refusal)
             if outcome.pipeline is None:
                 return Answer(outcome, current_status(bot, forge.head), bot.run_id)
             alive.enter_context(forge.store.run(bot.run_id).alive())
@@ -56,6 +58,13 @@ def comment_locally(forge: LocalForge, files: Files, body: str, following: Follo
     if interrupt:
         raise interrupt
     return Answer(reported, current_status(bot, forge.head), bot.run_id)
+
+
+def _plan(bot: Bot, body: str) -> Outcome:
+    outcome = on_comment(bot, PULL_NUMBER, Comment(bot.run_id, _user(), body))
+    if not outcome.text:
+        raise InputError(f'{quoted(body)} holds no command. Try: ci-bot local "{bot.policy.prefix} run"')
+    return outcome
 
 
 def _settle_lost_runs(bot: Bot, forge: LocalForge) -> None:
