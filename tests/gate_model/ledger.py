@@ -23,6 +23,8 @@ class Order:
     planned: int | None = None
     sha: str | None = None
     wrote_gate: bool = False
+    #: It named no commit, and there was a push before that plan ended.
+    overtaken: bool = False
     #: Whether that plan wrote a comment; and whether anything has, about this command.
     announced: bool = False
     answered: bool = False
@@ -109,8 +111,13 @@ class Ledger:
     def waived(self, sha):
         return {job for order in self.overrides(sha, "waive") if order.wrote_gate for job in order.line.jobs}
 
-    def drop_is_unapproved(self, sha):
-        return world.drops_a_job(self.repo.objects, sha) and not any(
-            order.kind == "merge_group" or (order.kind in ("run", "reuse") and order.author == "maintainer")
+    def drop_is_unapproved(self, sha, *, beyond_doubt=False):
+        """A run approves only the commit that its author saw. After any push, the bot may doubt which that was."""
+        approvals = [
+            order
             for order in self.on(sha)
-        )
+            if order.kind in ("run", "reuse") and order.author == "maintainer" and order.meant == sha
+            if not (beyond_doubt and order.overtaken)
+        ]
+        in_the_queue = any(order.kind == "merge_group" for order in self.on(sha))
+        return world.drops_a_job(self.repo.objects, sha) and not approvals and not in_the_queue

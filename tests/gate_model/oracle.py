@@ -100,7 +100,8 @@ class Oracle:
         results = [ledger.results(sha, job) for job in set(ledger.required(sha)) - ledger.waived(sha)]
         if gate.state == "failure":
             assert not all(result.passed for each in results for result in each), "a red gate, and no job failed"
-        if any(order.jobs and not order.pipeline.ended for order in ledger.on(sha)) or ledger.drop_is_unapproved(sha):
+        under_way = any(order.jobs and not order.pipeline.ended for order in ledger.on(sha))
+        if under_way or ledger.drop_is_unapproved(sha, beyond_doubt=True):
             return
         # 6. Partial runs add up to a pass.
         if results and all(any(result.order in ledger.on(sha) for result in self._standing(each)) for each in results):
@@ -183,6 +184,7 @@ class Oracle:
     def _enter(self, seen, entries):
         order = seen.order
         order.planned, order.wrote_gate, order.announced = self.repo.clock.now(), bool(seen.gates), bool(seen.comments)
+        order.overtaken = not order.named and order.pushes != self.ledger.pushes
         order.jobs |= {entry["name"]: entry["id"] for entry in entries}
         commits = {entry["sha"] for entry in entries} | {status.sha for status in seen.gates}
         allowed = {order.meant} if order.named or not order.on_the_pull else {order.meant, *seen.heads}
