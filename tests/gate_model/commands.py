@@ -33,12 +33,13 @@ class Line:
 
 RUN = Line("/bot run", "run")
 RUN_AGAIN = Line("/bot run --disable-reuse-test", "run", repeats=True)
+RUN_THE_TEST = Line("/bot run --stage-list check-*", "run", (TEST,))
 RUNS = [
     RUN,
     Line("/bot run --disable-fail-fast", "run"),
     RUN_AGAIN,
     Line("/bot run --archs 8.0", "run", ("gemm-sm_80", SORT)),
-    Line("/bot run --stage-list check-*", "run", (TEST,)),
+    RUN_THE_TEST,
     Line("/bot run --stage-list gemm-* --dump ptx", "run", ("gemm-sm_80", BUILD), repeats=True),
     Line("/bot run --tier nightly", "run"),
 ]
