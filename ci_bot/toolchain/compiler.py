@@ -105,6 +105,19 @@ def include_folders(flags: Iterable[str]) -> tuple[str, ...]:
     return tuple(_INCLUDE_FOLDER.findall("\0".join(flags)))
 
 
+def options_files(text: str, root: Path) -> tuple[str, ...]:
+    """The files from which a compiler or one of its steps takes more flags, and those that they name in turn."""
+    files: list[str] = []
+    texts = [text]
+    for words in texts:
+        for named in re.findall(r'(?:-optf|--options-file|-specs|(?<![^\s=,"])@)[\s=,"]*([^\s"]+)', words):
+            for name in named.split(","):
+                if name not in files and (root / name).is_file():
+                    files.append(name)
+                    texts.append(os.fsdecode((root / name).read_bytes()))
+    return tuple(files)
+
+
 def digest_of(*parts: object) -> str:
     """Of strings, numbers, and lists of them."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()

@@ -10,7 +10,16 @@ from pathlib import Path
 
 from ci_bot.errors import EnvironmentFault, quoted
 from ci_bot.model.recipe import Compiler as CompilerName
-from ci_bot.toolchain.compiler import Identity, Outcome, Refused, Request, Settings, digest_of, program_digests
+from ci_bot.toolchain.compiler import (
+    Identity,
+    Outcome,
+    Refused,
+    Request,
+    Settings,
+    digest_of,
+    options_files,
+    program_digests,
+)
 from ci_bot.toolchain.diagnostics import INSTANTIATE_FILE, first_error
 from ci_bot.toolchain.slot import Limit, Slot
 
@@ -20,6 +29,12 @@ _LIVE_IN_A_SHELL = '$`"\\\n'
 _ENTERED_FILE = re.compile(rb'\n# 1 "([^<\n][^\n]*)" 1\b')
 _DRY_RUN_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)$", re.MULTILINE)
 _DRY_RUN_COMMAND = re.compile(r"^#\$ (?!\w+=)(.*)$", re.MULTILINE)
+# The address instantiates the template. The launch never runs, and makes anything but a kernel an error.
+_INSTANCE = (
+    "template <class ci_bot_R, class... ci_bot_A> void (*ci_bot_launcher_{number}(ci_bot_R (*)(ci_bot_A...)))"
+    "(ci_bot_A...) {{ return [](ci_bot_A... ci_bot_a) {{ {kernel}<<<1, 1>>>(ci_bot_a...); }}; }} "
+    "auto* ci_bot_instance_{number} = ci_bot_launcher_{number}(&{kernel});"
+)
 _SEARCH_LIST = re.compile(r'^#include "\.\.\." search starts here:$(.*?)^End of search list', re.MULTILINE | re.DOTALL)
 
 
@@ -81,10 +96,11 @@ class Nvcc:
         libdevice = sorted(Path(env.get("NVVMIR_LIBRARY_DIR", os.devnull)).glob("*.bc"))
         programs = program_digests([self._nvcc, *map(Path, filter(None, found)), *libdevice, *self._settings.link])
         return Identity(
-            digest_of(self.name, programs, steps, macros, self._settings.tuning),
+            # The flags too: the dry run is for one architecture, and a flag may act only on another.
+            digest_of(self.name, programs, self._flags, steps, macros, self._settings.tuning),
             tuple(re.findall(r"^ (.+)$", search_list[1], re.MULTILINE)),
             preprocess,
-            _options_files(" ".join([*self._flags, *commands, *dict(self._settings.tuning).values()]), root),
+            options_files(" ".join([*self._flags, *commands, *dict(self._settings.tuning).values()]), root),
         )
 
     def compile(self, request: Request, slot: Slot, limit: Limit) -> Outcome:
@@ -115,11 +131,11 @@ class Nvcc:
 
 
 def _input(request: Request, folder: Path, name: str) -> list[str]:
-    """The source; or a file that follows it and takes each template's address, which instantiates it."""
+    """The source; or a file that follows it and instantiates each template."""
     if not request.instantiate:
         return [_checked_path(request.path, _LIVE_IN_A_SHELL)]
     lines = [f'#line 1 "{INSTANTIATE_FILE}"']
-    lines += [f"auto* ci_bot_instance_{number} = &{kernel};" for number, kernel in enumerate(request.instantiate)]
+    lines += [_INSTANCE.format(number=number, kernel=kernel) for number, kernel in enumerate(request.instantiate)]
     follower = folder / posixpath.basename(name)
     follower.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return ["-include", _quoted_path(request.path), f"-Xcicc=--orig_src_file_name,{name}", str(follower)]
@@ -149,16 +165,3 @@ def _entered_files(preprocessed: bytes) -> tuple[str, ...] | None:
     names = {os.fsdecode(codecs.escape_decode(name)[0]) for name in set(_ENTERED_FILE.findall(preprocessed))}
     # Every compile reads cuda_runtime.h, so a list without it is no list.
     return tuple(sorted(names)) if any(name.endswith("cuda_runtime.h") for name in names) else None
-
-
-def _options_files(text: str, root: Path) -> tuple[str, ...]:
-    """The files from which nvcc or one of its steps takes more flags, and those that they name in turn."""
-    files: list[str] = []
-    texts = [text]
-    for words in texts:
-        for named in re.findall(r'(?:-optf|--options-file|-specs|(?<![^\s=,"])@)[\s=,"]*([^\s"]+)', words):
-            for name in named.split(","):
-                if name not in files and (root / name).is_file():
-                    files.append(name)
-                    texts.append(os.fsdecode((root / name).read_bytes()))
-    return tuple(files)

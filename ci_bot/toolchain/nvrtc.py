@@ -15,6 +15,7 @@ from ci_bot.toolchain.compiler import (
     Settings,
     digest_of,
     include_folders,
+    options_files,
     program_digests,
 )
 from ci_bot.toolchain.slot import Limit, Ran, Slot
@@ -50,10 +51,12 @@ class Nvrtc:
         # The trace costs time, and only the cache needs it.
         self._traces = True
         programs = program_digests([self._library, *nvrtc_process.builtins_of(self._library)])
+        flags = " ".join(self._all_flags)
         return Identity(
             digest_of(self.name, programs, self._flags, self._settings.tuning),
             include_folders(self._all_flags),
-            " ".join(self._all_flags),
+            flags,
+            options_files(flags, self._settings.root),
         )
 
     def compile(self, request: Request, slot: Slot, limit: Limit) -> Outcome:

@@ -75,6 +75,23 @@ def test_an_instance_that_the_file_lacks_is_named(either):
     assert problem.message.startswith('`instantiate`: identifier "fil" is undefined')
 
 
+def test_an_instance_must_be_a_kernel(either):
+    either.write({"a.cu": "template <class T> __device__ T twice(T x) { return x + x; }\n" + kernel()})
+    assert either.build(instantiate="twice<float>").problem.message.startswith("`instantiate`: ")
+
+
+def test_instances_with_any_parameters(either):
+    source = """
+        struct Shape { int rows; };
+        template <class T> __global__ void none() {}
+        namespace ops { template <class T, int N = 2> static __global__ void __launch_bounds__(64)
+        many(T* __restrict__ x, const __grid_constant__ Shape shape) { x[0] = N * shape.rows; } }
+        template <int N> __global__ void __cluster_dims__(N) clustered(float* x) { x[0] = N; }
+    """
+    names = ["none<int>", "ops::many<float>", "clustered<2>"]
+    assert len(either.write({"a.cu": source}).build("9.0", instantiate=names).kernels) == 3
+
+
 def test_variants_give_a_cubin_each_and_reach_instances(either):
     built = either.write({"fill.cu": TEMPLATE}).build(variants={"N_": ["-1", "64"]}, instantiate="fill<int, N_>")
     assert {image.path: image.kernels[0].name for image in built.images} == {

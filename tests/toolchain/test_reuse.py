@@ -153,6 +153,12 @@ def test_options_files(nvcc, flag, before, after):
     assert_rebuilt(nvcc.write({"more": after}), first, flags=[flag])
 
 
+def test_an_options_file_of_ptxas_under_nvrtc(nvrtc):
+    flags = ["--ptxas-options=--options-file=more"]
+    first = nvrtc.write({"a.cu": kernel(body="x[0] *= x[1];"), "more": "-O3"}).build(flags=flags)
+    assert_rebuilt(nvrtc.write({"more": "-O0"}), first, flags=flags)
+
+
 def test_a_host_compiler_that_changes_behind_its_name(nvcc):
     host = nvcc.script("gcc", 'exec gcc -DVALUE="$(cat "$0.value")" "$@"')
     nvcc.write({"a.cu": kernel(body="x[0] = VALUE;"), "../gcc.value": "1"})
