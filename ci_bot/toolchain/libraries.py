@@ -12,14 +12,20 @@ TITLES: dict[Library, str] = {"thrust": "Thrust", "nvshmem": "NVSHMEM"}
 INSTALL_NVSHMEM = "NVSHMEM is not on this machine. Run `pip install nvidia-nvshmem-cu13`, or set NVSHMEM_HOME."
 
 _HEADERS: dict[Library, re.Pattern[str]] = {
-    "thrust": re.compile(r"(^|/)thrust/"),
+    "thrust": re.compile(r"^thrust/"),
     "nvshmem": re.compile(r"(^|/)nvshmemx?\.h$"),
 }
 _SYSTEM_NVSHMEM = ("usr/include/nvshmem*", "usr/lib/*-linux-gnu/nvshmem/*")
 
 
 def library_of(header: str) -> Library | None:
+    """By the name in an `#include`. A project's own "rocket/thrust/nozzle.h" is no library's."""
     return next((library for library, pattern in _HEADERS.items() if pattern.search(header)), None)
+
+
+def library_at(path: str) -> Library | None:
+    """The library that a file may be part of."""
+    return "thrust" if "/thrust/" in path else library_of(path)
 
 
 def libraries_named(files: Files, root: Path, paths: Iterable[str]) -> Iterator[tuple[Library, str, str]]:

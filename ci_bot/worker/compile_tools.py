@@ -1,6 +1,6 @@
 """Which compiler a job's source goes to, with which settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ci_bot.model.image import Problem
@@ -100,11 +100,11 @@ class JobTools:
             self.notes.append(f"The compile cache is off: this {name} does not tell which headers it reads.")
         return tool
 
-    def _libraries_of(self, source: str) -> dict[Library, tuple[str, str]]:
-        """From the text alone: each library that the source may lead to, with a file that names it and the name."""
+    def _libraries_of(self, source: str, headers: Sequence[str] = ()) -> dict[Library, tuple[str, str]]:
+        """Each library that the source's text or these headers may lead to, with a file that names it and the name."""
         files, recipe = self._toolbox.files, self._job.recipe
         folders = [*recipe.include, *(folder for folder in include_folders(recipe.flags) if not folder.startswith("/"))]
-        named = libraries.libraries_named(files, self.root, files.reachable(self.root, source, folders))
+        named = libraries.libraries_named(files, self.root, [*files.reachable(self.root, source, folders), *headers])
         return {library: (path, header) for library, path, header in reversed(list(named))}
 
     def problem_with(self, outcome: Outcome, name: CompilerName, source: str) -> Problem | None:
@@ -115,8 +115,8 @@ class JobTools:
         missing = error and diagnostics.missing_header(error.message)
         # An include under `#if 0` is no use of a library, so the compiler must have met it too.
         met = outcome.headers or [missing or "", *diagnostics.files_named(outcome.log)]
-        for library in sorted(filter(None, set(map(libraries.library_of, met)))):
-            if library not in self._job.recipe.libs and (named := self._libraries_of(source).get(library)):
+        for library in sorted({*filter(None, map(libraries.library_at, met))} - {*self._job.recipe.libs}):
+            if named := self._libraries_of(source, outcome.headers or ()).get(library):
                 remedy = f"{libraries.TITLES[library]} is opt-in: add `libs: [{library}]` to the target."
                 return Problem(f"includes <{named[1]}>. {remedy}", named[0], source=source)
         if error and missing and libraries.library_of(missing) == "nvshmem":

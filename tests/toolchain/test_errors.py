@@ -109,6 +109,17 @@ def test_thrust_is_opt_in(either):
     assert "`libs: [thrust]`" in problem.message
 
 
+def test_thrust_is_opt_in_wherever_its_user_was_found(nvcc):
+    nvcc.write({"a.cu": "#include <all.h>\n" + kernel(), "inc/all.h": THRUST})
+    assert "`libs: [thrust]`" in nvcc.build(env={"CPATH": "inc"}).problem.message
+
+
+def test_a_folder_of_the_project_may_be_called_thrust(nvrtc):
+    nvrtc.write({"a.cu": '#include "rocket/thrust/nozzle.h"\n' + kernel(), "rocket/thrust/nozzle.h": ""})
+    assert nvrtc.build().counts == (1, 0)
+    assert nvrtc.build(libs="thrust").notes == ()
+
+
 def test_only_the_users_of_thrust_go_to_nvcc_and_the_cache_does_not_opt_in(nvrtc):
     only_nvrtc = "#ifndef __CUDACC_RTC__\n#error nvcc\n#endif\n"
     nvrtc.write({"a.cu": THRUST + "#include <stdio.h>\n" + kernel(), "b.cu": f"// {THRUST}{only_nvrtc}{kernel()}"})
