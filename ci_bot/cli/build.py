@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-j", dest="parallelism", metavar="N", type=int, help="compiles at once; default: every core")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the compile cache")
     parser.add_argument("--fail-fast", action="store_true", help="stop at the first error")
+    parser.add_argument("--detailed-log", action="store_true", help="print each command and all its output")
     parser.add_argument("--against", metavar="REV", help="compare each kernel with its build in this revision")
     add_file_flags(parser, policy=False)
 
@@ -53,16 +54,18 @@ def run(args: argparse.Namespace) -> Output:
     file = located(args.matrix, root)
     matrix = _matrix((root / file).read_bytes() if (root / file).is_file() else None, file)
     out, tree = args.out or Repository(root).state_folder() / "out", WorkingTree(root)
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out {out} is a file. Name a folder.")
+    for file_in_the_way in filter(os.path.isfile, (out, *out.parents)):
+        raise InputError(f"--out {out}: {file_in_the_way} is a file. Name a folder.")
     check_patterns(matrix, Tree(dict.fromkeys(tree.files(out), "")))
-    jobs = _chosen(_jobs(matrix), args.jobs)
+    jobs = _chosen(_jobs(matrix, args.detailed_log), args.jobs)
     revision = _revision(root, args.against) if args.against else None
     results = _build(jobs, tree, out, args)
 
     if os.environ.get("GITHUB_ACTIONS") == "true":
         annotate(results)
     texts = ["\n".join(map(_told, results)), f"The jobs' folders are in {out}."]
+    if not args.detailed_log and any(problem.source for result in results for problem in result.problems):
+        texts[-1] += " Add --detailed-log to see all that the compilers said."
     data: dict[str, object] = {"jobs": [job_data(result) for result in results]}
     if times := [time for result in results for time in result.compile_times]:
         texts.append(times_text(times))
@@ -98,14 +101,15 @@ def _matrix(content: bytes | None, file: str) -> Matrix:
     return matrix
 
 
-def _jobs(matrix: Matrix) -> list[Job]:
+def _jobs(matrix: Matrix, detailed_log: bool) -> list[Job]:
     # A target that only tests is left out before it can ask for an architecture that the environment took away.
     building = replace(matrix, targets={name: target for name, target in matrix.targets.items() if target.builds})
     if not building.targets:
         raise matrix.places.error(
             ("targets",), "every target only tests, so there is nothing to build. Use `ci-bot local`."
         )
-    return place_for_build(building, required_cells(building), options_from_environment(os.environ))
+    options = replace(options_from_environment(os.environ), detailed_log=detailed_log)
+    return place_for_build(building, required_cells(building), options)
 
 
 def _chosen(jobs: Sequence[Job], patterns: Sequence[str]) -> list[Job]:
@@ -146,7 +150,7 @@ def _build_revision(
     file = now.places.file
     content = None if Path(file).is_absolute() else repository.read(commit, file)
     try:
-        jobs = _jobs(_matrix(content, file) if content else now)
+        jobs = _jobs(_matrix(content, file) if content else now, args.detailed_log)
     except InputError as error:
         raise InputError(f"--against {args.against}: {error}") from None
     stamped = Fingerprinter(Tree(repository.tree(commit)), commit).stamp(_with_needed(jobs, ids))
