@@ -1,8 +1,9 @@
 """`ci-bot build`, as a whole process, against what its users would script themselves.
 
-    python -m benchmarks.compile [ROW ...] [--rounds N] [--kernels FOLDER]
+    python -m benchmarks.compile [ROW ...] [--rounds N] [--kernels FOLDER] [--keep FOLDER]
 
 `warm` needs ccache 4 on the PATH. `one-arch` needs --kernels, a folder of .cu files such as cupy-knn's.
+Most of `warm` is filling the caches, which is not timed: with --keep, a later run finds them full.
 """
 
 import argparse
@@ -67,7 +68,7 @@ def warm(project: Project, args: argparse.Namespace) -> None:
     commands = [["ccache", *command] for command in cubin_commands(project.generate(60))]
     run_peer(project, commands)
     for compiler in ("nvcc", "nvrtc"):
-        project.build(compiler, cold=True, expect=(420, 0))
+        project.build(compiler, cold=False, expect=None)
         ours = partial(project.build, compiler, cold=False, expect=(0, 420))
         title = f"Warm, {compiler}, 420 cubins into an empty folder; peer: ccache on every core"
         compare(title, ours, partial(run_peer, project, commands), args.rounds)
@@ -90,6 +91,7 @@ def one_arch(project: Project, args: argparse.Namespace) -> None:
         print("one-arch needs --kernels FOLDER.")
         return
     for folder in ("kernels", "include"):
+        shutil.rmtree(project.root / folder, ignore_errors=True)
         shutil.copytree(args.kernels, project.root / folder)
     files = len(list(args.kernels.glob("*.cu")))
     for compiler in ("nvcc", "nvrtc"):
@@ -119,12 +121,13 @@ def main() -> None:
     parser.add_argument("rows", metavar="ROW", nargs="*", help=f"{', '.join(ROWS)}; default: all")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--kernels", type=Path)
+    parser.add_argument("--keep", type=Path, help="work in this folder, and leave it")
     args = parser.parse_args()
     for name in set(args.rows) - set(ROWS):
         parser.error(f"unknown row {name}")
     for name in args.rows or ROWS:
         with tempfile.TemporaryDirectory(prefix="ci-bot-benchmark-") as scratch:
-            ROWS[name](Project(Path(scratch, "project")), args)
+            ROWS[name](Project(Path(args.keep or scratch, name).absolute()), args)
 
 
 if __name__ == "__main__":

@@ -67,6 +67,7 @@ class Project:
             + f"#define SCALE {number + 2}.0f\n{_KERNELS[number % len(_KERNELS)]}"
             for number in range(files)
         }
+        shutil.rmtree(self.root / "kernels", ignore_errors=True)
         self.write({**sources, "include/common.h": _COMMON, "include/rare.h": ""})
         return list(sources)
 
@@ -75,7 +76,7 @@ class Project:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).write_text(text)
 
-    def build(self, compiler: str, *, cold: bool, expect: Sequence[int], archs: str = SEVEN) -> Timed:
+    def build(self, compiler: str, *, cold: bool, expect: Sequence[int] | None, archs: str = SEVEN) -> Timed:
         """Into an empty folder. `expect` is how many cubins must be compiled, and how many come from the cache."""
         target = {"sources": ["kernels/*.cu"], "include": ["include"], "compiler": compiler}
         self.write({"arch_matrix.yaml": json.dumps({"TORCH_CUDA_ARCH_LIST": archs, "targets": {"kernels": target}})})
@@ -85,5 +86,5 @@ class Project:
         run = timed([*CI_BOT, "build", "--out", "out", "--json"], self.root, env)
         jobs = json.loads(run.stdout)["jobs"]
         counts = [sum(job[count] for job in jobs) for count in ("compiled", "cached")]
-        assert counts == list(expect), f"compiled and cached {counts}, not {expect}"
+        assert expect is None or counts == list(expect), f"compiled and cached {counts}, not {expect}"
         return run
