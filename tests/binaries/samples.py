@@ -1,5 +1,6 @@
 """Real binaries from NVRTC and nvcc, each built once, and the containers that people put them in."""
 
+import ctypes
 import io
 import subprocess
 import tarfile
@@ -37,6 +38,9 @@ extern "C" __global__ void gather(float* x, int i) {
 @cache
 def compiled(arch, source=SCALE, *flags, name="k.cu"):
     """A cubin for `sm_80`, PTX for `compute_80`."""
+    # The bindings load these only along with NVRTC, which an earlier test's look at the toolkit may have loaded.
+    for builtins in TOOLKIT.glob("lib/libnvrtc-builtins.so.*"):
+        ctypes.CDLL(str(builtins))
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), name.encode(), 0, [], [])
     options = [option.encode() for option in (f"-arch={arch}", *flags)]
     assert nvrtc.nvrtcCompileProgram(program, len(options), options) == (nvrtc.nvrtcResult.NVRTC_SUCCESS,)

@@ -142,6 +142,23 @@ def test_an_interrupt_leaves_no_process_and_no_file(interrupt, folder):
         os.killpg(process.pid, 0)
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core starts no pool")
+def test_the_readers_end_when_their_parent_is_killed(folder):
+    folder.write({"k.fatbin": fatbin("size") * 5000, "tmp/kept": b""})
+    options = {"env": {**os.environ, "TMPDIR": "tmp"}, "start_new_session": True, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*CI_BOT, "verify", "k.fatbin"], **options) as process:
+        while len(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()) < 2:
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+        try:
+            # The output ends only when every process that inherited it has.
+            assert process.communicate(timeout=30)[0] == b""
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+
+
 def test_the_bytes_of_what_a_gpu_can_run_are_kept(folder):
     folder.write({"k.fatbin": fatbin()})
     loadable = {image.arch_name: code for image, code in scan([Path("k.fatbin")], keep_for=[Arch(90)]).loadable}
