@@ -46,7 +46,7 @@ def run_jobs(
     batch = _Batch(runs, folders, fail_fast, parallelism, cache, listener)
     with ExitStack() as stack:
         for folder in sorted({out, source.scratch.resolve()} if isinstance(source, Commit) else {out}):
-            stack.enter_context(_held(folder))
+            stack.enter_context(_held(folder, jobs, listener))
         remove_tree(out / UNFINISHED)
         stack.callback(remove_tree, out / UNFINISHED)
         stack.callback(workspaces.close)
@@ -56,14 +56,19 @@ def run_jobs(
 
 
 @contextmanager
-def _held(folder: Path) -> Iterator[None]:
+def _held(folder: Path, jobs: Sequence[Job], listener: Listener) -> Iterator[None]:
     """Makes the folder, and waits until no other run is using it."""
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:
         # NFS locks no folders.
         with suppress(OSError):
-            fcntl.flock(handle, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                for job in jobs:
+                    listener.step(job, "waiting for another run to finish")
+                fcntl.flock(handle, fcntl.LOCK_EX)
         yield
     finally:
         os.close(handle)

@@ -1,8 +1,11 @@
 """`setup`, `command` and `test`: what they get, how they fail, and that nothing of them is left."""
 
+import fcntl
+import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -127,6 +130,20 @@ def test_an_interrupt_leaves_no_process_and_the_earlier_outputs_whole(project, c
     assert bot.returncode == 130
     assert children() == [False] * 3
     assert [path.name for path in (project.root / "out").rglob("*")] == ["t-sm_90", "old"]
+
+
+def test_a_run_that_waits_for_another_says_so(rig):
+    rig.out.mkdir()
+    other_run = os.open(rig.out, os.O_RDONLY)
+    fcntl.flock(other_run, fcntl.LOCK_EX)
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(rig.test, "true")
+        deadline = time.monotonic() + 30
+        while not rig.heard.steps and time.monotonic() < deadline:
+            time.sleep(0.01)
+        steps = list(rig.heard.steps["t-sm_90"])
+        os.close(other_run)
+    assert (steps, result.result().state) == (["waiting for another run to finish"], "passed")
 
 
 THREE = "a: {test: 'true', gpus: 0}\nb: {test: 'false', gpus: 0}\nc: {test: 'true', gpus: 0}"
