@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ci_bot import globs
@@ -43,8 +43,13 @@ def inspect_archives(job: Job, root: Path, paths: Sequence[str]) -> Inspection:
         return Inspection([], found.problems, found.warnings)
     # A list can name more files than the target does.
     images = [image for image in found.images if _file_of(image) in archives]
-    problems, warnings = check_coverage(images, job.archs, exact=job.recipe.exact)
+    # An archive holds a cubin, so `+PTX` asks nothing of a target that names only archives.
+    has_ptx = any(image.kind == "ptx" for image in images)
+    archs = [replace(arch, ptx=arch.ptx and has_ptx) for arch in job.archs]
+    problems, warnings = check_coverage(images, archs, exact=job.recipe.exact)
     own = [i for i in images if any(runs_on(i.arch, arch, as_ptx=i.kind == "ptx") for arch in job.archs)]
+    if job.recipe.exact and job.per_arch and len(own) < len(images):
+        problems.append(Problem("`exact` holds them to this job alone. For the whole list, set `per_arch: false`."))
     return Inspection(own, problems, found.warnings + warnings, sorted({_file_of(image) for image in own}))
 
 

@@ -25,6 +25,8 @@ class Matches:
     files: dict[str, str]
     #: Links that lead elsewhere.
     outside: list[str]
+    #: Links that lead nowhere.
+    broken: list[str]
 
 
 def require_matches(recipe: Recipe, paths: Sequence[str]) -> None:
@@ -45,11 +47,13 @@ def match(patterns: Sequence[str], root: Path, out: Path) -> Matches:
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
     left_out = ["!**/.git/**", f"!{STATE_FOLDER}/**"]
     on_disk = glob.glob(wanted, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.NODIR, root_dir=root, limit=0)
-    matches = Matches({}, [])
+    matches = Matches({}, [], [])
     for path in globs.select([*patterns, *left_out], sorted(on_disk)):
         real = Path(os.path.realpath(root / path))
         if not real.is_relative_to(root):
             matches.outside.append(path)
+        elif not os.path.exists(real):  # noqa: PTH110 - Path.exists raises for a name that is too long
+            matches.broken.append(path)
         elif real.is_file() and not real.is_relative_to(out):
             matches.files[path] = str(real.relative_to(root))
     return matches
@@ -89,13 +93,15 @@ def fresh(patterns: Sequence[str], root: Path, out: Path, stale: set[str]) -> di
     matches = match(patterns, root, out)
     written = {path: real for path, real in matches.files.items() if real not in stale}
     problems = [Problem("this output links out of the checkout. Copy the file in.", path) for path in matches.outside]
+    problems += [Problem("this output is a link to nothing. Build what it names.", path) for path in matches.broken]
     for pattern in (pattern for pattern in patterns if not pattern.startswith("!")):
         named = globs.with_contents([pattern])
-        if globs.select(named, sorted([*written, *matches.outside])):
+        if globs.select(named, sorted([*written, *matches.outside, *matches.broken])):
             continue
         old = globs.select(named, sorted(matches.files))
         found = f"only files from before the command, which it did not write ({listed(old, 3)})" if old else "no file"
-        problems.append(Problem(f"`outputs`: {quoted(pattern)} matches {found}. Name what the command builds."))
+        remedy = "Name what the command builds, from the repository's root and without variables."
+        problems.append(Problem(f"`outputs`: {quoted(pattern)} matches {found}. {remedy}"))
     if problems:
         raise JobFailed(*problems)
     return written
