@@ -209,10 +209,3 @@ def find_gpus(environ: Mapping[str, str]) -> list[Gpu]:
     with Driver(environ) as driver, suppress(GpuFault):
         return driver.gpus
     return []
-
-
-def load_cubins(images: Iterable[tuple[Image, bytes]], environ: Mapping[str, str]) -> Loaded:
-    """Loads each cubin or PTX that a GPU here can run. Without a working GPU it raises `GpuFault`."""
-    with Driver(environ) as driver:
-        driver.check_health()
-        return driver.load(images)

@@ -71,6 +71,13 @@ class JobFolder:
                 if path.is_symlink() or not (path.is_file() or path.is_dir()):
                     path.unlink()
 
+    def drop_changed(self) -> list[str]:
+        """After a command. What it changed or removed is no longer what was checked, and leaves the list."""
+        changed = [problem.path for problem in check_files(self._entries.values(), self.staging)]
+        for path in changed:
+            del self._entries[path]
+        return changed
+
     def write_manifest(self, *, passed: bool) -> None:
         """Only the manifest of a job that passed names it, and `receive` takes no other."""
         job = (self._job.id, self._job.fingerprint) if passed else ()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ci_bot.model.image import Image, Problem
 from ci_bot.model.job import Job
+from ci_bot.model.runner import THIS_MACHINE
 from ci_bot.toolchain.gpu import Driver, GpuFault, Loaded
 from ci_bot.worker.environment import machine_environment
 from ci_bot.worker.failure import JobFailed
@@ -58,8 +59,17 @@ class Hardware:
             raise
 
 
+def hold_to_policy(job: Job) -> None:
+    """For a job that needs no GPU: a runner that the policy gives one must have it, or code would go unloaded."""
+    runner = job.runner
+    # The entry of `ci-bot local` was just made from what the driver said.
+    if runner.gpu and runner.gpus and (runner.name, *runner.labels) != (THIS_MACHINE, THIS_MACHINE):
+        with Driver(machine_environment(job, os.environ)) as driver:
+            driver.require(1, runner.gpu)
+
+
 def load_if_possible(job: Job, spare: Driver | None, images: Sequence[Image], binaries: Binaries) -> list[Problem]:
-    """For a job that needs no GPU, and so cannot fail for want of one. Returns warnings."""
+    """For a job that needs no GPU, so that a busy one or an old driver does not fail it. Returns warnings."""
     if not (cubins := [image for image in images if image.kind == "cubin"]):
         return []
     is_expected = job.runner.can_run(job.archs)

@@ -21,7 +21,7 @@ from ci_bot.worker.compiling import Compiled, CompileOrder, preflight
 from ci_bot.worker.environment import job_environment
 from ci_bot.worker.failure import JobFailed, as_failure, blaming_a_full_disk
 from ci_bot.worker.folder import JobFolder
-from ci_bot.worker.hardware import Binaries, Hardware, load_if_possible
+from ci_bot.worker.hardware import Binaries, Hardware, hold_to_policy, load_if_possible
 from ci_bot.worker.listener import Listener
 from ci_bot.worker.shell import run_script
 from ci_bot.worker.workspace import Checkouts, InPlace, Workspace
@@ -68,7 +68,9 @@ class JobRun:
             self._step("checking out")
         self._workspace = self._workspaces.open(self.job)
         products.require_matches(recipe, self._paths)
-        if self.job.gpus and (recipe.builds or recipe.setup):
+        if not self.job.gpus:
+            hold_to_policy(self.job)
+        elif recipe.builds or recipe.setup:
             self._hardware().require()
         self._run("setup")
         preflight([self.job])
@@ -173,6 +175,8 @@ class JobRun:
         self._has_run_a_script = True
         ended = run_script(script, self._root, self._env(), self._deadline, partial(self._listener.output, self.job))
         self.folder.tidy()
+        spoilt = f"the {key} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."
+        self._note(warnings=[Problem(spoilt, path) for path in self.folder.drop_changed()])
         if ended.status is None:
             limit = f"timeout_minutes is {self.job.recipe.timeout_minutes:g}"
             raise JobFailed(Problem(f"the {key} timed out: {limit}. Raise it, or do less."), log_tail=ended.tail)

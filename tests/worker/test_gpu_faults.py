@@ -7,7 +7,7 @@ import pytest
 from ci_bot.binaries.cubin import read_cubin
 from ci_bot.binaries.ptx import read_ptx
 from ci_bot.model.arch import Arch
-from ci_bot.toolchain.gpu import Driver, Gpu, GpuFault, find_gpus, load_cubins
+from ci_bot.toolchain.gpu import Driver, Gpu, GpuFault, find_gpus
 from tests.support.project import kernel
 from tests.worker.rig import H100, said, warned
 
@@ -39,14 +39,15 @@ def test_a_driver_that_hangs_is_given_up_on(driver):
 
 def test_only_code_that_a_gpu_here_can_run_is_loaded(driver, built):
     images = [(read_cubin(built[sm], sm), built[sm]) for sm in ("80", "90")]
-    loaded = load_cubins([*images, (read_ptx(built["ptx"], "ptx"), built["ptx"])], os.environ)
+    with Driver(os.environ) as loader:
+        loaded = loader.load([*images, (read_ptx(built["ptx"], "ptx"), built["ptx"])])
     assert (loaded.count, loaded.problems, driver.cubins_loaded) == (2, (), 1)
 
 
 def test_ptx_that_is_too_new_for_the_driver(driver, built):
     driver.trouble.write_text("refuses-code")
-    with pytest.raises(GpuFault, match="driver is too old"):
-        load_cubins([(read_ptx(built["ptx"], "k.ptx"), built["ptx"])], os.environ)
+    with Driver(os.environ) as loader, pytest.raises(GpuFault, match="driver is too old"):
+        loader.load([(read_ptx(built["ptx"], "k.ptx"), built["ptx"])])
 
 
 def test_every_cubin_is_loaded_before_the_test(rig):
@@ -129,8 +130,21 @@ def test_a_driver_older_than_the_code_is_to_blame_for_a_failure(rig, driver, mon
     assert ("it supports CUDA 11.8" in said(result)) == bool(fault)
 
 
-def test_a_job_that_needs_no_gpu_passes_without_one_and_says_so(rig, monkeypatch):
-    monkeypatch.setenv("FAKE_GPUS", "")
+@pytest.mark.parametrize(("gpus", "words"), [("", "no GPU is usable"), ("80", "the policy says 9.0")])
+def test_a_runner_unlike_its_policy_fails_jobs_that_need_no_gpu_too(rig, monkeypatch, gpus, words):
+    monkeypatch.setenv("FAKE_GPUS", gpus)
+    for result in rig.run(KERNELS % "", archs="8.0;9.0", runner=H100):
+        assert (result.state, result.fault, result.compiled + result.cached) == ("failed", "runner", 0)
+        assert words in said(result)
+
+
+def test_a_job_that_needs_no_gpu_may_hide_it_from_its_commands(rig):
+    result = rig.test("true", "gpus: 0\nenv: {CUDA_VISIBLE_DEVICES: ''}", runner=H100)
+    assert result.state == "passed"
+
+
+def test_a_job_that_needs_no_gpu_passes_beside_a_busy_one_and_says_so(rig, driver):
+    driver.trouble.write_text("is-full")
     ampere, hopper = rig.run(KERNELS % "", archs="8.0;9.0", runner=H100)
     assert (ampere.state, ampere.warnings, hopper.state) == ("passed", (), "passed")
     assert "not loaded on a GPU" in warned(hopper)

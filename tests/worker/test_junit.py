@@ -92,6 +92,12 @@ def test_failures_in_the_xml_fail_the_job_whatever_its_exit_status(rig, end, wor
     assert words in said(result)
 
 
+def test_a_report_that_replaces_the_builds_is_read(rig):
+    rig.project.write({"report": PYTEST % "utf-8"})
+    result = rig.test('cp report "$CI_BOT_OUT/junit.xml"', "command: echo '<testsuite/>' > $CI_BOT_OUT/junit.xml")
+    assert (result.state, list(result.failed_tests)) == ("failed", FAILED)
+
+
 def test_links_and_pipes_are_not_read(rig):
     rig.project.write({"report": PYTEST % "utf-8"})
     result = rig.test('mkfifo "$CI_BOT_OUT/pipe.xml"; ln -s "$PWD/report" "$CI_BOT_OUT/link.xml"')

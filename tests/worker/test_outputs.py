@@ -102,6 +102,7 @@ def test_outputs_are_checked_and_lie_flat(stocked):
         ("cp stock/90 k.cubin; cp k.cubin dist", "'**/*.cubin'", "", "k.cubin: `outputs` lie flat in the job's folder"),
         ("cp stock/90 dist/k.cubin; echo {} > dist/manifest.json", "dist/*", "", "manifest.json"),
         ("ln -s /bin/sh dist/k.cubin", "dist/*", "", "links out of the checkout"),
+        ("cp stock/90 dist/k.cubin; ln -s gone dist/lib.so", "dist", "", "dist/lib.so: this output is a link to no"),
         ("true", "stock/90", "", "only files from before the command"),
     ],
 )
@@ -110,6 +111,13 @@ def test_outputs_that_fail_the_job(stocked, command, outputs, keys, words):
     assert (result.state, result.fault) == ("failed", None)
     assert words in said(result)
     assert "job_id" not in manifest(stocked)
+
+
+@pytest.mark.parametrize("test", ["rm $CI_BOT_OUT/k.cubin", "cp stock/80 $CI_BOT_OUT/k.cubin"])
+def test_an_output_that_the_test_spoils_leaves_the_manifest(stocked, test):
+    result = build(stocked, "cp stock/90 dist/k.cubin; touch dist/notes", keys=f", gpus: 0, test: '{test}'")
+    assert "k.cubin: the test changed or removed it" in warned(result)
+    assert [entry["path"] for entry in manifest(stocked)["files"]] == ["notes"]
 
 
 def test_a_build_for_more_than_the_list_is_a_warning(stocked):
@@ -158,6 +166,20 @@ def test_each_job_takes_its_own_of_the_committed_archives(prebuilt):
 def test_committed_archives_under_exact(prebuilt):
     (result,) = prebuilt.run("t: {archives: cubin/*, exact: true}")
     assert "also found sm_80" in said(result)
+    assert "per_arch: false" in said(result)
+    (whole,) = prebuilt.run("t: {archives: cubin/*, exact: true, per_arch: false}", archs="8.0;9.0+PTX")
+    assert whole.state == "passed"
+
+
+def test_committed_archives_are_not_asked_for_ptx(prebuilt):
+    (result,) = prebuilt.run("t: {archives: cubin/*}", archs="9.0+PTX")
+    assert (result.state, result.warnings) == ("passed", ())
+
+
+def test_committed_ptx_is_held_to_the_list(prebuilt, built):
+    prebuilt.project.write({"cubin/k.ptx": built["ptx"]})
+    ampere, hopper = prebuilt.run("t: {archives: cubin/*}", archs="8.0+PTX;9.0+PTX")
+    assert (ampere.state, hopper.state) == ("passed", "failed")
 
 
 def test_committed_archives_are_held_to_a_list_beside_them(prebuilt):
