@@ -14,7 +14,7 @@ from ci_bot.errors import BotError, EnvironmentFault
 from ci_bot.matrix.units import Unit
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
-from ci_bot.toolchain.compiler import Request
+from ci_bot.toolchain.compiler import Refused, Request
 from ci_bot.toolchain.files import file_clock
 from ci_bot.toolchain.reuse import Cost, Product
 from ci_bot.toolchain.slot import Limit, Slot, Stopped, TimedOut
@@ -98,6 +98,8 @@ class Task(Attempt):
             return
         self.began = True
         with self._recording_failure():
+            if not (self._tools.root / self.source).is_file():
+                raise Refused("it is a link that leads to no file. Mend it, and check that `inputs` covers its target.")
             stamp, started = file_clock(), time.monotonic()
             outcome = self._tool.compiler.compile(self._request, slot, self._limit)
             self.seconds, self.command, self.log = time.monotonic() - started, shlex.join(outcome.command), outcome.log
