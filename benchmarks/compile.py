@@ -65,7 +65,7 @@ def nvcc(project: Project, args: argparse.Namespace) -> None:
 
 
 def warm(project: Project, args: argparse.Namespace) -> None:
-    commands = [["ccache", *command] for command in cubin_commands(project.generate(60))]
+    commands: list[Command] = [["ccache", *command] for command in cubin_commands(project.generate(60))]
     run_peer(project, commands)
     for compiler in ("nvcc", "nvrtc"):
         project.build(compiler, cold=False, expect=None)

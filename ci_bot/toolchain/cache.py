@@ -4,7 +4,6 @@ There are no locks. An entry appears by a rename, a damaged one reads as absent,
 """
 
 import hashlib
-import io
 import os
 import re
 import shutil
@@ -62,10 +61,14 @@ class Cache:
 
     def get(self, key: str) -> bytes | None:
         try:
-            with io.FileIO(self._path(key)) as file:
-                stored = file.readall()
+            # A file object would nearly double the system calls of a warm build's lookups.
+            file = os.open(self._path(key), os.O_RDONLY)
+            try:
+                stored = os.read(file, os.fstat(file).st_size)
                 with suppress(OSError):
-                    os.utime(file.fileno())
+                    os.utime(file)
+            finally:
+                os.close(file)
         except OSError:
             return None
         value = stored[_CHECKSUM_BYTES:]

@@ -5,9 +5,8 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ci_bot.errors import BotError
 from ci_bot.model.arch import Arch
@@ -24,8 +23,7 @@ class Refused(BotError):
     """A compiler cannot be given this."""
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """What a job's compiles share. They run in `root` and name files from there, so that the bytes do not hold it."""
 
     toolkit: Toolkit
@@ -47,8 +45,7 @@ class Settings:
         return [(name, value) for name, value in self.variables if _TUNING_VARIABLE.match(name)]
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     source: str
     arch: Arch
     macros: Mapping[str, str]
@@ -64,8 +61,7 @@ class Request:
         return zlib.crc32(os.fsencode(self.source))
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     command: tuple[str, ...]
     #: Negative for a signal.
     status: int
@@ -77,8 +73,7 @@ class Outcome:
     headers: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     """All that decides a compile's bytes, but for the request and the files that it reads."""
 
     digest: str

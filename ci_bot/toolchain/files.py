@@ -7,8 +7,8 @@ import re
 import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 _COMMENT_OR_STRING = re.compile(
     rb"""//.*+|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|("(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]|\\.)')"""
@@ -30,8 +30,7 @@ _CLOCK_REALTIME_COARSE = 5
 _SECOND = 10**9
 
 
-@dataclass(frozen=True)
-class Directives:
+class Directives(NamedTuple):
     """What a file's text asks of the preprocessor, under any condition."""
 
     included: tuple[str, ...]

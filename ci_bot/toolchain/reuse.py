@@ -10,7 +10,6 @@ import json
 import os
 import posixpath
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -25,8 +24,7 @@ _MAX_FOOTPRINTS = 16
 _UNPREDICTABLE_FLAG = re.compile(r"__(DATE|TIME|TIMESTAMP)__|__has_include")
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(NamedTuple):
     """All that is kept of a compile that succeeded."""
 
     archive: bytes
@@ -47,14 +45,12 @@ class Product:
         return cls(body[:archive_bytes], body[archive_bytes:], log)
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     seconds: float
     peak_bytes: int
 
 
-@dataclass(frozen=True)
-class Lookup:
+class Lookup(NamedTuple):
     product: Product | None = None
     #: Of the last compile with this key, whatever has been edited since.
     cost: Cost | None = None

@@ -9,9 +9,8 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from ci_bot.toolchain.processes import ProcessGroup
 
@@ -27,8 +26,7 @@ class TimedOut(Exception):
     """The job's time is up."""
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(NamedTuple):
     """When to give up."""
 
     stop: threading.Event
@@ -42,8 +40,7 @@ class Limit:
             raise TimedOut
 
 
-@dataclass(frozen=True)
-class Ran:
+class Ran(NamedTuple):
     #: Negative for a signal.
     status: int
     output: bytes

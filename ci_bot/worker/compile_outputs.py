@@ -1,5 +1,6 @@
 """One cubin's files: its archive, checked from the bytes that were written, its PTX and its dumps."""
 
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class Outputs:
     arch: Arch
     images: list[Image] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
-    _written: list[Path] = field(default_factory=list)
+    _written: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -43,15 +44,15 @@ class Outputs:
 
     def write(self, product: Product, options: BuildOptions) -> bytes:
         """Returns the cubin."""
-        archive = self._write(self.cubin_name + SUFFIX, product.archive)
-        stored = archive.read_bytes()
+        archive = self.cubin_name + SUFFIX
+        stored = self._write(archive, product.archive)
         try:
             cubin = unpack_archive(stored, self.cubin_name)
-            image = self._checked(read_cubin(cubin, archive.name))
+            image = self._checked(read_cubin(cubin, archive))
             spills = spill_bytes(product.log)
             kernels = tuple(replace(kernel, spill_bytes=spills.get(kernel.name)) for kernel in image.kernels)
             self.images.append(replace(image, kernels=kernels))
-            self.entries.append(archive_entry(archive.name, stored, cubin, self.unit.source))
+            self.entries.append(archive_entry(archive, stored, cubin, self.unit.source))
             if self.arch.ptx or "ptx" in options.dump:
                 self._write_ptx(product.ptx)
         except BadBinary as error:
@@ -63,14 +64,15 @@ class Outputs:
         return cubin
 
     def _write_ptx(self, ptx: bytes) -> None:
-        name = self._write(f"{self.unit.stem}_{self.arch.compute}.ptx", ptx).name
+        name = f"{self.unit.stem}_{self.arch.compute}.ptx"
+        ptx = self._write(name, ptx)
         if self.arch.ptx:
             self.images.append(self._checked(read_ptx(ptx, name)))
             self.entries.append(Entry(name, sha256_of(ptx), len(ptx), source=self.unit.source))
 
     def disassemble(self, cubin: bytes, nvdisasm: Path, slot: Slot, limit: Limit) -> None:
         sass = self.folder / f"{self.name}.sass"
-        self._written.append(sass)
+        self._written.append(sass.name)
         with slot.folder() as scratch:
             (scratch / "in.cubin").write_bytes(cubin)
             # Straight to the file: it can be longer than any log.
@@ -93,15 +95,17 @@ class Outputs:
             )
         return image
 
-    def _write(self, name: str, content: bytes) -> Path:
-        path = self.folder / name
-        self._written.append(path)
-        path.write_bytes(content)
-        return path
+    def _write(self, name: str, content: bytes) -> bytes:
+        """Returns what the file then holds."""
+        self._written.append(name)
+        with open(f"{self.folder}/{name}", "wb+", buffering=1 << 12) as file:  # noqa: PTH123 - a Path is slow to make
+            size = file.write(content)
+            file.flush()
+            return os.pread(file.fileno(), size + 1, 0)
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, error: object, *_: object) -> None:
-        for path in self._written if error else ():
-            path.unlink(missing_ok=True)
+        for name in self._written if error else ():
+            (self.folder / name).unlink(missing_ok=True)

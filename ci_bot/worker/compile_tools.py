@@ -1,7 +1,8 @@
 """Which compiler a job's source goes to, with which settings."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
@@ -36,8 +37,7 @@ def require_compiler(toolkit: Toolkit, name: CompilerName, job: Job, env: Mappin
         require_host_compiler(job.recipe.flags, env)
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(NamedTuple):
     compiler: Compiler
     #: None where results are not cached.
     reuse: Reuse | None
