@@ -104,15 +104,22 @@ runs:
       with:
         name: ${{ fromJSON(inputs.job || '{}').result_artifact }}
         path: ${{ runner.temp }}/ci-bot-job/result
+        overwrite: true
         if-no-files-found: ignore
 
     - name: Upload what the job built
       if: ${{ !cancelled() && inputs.command == 'job' }}
+      # A full quota must not turn a passed test red. A build whose outputs are missing runs again when they are needed.
+      continue-on-error: true
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ fromJSON(inputs.job || '{}').outputs_artifact }}
         path: ${{ runner.temp }}/ci-bot-job/out/${{ fromJSON(inputs.job || '{}').id }}
         if-no-files-found: ignore
         include-hidden-files: true
+        # After a re-run, no test may get the outputs of the attempt that failed.
+        overwrite: true
+        # Nothing older is reused.
+        retention-days: 14
         # Archives and wheels are compressed already.
         compression-level: 1

@@ -67,7 +67,8 @@ def _decide(index: Index, checklist: Checklist, evidence: Evidence, prefix: str)
         return Verdict("success", _tally(passed, waived), link)
 
     # A command that came from no pull request cannot be given again in a comment.
-    remedy = f"; {prefix} run for the rest" if last is None or last.pull else ""
+    run = f"{prefix} run" + (f" --tier {checklist.tier}" if checklist.tier else "")
+    remedy = f"; {run} for the rest" if last is None or last.pull else ""
     progress = f"{len(passed)} of {len(wanted)} passed{remedy}{_waived_by(waived)}"
     if last and _ended_early(last, evidence):
         return Verdict("error", f"Cancelled: {progress}", link)

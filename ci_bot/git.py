@@ -1,6 +1,7 @@
 """The local git repository: its trees, its files, and snapshots of its working tree."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -87,7 +88,10 @@ class Repository:
                 # With its times, from which git knows the files that it need not read again.
                 shutil.copy2(index, env["GIT_INDEX_FILE"])
             self._distrust_index(env)
-            self.git("add", "--all", env=env)
+            try:
+                self.git("add", "--all", env=env)
+            except GitError as error:
+                raise GitError(f"{error}\nMend that, or put the path in .gitignore.") from None
             self.git("rm", "-rfq", "--cached", "--ignore-unmatch", STATE_FOLDER, env=env)
             return self.git("write-tree", env=env).strip()
 
@@ -97,6 +101,13 @@ class Repository:
         if present := "".join(f"{path}\0" for path in marked if (self.root / path).exists()):
             for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
                 self.git("update-index", flag, "-z", "--stdin", stdin=present, env=env)
+
+    def edited_submodules(self) -> list[str]:
+        """Those with changes that are not committed in them, which a snapshot cannot hold."""
+        if not (self.root / ".gitmodules").exists():
+            return []
+        changes = self.git("--no-optional-locks", "status", "--porcelain=v2", "-z", "--ignore-submodules=none")
+        return re.findall(r"(?:^|\0)1 .. S.(?:M.|.U)(?: \S+){5} ([^\0]*)", changes)
 
     def state_folder(self) -> Path:
         """`.ci-bot/`, made on first use. It ignores itself, so that the working tree stays clean."""

@@ -94,8 +94,8 @@ def runs_to_name(items: Iterable[Item], evidence: Evidence, own_runs: Collection
     passes = latest_results(record for record in evidence.records if record.state == "passed")
     runs = set(evidence.running.intersection(own_runs))
     for item in items:
-        # Beside a failure its last pass, which shows the job to be flaky; but never the pass without the failure.
+        # Beside a failure its last pass, which shows the job to be flaky.
         for record in filter(None, [latest.get(item.fingerprint), passes.get(item.fingerprint)]):
-            if record.state == "failed" or record.run_id in own_runs or _is_recent(record, now):
+            if record.run_id in own_runs or _is_recent(record, now):
                 runs.add(record.run_id)
     return tuple(sorted(runs))

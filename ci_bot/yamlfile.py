@@ -3,6 +3,7 @@
 Scalars stay the text that was typed (`12.10`, `on`, `010`); the model says which are numbers or booleans.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -87,7 +88,10 @@ def _compose(content: bytes, file: str) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        remedy = "Indent with spaces, and put quotes around a value that starts with * or ! or holds a colon."
+        remedy = (
+            "Indent with plain spaces, not tabs or no-break spaces, "
+            "and put quotes around a value that starts with * or ! or holds a colon."
+        )
         raise InputError(f"{file}:{line}: not valid YAML: {cause}. {remedy}") from None
     return root
 
@@ -111,8 +115,8 @@ class _Flattener:
             pairs = self._pairs(node, key, len(key))
             self.lines.update({(*key, name): line for name, (line, _) in pairs.items()})
             return {name: self.value(item, (*key, name)) for name, (_, item) in pairs.items()}
-        if "\0" in node.value:
-            raise self.places.error(key, "the value holds a NUL character. Remove it.")
+        if re.search("[\0\ud800-\udfff]", node.value):
+            raise self.places.error(key, "the value holds an escape for a NUL or for half a character. Remove it.")
         return None if node.tag.endswith(":null") and not node.value else node.value
 
     def _pairs(self, node: yaml.Node, key: Key, depth: int) -> dict[str, tuple[int, yaml.Node]]:

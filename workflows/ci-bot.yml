@@ -129,7 +129,10 @@ jobs:
   report:
     name: report
     needs: [plan, build, test]
-    if: always() && needs.plan.outputs.pipeline
+    # Also if GitHub withheld `pipeline`, taking it for a secret: this job then fails, and `reconcile` settles the gate.
+    if: >-
+      always() && (needs.plan.outputs.pipeline
+      || needs.plan.result == 'success' && (needs.plan.outputs.build != '[]' || needs.plan.outputs.test != '[]'))
     runs-on: ubuntu-latest
     timeout-minutes: 10
     concurrency:

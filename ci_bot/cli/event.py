@@ -5,7 +5,10 @@ import os
 
 from ci_bot.cli.files import add_file_flags
 from ci_bot.cli.output import Output
+from ci_bot.errors import InputError
 from ci_bot.forges.github.workflow import Step
+from ci_bot.matrix.schema import MATRIX_FILE
+from ci_bot.policy import POLICY_FILE
 
 EXAMPLES = """\
 ci-bot event plan        decide which jobs to start, and set the gate to pending
@@ -20,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
+    if args.step in ("job", "report") and (args.matrix, args.policy) != (MATRIX_FILE, POLICY_FILE):
+        raise InputError(f"`event {args.step}` reads neither file. Give --matrix and --policy to `event plan`.")
     # A GPU waits while a job starts, so it loads neither PyGithub nor the handlers.
     return _job(Step(os.environ)) if args.step == "job" else _on_github(Step(os.environ), args)
 

@@ -99,6 +99,8 @@ def _flags(words: list[Word], rule: Rule, prefix: str) -> Flags:
     understood = {known[name].name: " ".join(values) for name, values in groups if name in known}
     flags: Flags = {}
     for name, values in groups[1:]:
+        if name not in known and "--comment" in flags and not _nearest(name, known):
+            raise Refusal(f"{quoted(name)} reads as a flag. Put the whole reason in quotes.", f"{prefix} help")
         if name not in known:
             raise _unknown_flag(name, " ".join(values), known, _spell(start, understood), prefix)
         flag = known[name]

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ci_bot.commands.command import Command
 from ci_bot.errors import BotError, InputError, quoted
-from ci_bot.gate import fit_description
 from ci_bot.handlers.boards import pipeline_board
 from ci_bot.handlers.bot import Bot
 from ci_bot.handlers.pipeline import Outcome, make_plan, open_pipeline, require_tier
+from ci_bot.handlers.settle import refuse_second_attempt, write_error
 from ci_bot.matrix.schema import REQUIRED
-from ci_bot.model.index import Entry, Status
+from ci_bot.model.index import Entry
 from ci_bot.policy import OFF, Events
 from ci_bot.render.comment import render_board
 
@@ -58,18 +58,15 @@ def _build(
     may_be_absent: bool = False,
 ) -> Outcome:
     entry, context = Entry(bot.run_id, "run", bot.basis(base)), bot.context(tier)
-    if bot.ledger.index(commit, context).entry_of(bot.run_id):
-        return Outcome('This run has had its pipeline. Use "Re-run failed jobs", or start the workflow by hand.')
+    refuse_second_attempt(bot, commit, context)
     try:
         if tier and tier != REQUIRED and not may_be_absent:
             require_tier(bot.revision(commit, entry.basis), tier)
         plan = make_plan(bot, commit, entry, Command("run"), [tier], look_in)
         bot.forge.admit(plan.starts)
     except BotError as error:
-        # Nobody is here to read a reply, and a merge queue would wait for the gate until it timed out.
         with suppress(BotError):
-            status = Status(context, "error", fit_description(str(error)), bot.forge.run_url(bot.run_id))
-            bot.forge.set_status(commit, status, after=bot.ledger.index(commit, context).last_id)
+            write_error(bot, commit, context, str(error), bot.run_id)
         raise
     pipeline, standings = open_pipeline(bot, plan)
     board = pipeline_board(bot, pipeline, standings, None, is_running=bool(plan.starts))

@@ -45,10 +45,10 @@ def on_comment(bot: Bot, pull_number: int, comment: Comment) -> Outcome:
         command = parse_comment(comment.body, prefix)
         return _carry_out(bot, command, thread, comment) if command else Outcome()
     except Refusal as refusal:
-        thread.reply(render_refusal(refusal.cause, refusal.paste), comment.id)
+        thread.reply(render_refusal(refusal.cause, refusal.paste), comment.id, refused=True)
         raise
     except InputError as error:
-        thread.reply(render_refusal(f"{error} Then give the command again.", typed), comment.id)
+        thread.reply(render_refusal(f"{error} Then give the command again.", typed), comment.id, refused=True)
         raise
     except Exception as error:
         with suppress(BotError):

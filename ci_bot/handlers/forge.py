@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from ci_bot.errors import EnvironmentFault
 from ci_bot.model.evidence import JobRecord, Time
 from ci_bot.model.index import Status
 from ci_bot.model.result import JobResult
@@ -11,6 +12,10 @@ from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
 from ci_bot.planner import Start
 from ci_bot.policy import Permission
+
+
+class Gone(EnvironmentFault):
+    """There is no such thing, and asking again will not help."""
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,9 @@ class Ledger:
         # Only where a job had passed before can a late record turn a pass into a failure.
         could_mislead = entry.repeats or attempt > 1
         self._await(entry.run_id, lambda records: are_finished(records, attempt), insist=could_mislead or is_its_report)
-        self._await(entry.run_id, lambda records: are_accounted_for(records, entry.started), insist=could_mislead)
+        self._await(
+            entry.run_id, lambda records: are_accounted_for(records, attempt, entry.started), insist=could_mislead
+        )
 
     def _await(self, run_id: int, is_current: Callable[[Sequence[JobRecord]], bool], *, insist: bool) -> None:
         if is_current(self.records([run_id])):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ci_bot import gate, planner
-from ci_bot.commands.command import Command
+from ci_bot.commands.command import Command, Refusal
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.gate import Standing
 from ci_bot.handlers.bot import Bot, Files
@@ -88,11 +88,14 @@ def require_tier(revision: Revision, tier: str) -> None:
 
 def asked_jobs(revision: Revision, command: Command, tiers: Sequence[str | None]) -> tuple[list[Job], list[Job]]:
     """The jobs that the command selects, and all the jobs of its tiers."""
-    if command.tier:
-        require_tier(revision, command.tier)
     # Chosen among the plain jobs, as `--skip-test` moves a job off the runner that `--gpu-type` names.
     plain = {job.id: job for tier in tiers for job in revision.jobs(tier)}
-    ids = {job.id for job in planner.select(command, list(plain.values()))}
+    try:
+        if command.tier:
+            require_tier(revision, command.tier)
+        ids = {job.id for job in planner.select(command, list(plain.values()))}
+    except InputError as error:
+        raise Refusal(str(error), f"{revision.policy.prefix} run") from None
     jobs = list({job.id: job for tier in tiers for job in revision.jobs(tier, command.options)}.values())
     chosen = [job for job in jobs if job.id in ids]
     if not chosen:
@@ -104,7 +107,10 @@ def make_plan(
     bot: Bot, commit: str, entry: Entry, command: Command, tiers: Sequence[str | None], look_in: Sequence[str | None]
 ) -> Plan:
     """`look_in` is the commits whose results may be reused."""
-    chosen, jobs = asked_jobs(bot.revision(commit, entry.basis), command, tiers)
+    revision = bot.revision(commit, entry.basis)
+    chosen, jobs = asked_jobs(revision, command, tiers)
+    if None in tiers:
+        revision.check_policy_change(bot.files.policy)
     everything = Checklist(tuple(map(Item.of, jobs)))
     experiment = Experiment(command.line, everything) if command.options.is_experiment else None
     consulted = [] if experiment else _runs_of(bot, look_in)
@@ -117,6 +123,8 @@ def make_plan(
     waived = gate.waivers(bot.ledger.index(commit, bot.policy.gate), everything) if entry.pull else {}
     wanted = [job for job in chosen if job.id not in waived and job.fingerprint not in passes]
     starts = planner.starts(wanted, jobs, _kept_outputs(bot, wanted, passes))
+    if experiment and not starts:
+        raise Refusal("Every chosen job is waived on this commit.", f"{bot.policy.prefix} status")
     ever_passed = {record.fingerprint for record in records if record.state == "passed"}
     repeats = any(start.job.fingerprint in ever_passed for start in starts)
     return Plan(commit, replace(entry, started=len(starts), repeats=repeats), tiers, starts, consulted, experiment)

@@ -8,7 +8,7 @@ from ci_bot.handlers.forge import PullRequest
 from ci_bot.handlers.pipeline import Outcome
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.run import carry_out, plan_for
-from ci_bot.handlers.settle import hint, settle
+from ci_bot.handlers.settle import hint, refuse_second_attempt, settle
 from ci_bot.handlers.thread import Thread
 from ci_bot.model.index import Index
 from ci_bot.policy import OFF
@@ -19,6 +19,7 @@ def on_pull_request(bot: Bot, seen: PullRequest) -> Outcome:
     """`seen` is the pull request as the event had it, which may be long ago."""
     if seen.is_fork:
         return Outcome("A fork's pull request gets a read-only token, so the bot waits for a comment.")
+    refuse_second_attempt(bot, seen.head, bot.policy.gate)
     pull = bot.forge.pull(seen.number)
     thread = Thread(bot, pull.number)
     if not pull.is_open:

@@ -42,8 +42,9 @@ class Request:
         """The command, to be given again."""
         return self.command.on(self.pull.head) if self.pull.is_fork else self.command.line
 
-    def entry(self, action: Action) -> Entry:
-        return Entry(self.bot.run_id, action, self.bot.basis(self.base), self.pull.number, self.comment_id, self.author)
+    def entry(self, action: Action, *, with_base: bool = True) -> Entry:
+        basis = self.bot.basis(self.base if with_base else None)
+        return Entry(self.bot.run_id, action, basis, self.pull.number, self.comment_id, self.author)
 
     def holds(self, role: Role) -> bool:
         return role.held_by(self.author, self._permission)

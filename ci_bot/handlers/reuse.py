@@ -28,6 +28,8 @@ def reuse_pipeline(request: Request) -> Outcome:
 
 def _what_differs(request: Request, jobs: list[Job]) -> str:
     bot, head = request.bot, request.pull.head
+    if bot.ledger.evidence(bot.ledger.index(head, bot.policy.gate)).running:
+        return "A pipeline is still running on this commit: wait for it, or start afresh."
     tested = [commit for commit in request.thread.commits if bot.ledger.index(commit, bot.policy.gate).last("run")]
     earlier = next((commit for commit in (*tested, request.base) if commit and commit != head), None)
     try:

@@ -13,7 +13,7 @@ from ci_bot.matrix.schema import Matrix, load_matrix
 from ci_bot.model.checklist import Checklist, Item, MatrixChanges
 from ci_bot.model.index import Basis
 from ci_bot.model.job import BuildOptions, Job
-from ci_bot.policy import Policy
+from ci_bot.policy import Policy, load_policy
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,21 @@ class Revision:
 
     @cached_property
     def matrix(self) -> Matrix:
-        content = self.forge.file(self.commit, self.matrix_file)
-        if content is None and self.basis.base:
-            content = self.forge.file(self.basis.base, self.matrix_file)
-        return load_matrix(content, self.matrix_file)
+        # The last is for a branch that began before the repository had a matrix.
+        commits = filter(None, [self.commit, self.basis.base, self.basis.policy_commit])
+        contents = (self.forge.file(commit, self.matrix_file) for commit in commits)
+        return load_matrix(next((content for content in contents if content is not None), None), self.matrix_file)
+
+    def check_policy_change(self, file: str) -> None:
+        """A broken policy on the default branch would refuse every command, even those for the change that mends it."""
+        if file not in self.forge.tree(self.commit).entries:
+            return
+        content = self.forge.file(self.commit, file)
+        try:
+            load_policy(content, file)
+        except InputError:
+            if not self.basis.base or content != self.forge.file(self.basis.base, file):
+                raise
 
     @cached_property
     def _fingerprinter(self) -> Fingerprinter:
@@ -46,7 +57,9 @@ class Revision:
 
     def checklist(self, tier: str | None, *, against_base: bool) -> Checklist:
         items = tuple(map(Item.of, self.jobs(tier)))
-        return Checklist(items, self._changes() if against_base else MatrixChanges())
+        return Checklist(
+            items, self._changes() if against_base else MatrixChanges(), tier if tier in self.matrix.tiers else None
+        )
 
     def _changes(self) -> MatrixChanges:
         try:

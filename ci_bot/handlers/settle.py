@@ -1,9 +1,10 @@
-"""Writes the verdict. Every status that holds an entry is written here."""
+"""Writes a commit's statuses, and reads where they stand."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from ci_bot import gate
-from ci_bot.errors import EnvironmentFault
+from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.gate import Standing
 from ci_bot.handlers.bot import Bot
 from ci_bot.model.checklist import Checklist
@@ -31,12 +32,27 @@ def settle(bot: Bot, commit: str, context: str, entry: Entry) -> Standing:
 
 def _judge(bot: Bot, commit: str, context: str, index: Index, entry: Entry) -> Standing:
     """The status that the index calls for, as `entry`'s run would write it."""
-    checklist = bot.checklist(commit, context, index.deciding or entry)
-    # A skip needs no evidence, and must work on the day when GitHub cannot give any.
-    evidence = Evidence() if gate.skip_in_force(index) else bot.ledger.evidence(index)
+    checklist, evidence = Checklist(), Evidence()
+    # A skip needs neither, and must work on the day when GitHub cannot give them.
+    with suppress(EnvironmentFault) if gate.skip_in_force(index) else nullcontext():
+        checklist = bot.checklist(commit, context, index.deciding or entry)
+        evidence = bot.ledger.evidence(index)
     verdict = gate.decide(index, checklist, evidence, bot.policy.prefix)
     url = f"{bot.forge.run_url(verdict.run_id or entry.run_id)}?{entry.query()}"
     return Standing(Status(context, verdict.state, verdict.description, url), index, checklist, evidence)
+
+
+def refuse_second_attempt(bot: Bot, commit: str, context: str) -> None:
+    """It must fail the run: `reconcile` passes over one that succeeded, whose first report may have been lost."""
+    if bot.ledger.index(commit, context).entry_of(bot.run_id):
+        raise InputError('This run has had its pipeline. Use "Re-run failed jobs", or start a new run.')
+
+
+def write_error(bot: Bot, commit: str, context: str, cause: str, run_id: int) -> Status:
+    """For an event that could not be planned: nobody reads a reply, and a merge queue would wait for the gate."""
+    status = Status(context, "error", gate.fit_description(cause), bot.forge.run_url(run_id))
+    bot.forge.set_status(commit, status, after=bot.ledger.index(commit, context).last_id)
+    return status
 
 
 def hint(bot: Bot) -> Status:

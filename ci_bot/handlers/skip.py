@@ -2,31 +2,56 @@
 
 from dataclasses import replace
 
+from ci_bot.commands.command import Refusal
+from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.handlers.boards import board_of
 from ci_bot.handlers.cancel import cancel_pipelines
 from ci_bot.handlers.pipeline import Outcome
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.settle import settle
 from ci_bot.model.checklist import check_names
-from ci_bot.model.index import MAX_REASON_CHARACTERS
+from ci_bot.model.index import MAX_REASON_CHARACTERS, Entry
+from ci_bot.render.board import Board
 from ci_bot.render.comment import render_board
 
 
 def skip(request: Request) -> Outcome:
-    bot, command, pull = request.bot, request.command, request.pull
     request.require_override_role()
     request.require_open()
     request.require_named_head()
     request.require_unmoved_head()
     request.require_turn()
-    reason = command.reason or ""
-    entry = request.entry("waive" if command.stages else "skip")
-    entry = replace(entry, override=True, waives=command.stages, reason=reason[:MAX_REASON_CHARACTERS])
-    if command.stages:
-        check_names(command.stages, bot.revision(pull.head, entry.basis).jobs())
-    else:
-        cancel_pipelines(bot, pull, request.thread)
-    board = board_of(bot, pull.head, [settle(bot, pull.head, bot.policy.gate, entry)], pull)
-    text = render_board(replace(board, full_reasons={entry.run_id: reason}))
+    board = _waive(request) if request.command.stages else _skip_commit(request)
+    text = render_board(replace(board, full_reasons={request.bot.run_id: request.command.reason or ""}))
     request.thread.show(text, notify=True, answers=request.comment_id, running=board.running)
     return Outcome(text, board)
+
+
+def _skip_commit(request: Request) -> Board:
+    """It is the way out when all else fails, so it depends on as little as it can."""
+    note = ""
+    try:
+        cancel_pipelines(request.bot, request.pull, request.thread)
+    except EnvironmentFault:
+        note = f"Pipelines may still be running: GitHub did not answer. `{request.bot.policy.prefix} kill` tries again."
+    return replace(_override(request, request.entry("skip", with_base=False)), note=note)
+
+
+def _waive(request: Request) -> Board:
+    bot, entry, prefix = request.bot, request.entry("waive"), request.bot.policy.prefix
+    jobs = bot.revision(request.pull.head, entry.basis).jobs()
+    try:
+        check_names(request.command.stages, jobs)
+    except InputError as error:
+        raise Refusal(str(error), f"{prefix} status") from None
+    board = _override(request, replace(entry, waives=request.command.stages))
+    waived = {job.fingerprint for job in jobs if job.id in board.waivers}
+    if any(record.is_unfinished and record.fingerprint in waived for record in board.records):
+        return replace(board, note=f"The pipeline still waits for a waived job. `{prefix} run` goes on without it.")
+    return board
+
+
+def _override(request: Request, entry: Entry) -> Board:
+    bot, pull = request.bot, request.pull
+    entry = replace(entry, override=True, reason=(request.command.reason or "")[:MAX_REASON_CHARACTERS])
+    return board_of(bot, pull.head, [settle(bot, pull.head, bot.policy.gate, entry)], pull)

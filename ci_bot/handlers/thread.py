@@ -54,11 +54,15 @@ class Thread:
     def has_answered(self, comment_id: int) -> bool:
         return any(comment_id in marker.answers for _, marker in self._marked)
 
+    def has_refused(self, run_id: int) -> bool:
+        """On its first attempt: a later one is always refused, and says nothing of the first."""
+        return any(marker.refused and marker.by == f"{run_id}.1" for _, marker in self._marked)
+
     def has_spoken_of(self, run_id: int) -> bool:
         return any(marker.about == run_id for _, marker in self._marked)
 
-    def reply(self, text: str, answers: int | None, *, about: int | None = None) -> None:
-        marker = Marker(by=self._signature, answers=(answers,) if answers else (), about=about)
+    def reply(self, text: str, answers: int | None, *, about: int | None = None, refused: bool = False) -> None:
+        marker = Marker(by=self._signature, answers=(answers,) if answers else (), refused=refused, about=about)
         self.bot.forge.post(self.pull, with_marker(marker, text))
 
     def show(

@@ -32,6 +32,8 @@ class Cell:
     recipe: Recipe
     runner: str | None
     builds_without_gpu: bool
+    #: The matrix's own. It can hide a test from the job, so a change to it redefines the job.
+    ignore: tuple[str, ...]
     needs: str | None = None
 
 
@@ -139,6 +141,7 @@ def _cell(matrix: Matrix, name: str, archs: tuple[Arch, ...], axes: dict[str, st
         recipe=Recipe.model_construct(**keys),
         runner=target.runner and filled(target.runner),
         builds_without_gpu=target.if_no_gpu == "build",
+        ignore=matrix.ignore,
     )
 
 

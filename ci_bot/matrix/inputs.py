@@ -22,7 +22,7 @@ def select_inputs(job: Job, tree: Tree) -> list[str]:
     chosen = [paths for patterns in kinds for paths in (tree.select(patterns), _submodules_reached(patterns, tree))]
     hidden = {*_ignored(job.ignore, tree), job.matrix_file}
     paths = [path for path in globs.merged(*chosen) if path not in hidden]
-    return globs.merged(paths, _git_settings(paths, tree))
+    return globs.merged(paths, _git_settings(paths, tree), _checksum_lists(recipe.archives, tree))
 
 
 def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> list[str]:
@@ -41,6 +41,13 @@ def _submodules_reached(patterns: Sequence[str], tree: Tree) -> list[str]:
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
     reached = [path for path in tree.submodules if any(globs.reaches_into(pattern, path) for pattern in wanted)]
     return globs.select(["**", *(pattern for pattern in patterns if pattern.startswith("!"))], reached)
+
+
+def _checksum_lists(archives: Sequence[str], tree: Tree) -> list[str]:
+    """Archives are held to these, so a job that could not see them would pass a wrong checksum."""
+    folders = {posixpath.dirname(path) for path in tree.select(archives)}
+    lists = (posixpath.join(folder, name) for folder in folders for name in ("manifest.json", "checksums.txt"))
+    return sorted(path for path in lists if path in tree.entries)
 
 
 def _git_settings(inputs: list[str], tree: Tree) -> list[str]:
@@ -74,6 +81,16 @@ def check_patterns(matrix: Matrix, tree: Tree) -> None:
                 message = f"`ignore` hides {quoted(path)} from every job. Narrow `ignore`, or leave it out here with !."
                 raise matrix.error(name, key, message)
         _check_units(matrix, name, tree)
+        inputs = globs.with_contents(target.inputs)
+        if (
+            "inputs" in target.model_fields_set
+            and inputs
+            and (target.command or target.test)
+            and not (tree.select(inputs) or _submodules_reached(inputs, tree))
+        ):
+            raise matrix.error(
+                name, "inputs", "these match no file, so the job would never run again. Check their spelling."
+            )
 
 
 def _pattern_fault(pattern: str, tree: Tree, *, has_submodules: bool) -> str | None:

@@ -56,7 +56,7 @@ def _job(matrix: Matrix, cell: Cell, fleet: Fleet, options: BuildOptions) -> Job
         gpus=gpus,
         untested=goes_without_gpu and bool(cell.recipe.test),
         needs=Need(cell.needs, "") if cell.needs else None,
-        ignore=matrix.ignore,
+        ignore=cell.ignore,
         matrix_file=matrix.places.file,
         epoch=fleet.epoch,
         options=options,

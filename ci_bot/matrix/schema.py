@@ -104,14 +104,18 @@ def _own_fault(target: Target) -> tuple[str | yamlfile.Key, str] | None:
             "if_no_gpu",
             "the target builds nothing, so without its test nothing is left. Remove it, and narrow `archs`.",
         )
-    if target.budgets.model_fields_set and not has_binaries:
-        return "budgets", "there is nothing to measure. Give the target `sources`, `outputs` or `archives`."
+    for key in target.model_fields_set & {"budgets", "exact"} if not has_binaries else ():
+        return key, "there is nothing to measure. Give the target `sources`, `outputs` or `archives`."
     if target.budgets.spill_bytes is not None and (target.outputs or target.archives):
         return ("budgets", "spill_bytes"), "spills can be measured only for `sources`. Use `stack_bytes` here."
     for key in ("env", "axes"):
         for variable in getattr(target, key).keys() & _BOT_VARIABLES:
             return (key, variable), "the bot sets this variable for each job. Remove it; `archs` narrows the list."
+    if target.inputs and all(pattern.startswith("!") for pattern in target.inputs):
+        return "inputs", 'these only leave files out, so the job would see none. Put "**" before them.'
     for axis, values in target.axes.items():
+        if axis in target.env:
+            return ("env", axis), "this is also an axis, which sets the variable. Remove it here."
         if not values or len(set(values)) < len(values):
             return ("axes", axis), "an axis needs at least one value, and each only once."
     return None

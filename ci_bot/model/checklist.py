@@ -52,6 +52,8 @@ class MatrixChanges:
 class Checklist:
     items: tuple[Item, ...] = ()
     changes: MatrixChanges = field(default_factory=MatrixChanges)
+    #: The matrix's tier that it comes from; None for the required list.
+    tier: str | None = None
 
     def named(self, patterns: Iterable[str]) -> set[str]:
         return {item.id for pattern in patterns for item in self.items if is_named(pattern, item)}

@@ -13,6 +13,8 @@ Time = float
 RecordState = Literal["waiting", "running", "passed", "failed", "cancelled"]
 
 MAX_NAME_CHARACTERS = 100
+#: The name of the workflow's last job.
+REPORT_JOB = "report"
 _FINGERPRINT_AT_END = re.compile(rf" ([0-9a-f]{{{FINGERPRINT_DIGITS}}})$")
 
 
@@ -76,8 +78,10 @@ def are_finished(records: Sequence[JobRecord], attempt: int) -> bool:
     return has_attempt and not any(record.is_unfinished for record in records)
 
 
-def are_accounted_for(records: Sequence[JobRecord], started: int) -> bool:
-    """Each started job has a record, or a failure or a cancel explains why a whole stage has none."""
+def are_accounted_for(records: Sequence[JobRecord], attempt: int, started: int) -> bool:
+    """The list is past both stages, or has each started job, or a failure or cancel that explains a missing stage."""
+    if any(record.name == REPORT_JOB and record.attempt >= attempt for record in records):
+        return True
     own = [record for record in records if record.fingerprint]
     return len({record.fingerprint for record in own}) >= started or any(record.state != "passed" for record in own)
 

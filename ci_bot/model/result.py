@@ -46,3 +46,8 @@ class JobResult:
     log_tail: str = ""
     #: Filled under `--dump compile_times`.
     compile_times: tuple[CompileTime, ...] = ()
+
+    @property
+    def uncompiled(self) -> list[str]:
+        """The sources that failed to compile."""
+        return list(dict.fromkeys(problem.source for problem in self.problems if problem.source))

@@ -94,7 +94,7 @@ class Board:
     def lines(self) -> list[Line]:
         latest, lines = latest_results(self.records), dict[str, Line]()
         for standing in self.standings:
-            tier = standing.status.context.rpartition("/")[2] if lines or self.head is None else ""
+            tier = standing.checklist.tier or ""
             for item in standing.checklist.items:
                 if item.id not in lines:
                     state, record = self._state(item, latest.get(item.fingerprint))

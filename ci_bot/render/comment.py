@@ -68,7 +68,7 @@ def render_board(board: Board) -> str:
         "failures": failed,
         "files": files_that_failed(failed),
         "remarks": list(remarks.items()),
-        "kernels": board_kernels(board),
+        "kernels": board_kernels(board, _ROOMS[0].rows),
         "figures": FIGURES.values(),
         "times": sorted(
             (time for _, result in results for time in result.compile_times), key=lambda time: -time.seconds

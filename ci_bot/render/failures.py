@@ -8,9 +8,6 @@ from ci_bot.model.result import JobResult
 from ci_bot.render.board import Board, Line
 from ci_bot.render.marks import Mark, mark_failure, next_line
 
-#: A longer list of ids would not be a line that anyone can paste.
-_MAX_JOBS_IN_A_LINE = 6
-
 
 @dataclass(frozen=True)
 class Failure:
@@ -45,7 +42,7 @@ def _failure(board: Board, mark: Mark | None, lines: list[Line]) -> Failure:
         result=lines[0].result,
         log_tail=_log_tail(board, lines),
         runners=list(dict.fromkeys(name for name in names if name)),
-        next_line=next_line(board, mark.kind, lines[:_MAX_JOBS_IN_A_LINE]) if mark else None,
+        next_line=next_line(board, mark.kind, lines) if mark else None,
         local_line=_local_line(board, lines[0]),
     )
 
@@ -61,7 +58,7 @@ def _local_line(board: Board, line: Line) -> str:
     """The command that repeats the job on the author's machine."""
     flags = ["--stage-list", line.item.id, *(["--tier", line.tier] if line.tier else [])]
     flags += re.findall(r'--(?:compiler|enable|disable) (?:"[^"]*"|\S+)|--skip-test', board.experiment)
-    failed_to_compile = line.result and any(problem.source for problem in line.result.problems)
+    failed_to_compile = line.result and line.result.uncompiled
     if line.item.uses_gpu and failed_to_compile and "--skip-test" not in flags:
         # Then it needs no GPU to see the error again.
         flags.append("--skip-test")
@@ -70,5 +67,4 @@ def _local_line(board: Board, line: Line) -> str:
 
 
 def files_that_failed(gathered: list[Failure]) -> list[str]:
-    problems = [problem for failure in gathered if failure.result for problem in failure.result.problems]
-    return list(dict.fromkeys(problem.source for problem in problems if problem.source))
+    return list(dict.fromkeys(source for failure in gathered if failure.result for source in failure.result.uncompiled))

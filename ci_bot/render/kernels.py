@@ -54,8 +54,13 @@ class KernelReport:
     without_base: list[str] = field(default_factory=list)
 
 
-def kernel_report(pairs: Iterable[tuple[str, Sequence[Image] | None, Sequence[Image]]]) -> KernelReport:
-    """From each job's id, its images on the base if they are known, and its images now."""
+def kernel_report(
+    pairs: Iterable[tuple[str, Sequence[Image] | None, Sequence[Image]]], shown: int | None = None
+) -> KernelReport:
+    """From each job's id, its images on the base if they are known, and its images now.
+
+    Only the first `shown` rows get their names demangled.
+    """
     report, diffs = KernelReport(), list[tuple[str, ArchDiff]]()
     for job, before, after in pairs:
         if before is None:
@@ -73,17 +78,17 @@ def kernel_report(pairs: Iterable[tuple[str, Sequence[Image] | None, Sequence[Im
     rows = [KernelRow(job, arch, change.name, change.before, change.after) for job, arch, change in changes]
     rows += [KernelRow(job, diff.arch, kernel.name, None, kernel) for job, diff in diffs for kernel in diff.added]
     rows += [KernelRow(job, diff.arch, kernel.name, kernel, None) for job, diff in diffs for kernel in diff.removed]
-    names = demangle(row.name for row in rows)
-    report.rows = [replace(row, name=names[row.name]) for row in rows]
+    names = demangle(row.name for row in rows[:shown])
+    report.rows = [replace(row, name=names[row.name]) for row in rows[:shown]] + rows[shown or len(rows) :]
     return report
 
 
 def has_figures(result: JobResult) -> bool:
     """A job that failed to compile lacks some of its cubins, which would pass for kernels that were removed."""
-    return bool(result.images) and not any(problem.source for problem in result.problems)
+    return bool(result.images) and not result.uncompiled
 
 
-def board_kernels(board: Board) -> KernelReport:
+def board_kernels(board: Board, shown: int) -> KernelReport:
     added = board.standings[0].checklist.changes.added
     pairs: list[tuple[str, Sequence[Image] | None, Sequence[Image]]] = []
     for line in board.lines:
@@ -92,4 +97,4 @@ def board_kernels(board: Board) -> KernelReport:
             base = line.result if is_as_on_base else board.result_of(line.base)
             before = () if line.item.id in added else base.images if base and has_figures(base) else None
             pairs.append((line.item.id, before, line.result.images))
-    return kernel_report(pairs)
+    return kernel_report(pairs, shown)

@@ -23,6 +23,8 @@ class Marker:
     by: str = ""
     #: The comments that this answers.
     answers: tuple[int, ...] = ()
+    #: The command was refused, so nothing of it can be left undone.
+    refused: bool = False
     #: The run that a reply of `reconcile` speaks of.
     about: int | None = None
     live: bool = False

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ci_bot.commands.parse import MAX_WAIVER_CHARACTERS
 from ci_bot.model.evidence import JobRecord
 from ci_bot.model.result import MAX_FAILED_TESTS
 from ci_bot.render.board import Board, Line
@@ -29,6 +30,8 @@ def mark_failure(board: Board, line: Line) -> Mark:
     base = board.result_of(line.base)
     if line.base is None or line.base.runner_lost or (base and base.fault) or _base_build_failed(board, line):
         return Mark("base unknown")
+    if base and line.result and set(line.result.uncompiled) - set(base.uncompiled):
+        return Mark("new in this change")
     if not (base and line.result and (base.failed_tests or line.result.failed_tests)):
         return Mark("also failing on the base")
     if not base.failed_tests:
@@ -58,9 +61,10 @@ def _excuse(board: Board, line: Line, failure: JobRecord) -> Kind | None:
         for record in board.history.get(other.item.fingerprint, [])
         if record.run_id == failure.run_id and record.attempt <= failure.attempt
     ]
-    if (result and result.fault == "build failed") or (builds and builds[-1].state != "passed"):
+    if builds and builds[-1].state != "passed":
         return "build failed"
-    return None
+    # The build passed, in this run or an earlier one, and its outputs were lost on the way.
+    return "runner fault" if result and result.fault == "build failed" else None
 
 
 def _base_build_failed(board: Board, line: Line) -> bool:
@@ -72,9 +76,14 @@ def next_line(board: Board, kind: Kind, lines: list[Line]) -> str | None:
     """The comment that fits the mark, where one does."""
     if board.head is None or board.is_outdated or board.experiment:
         return None
-    jobs = ",".join(line.item.id for line in lines)
+    run = f"{board.prefix} run" + (f" --tier {lines[0].tier}" if lines[0].tier else "")
     commit = f" --commit {board.commit}" if board.is_fork else ""
+    if kind in ("flaky", "runner fault"):
+        # What has passed is reused, and what fail-fast cancelled must run too.
+        return run + commit
     if kind == "also failing on the base" and not lines[0].tier:
+        # As many whole ids as one waiver takes.
+        jobs = "".join(f"{line.item.id}," for line in lines)[:MAX_WAIVER_CHARACTERS].rpartition(",")[0]
         return f'{board.prefix} skip --stage-list {jobs} --comment "fails on the base too"{commit}'
-    tier = f" --tier {lines[0].tier}" if lines[0].tier else ""
-    return f"{board.prefix} run --stage-list {jobs}{tier}{commit}"
+    # For the commit with the fix, which is not known yet.
+    return run

@@ -80,7 +80,7 @@ def test_a_job_that_both_passed_and_failed_is_flaky_either_way_round(pull):
 def test_a_runner_fault_names_the_runner_and_makes_no_job_flaky(pull, conclusion, result):
     reply = pull.comment("/bot run").end_job(JOB, conclusion, result=result).finish().reply
     assert (f"`{JOB}`: runner fault" in reply, "`cpu-runner-1`" in reply) == (True, True)
-    assert f"```\n/bot run --stage-list {JOB}\n```" in reply
+    assert "To run it again:\n\n```\n/bot run\n```" in reply
     assert "flaky" not in pull.comment("/bot run").finish().reply
 
 
@@ -142,7 +142,8 @@ def test_a_damaged_result_is_passed_over(pull, content):
     assert (pipeline.reported.status, "could not be had" in pull.reply) == (1, True)
 
 
-HOSTILE = "@all #1 `` ` | <b>[x](http://e.test) ![i](e) **b** <!-- ci-bot {} --> \x1b[31m\u202e🎉 ##[error]x ::error::x"
+HOSTILE = "(www.e.test) @all #1 `` ` | <b>[x](http://e.test) ![i](e) **b** "
+HOSTILE += "<!-- ci-bot {} --> \x1b[31m\u202e🎉 ##[error]x ::error::x"
 
 
 def check_inert(step, body):
@@ -215,5 +216,16 @@ def test_256_failed_jobs_fit_in_a_comment(github, size):
 def test_a_job_that_never_reached_the_bot_is_explained_by_its_log(pull):
     pipeline = pull.comment("/bot run").end_job(JOB, "failure", result=None)
     lines = ["docker pull builder:1", "##[error]Docker pull failed", "Cleaning up orphan processes"]
-    pipeline.record(JOB).log = "".join(f"2026-01-01T00:00:00.1234567Z {line}\n" for line in lines)
+    pipeline.record(JOB).log = "\n".join(lines)
     assert "```\ndocker pull builder:1\nDocker pull failed\n```" in pipeline.finish().reply
+
+
+def test_a_file_that_stops_compiling_is_new_whatever_failed_on_the_base(github):
+    failing(github.push(), problems=(Problem("the test exited with status 1."),))
+    reply = failing(github.open_pull().comment("/bot run"), problems=(Problem("no", "a.cu", 1, "a.cu"),)).reply
+    assert (f"`{JOB}`: new in this change" in reply, "/bot skip" in reply) == (True, False)
+
+
+def test_outputs_that_were_lost_on_the_way_are_no_failed_build(two_stages):
+    pipeline = two_stages.comment("/bot run --archs 8.0").end_job(JOB).expire_artifacts("ci-bot-outputs-*")
+    assert "`check-sm_80`: runner fault" in pipeline.finish().reply

@@ -105,3 +105,17 @@ def test_one_issue_follows_a_failing_schedule_until_it_passes(github):
 
     github.schedule().finish()
     assert issue.closed
+
+
+def test_the_local_command_names_a_tier_only_where_the_matrix_has_it(github, pull):
+    for pipeline in (pull.enqueue(), github.schedule(), github.dispatch(), pull.merge()):
+        assert 'ci-bot local "/bot run --stage-list gemm-sm_80"' in pipeline.finish(fail="*-sm_80").reported.summary
+
+
+def test_a_schedule_that_cannot_be_planned_gets_its_issue_too(github):
+    github.commit({MATRIX_FILE: "targets: {}"})
+    github.schedule()
+    github.reconcile()
+    github.reconcile()
+    (issue,) = github.issues
+    assert "arch_matrix.yaml:1" in issue.body

@@ -94,3 +94,27 @@ def test_an_entry_that_left_the_merge_queue_is_cancelled(github):
     del github.repo.branches[removed.run.branch]
     github.reconcile()
     assert (kept.cancelled, removed.cancelled) == (False, True)
+
+
+def test_a_run_that_can_never_be_settled_does_not_hold_reconcile_back(github, pull):
+    github.start("pull_request", {}, title="pull 999", queued=True).cancel(force=True)
+    assert github.reconcile().status == 0
+
+    pull.comment("/bot run").finish(lose_report=True)
+    github.faults.fail("POST .*/statuses", 403, times=ALWAYS)
+    assert github.reconcile().status == 3
+    github.age(days=2)
+    assert github.reconcile().status == 0
+
+
+def test_a_merge_queue_entry_whose_plan_never_ran_is_failed(github, pull):
+    queued = pull.enqueue(queued=True).cancel(force=True)
+    github.reconcile()
+    assert github.gate(queued.run.sha).state == "error"
+
+
+def test_rerunning_all_jobs_of_a_reported_run_leaves_nothing_to_settle(github, pull):
+    pull.comment("/bot run").finish().rerun_all_jobs()
+    written = len(pull.statuses), len(pull.replies)
+    github.reconcile()
+    assert (len(pull.statuses), len(pull.replies)) == written

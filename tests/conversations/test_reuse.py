@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.github.hub import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
 
+GONE = "a" * 40
+
 
 def test_only_jobs_whose_inputs_changed_run_again(two_targets):
     two_targets.comment("/bot run").finish()
@@ -71,7 +73,15 @@ def test_a_comment_that_was_edited_cannot_vouch_for_a_commit(github, pull):
     assert len(pull.comment("/bot run").job_ids) == 2
 
 
-@pytest.mark.parametrize("marker", ["", "<!-- ci-bot {broken} -->", '<!-- ci-bot {"live":true,"commits":["../x"]} -->'])
+@pytest.mark.parametrize(
+    "marker",
+    [
+        "",
+        "<!-- ci-bot {broken} -->",
+        '<!-- ci-bot {"live":true,"commits":["../x"]} -->',
+        f'<!-- ci-bot {{"live":true,"commits":["{GONE}"]}} -->',
+    ],
+)
 def test_a_damaged_live_comment_costs_only_reuse(pull, marker):
     pull.comment("/bot run --archs 8.0").finish()
     pull.replies[-1].body = re.sub("^.*", marker, pull.reply)

@@ -157,7 +157,7 @@ def test_a_tier_has_a_status_of_its_own(two_targets):
     assert (len(pipeline.job_ids), pipeline.fail_fast) == (4, False)
     assert two_targets.gate.state == "success"
     assert two_targets.status("gpu-ci/post-merge") == ("failure", "1 of 4 failed: sort-sm_80")
-    assert "/bot run --stage-list sort-sm_80 --tier post-merge" in two_targets.reply
+    assert 'ci-bot local "/bot run --stage-list sort-sm_80 --tier post-merge"' in two_targets.reply
 
 
 @pytest.mark.parametrize(
@@ -218,3 +218,22 @@ def test_the_policy_names_the_prefix_and_the_gate(github):
     assert pull.comment("/bot run").replies == []
     pull.comment("/gpu run --archs 8.0").finish()
     assert (pull.gate, pull.status("cuda")) == (None, ("pending", "1 of 2 passed; /gpu run for the rest"))
+
+
+def test_a_branch_from_before_the_first_matrix_gets_the_default_branchs(github):
+    github.commit({MATRIX_FILE: None})
+    pull = github.open_pull()
+    github.commit({MATRIX_FILE: MATRIX})
+    assert pull.comment("/bot run").finish().job_ids == BOTH
+    assert pull.gate.state == "success"
+
+
+def test_a_change_that_breaks_the_policy_is_refused_and_one_that_only_has_it_is_not(github):
+    breaks = github.open_pull({POLICY_FILE: "epoc: 2"})
+    assert "config/ci-bot.yaml:1" in breaks.comment("/bot run").reply
+    assert github.gate(breaks.enqueue().run.sha).state == "error"
+
+    github.commit({POLICY_FILE: "epoc: 2"})
+    innocent = github.open_pull()
+    github.commit({POLICY_FILE: POLICY})
+    assert innocent.comment("/bot run").job_ids == BOTH

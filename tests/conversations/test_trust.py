@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.github.faults import ALWAYS
 from tests.support.github.hub import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
 
 SKIP = '/bot skip --comment "docs only"'
@@ -144,3 +145,31 @@ def test_an_app_trusts_only_its_own_statuses(github, pull):
     github.login = "gpu-ci[bot]"
     assert len(pull.comment("/bot run").finish().job_ids) == 2
     assert pull.gate.state == "success"
+
+
+def test_a_change_to_ignore_is_listed(github):
+    assert (
+        "- Redefines `gemm-sm_80`"
+        in github.open_pull({MATRIX_FILE: MATRIX + "ignore: tests"}).comment("/bot run").reply
+    )
+
+
+@pytest.mark.parametrize("pattern", ["/git/trees", "/compare", "/jobs", "/cancel"])
+def test_a_skip_works_when_little_else_does(github, pull, pattern):
+    pull.comment("/bot run")
+    github.faults.fail(pattern, 500, times=ALWAYS)
+    assert (pull.comment(SKIP).planned.status, pull.gate.state) == (0, "success")
+
+
+def test_a_waiver_says_how_to_stop_waiting_for_its_job(pull):
+    stuck = pull.comment("/bot run").end_job("gemm-sm_90a")
+    assert "`/bot run` goes on without it" in pull.comment(f"{SKIP} --stage-list *-sm_80").reply
+    assert pull.comment("/bot run").job_ids == []
+    stuck.finish()
+    assert pull.gate.state == "success"
+
+
+def test_a_custom_role_counts_as_what_it_is_built_on(github, pull):
+    github.repo.custom_roles["writer"] = "kernel-reviewer"
+    assert len(pull.comment("/bot run", by="writer").job_ids) == 2
+    assert "does not hold the override role" in pull.comment(SKIP, by="writer").reply

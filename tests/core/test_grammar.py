@@ -131,6 +131,7 @@ def test_talk_about_a_command_is_no_command(body):
         ("/bot run --archs 8.0 --disable-failfast", "--disable-fail-fast", "/bot run --archs 8.0 --disable-fail-fast"),
         ("/bot skip", "--comment", '/bot skip --comment "the reason"'),
         ('/bot skip --comment ""', "--comment", '/bot skip --comment "the reason"'),
+        ("/bot skip --comment fails with -O3", "in quotes", "/bot help"),
         ("/bot skip docs only", "not a flag", '/bot skip --comment "docs only"'),
         ('/bot run --skip "flaky"', "`skip` is a command", "/bot skip --comment flaky"),
         ('/bot run --stage-list ""', "--stage-list", "/bot run"),

@@ -141,3 +141,9 @@ def test_the_runner_gets_the_same_fingerprint_from_the_job_that_it_is_sent():
 def test_a_long_id_is_shortened_and_its_fingerprint_is_not():
     job, _ = jobs_of(matrix_text(f"{'t' * 40}: {{command: x, axes: {{A: {'v' * 40}}}}}")).values()
     assert (len(job_name(job)), job_name(job)[-32:]) == (100, job.fingerprint)
+
+
+def test_a_job_sees_the_checksums_of_its_archives():
+    files = dict.fromkeys(["c/a.cubin.tar.zst", "c/checksums.txt", "c/manifest.json", "d/manifest.json"], "100644 1")
+    job = jobs_of(matrix_text("k: {archives: c/*.zst, inputs: []}"), files=files)["k-sm_80"]
+    assert select_inputs(job, Tree(files)) == list(files)[:3]

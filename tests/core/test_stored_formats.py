@@ -48,7 +48,9 @@ def test_a_fingerprint_under_the_version_that_its_entry_names():
 def test_the_first_line_of_a_comment():
     line = '<!-- ci-bot {"by":"7.1","answers":[9],"live":true,"running":7,'
     line += f'"commits":["{SHA}"],"experiments":{{"8":"{SHA}"}}}} -->'
-    assert read_marker(f"{line}\nText") == Marker("7.1", (9,), None, True, 7, (SHA,), {8: SHA})
+    assert read_marker(f"{line}\nText") == Marker(
+        "7.1", (9,), live=True, running=7, commits=(SHA,), experiments={8: SHA}
+    )
 
 
 def test_a_jobs_result():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.gate_model import world
-from tests.gate_model.commands import KILL, RUN, RUN_AGAIN
+from tests.gate_model.commands import KILL, RUN, RUN_AGAIN, RUN_THE_TEST
 from tests.gate_model.conversation import Conversation
 from tests.gate_model.troubles import COMMENT_WRITES, Failure, Lag
 from tests.support.github.faults import ALWAYS
@@ -45,3 +45,42 @@ def test_two_lost_reports_are_told_in_one_comment(talk):
     talk.finish(talk.comment(RUN), fail=world.SORT, lose_report=True)
     talk.finish(talk.comment(RUN), lose_report=True)
     assert len(talk.reconcile().posted) == 1
+
+
+def test_a_second_attempt_of_plan_does_not_hide_a_lost_report(talk):
+    order = talk.enqueue()
+    talk.finish(order, lose_report=True)
+    talk.rerun(order, "all")
+    talk.drain()
+    assert talk.github.gate(order.sha).state == "success"
+
+
+def test_a_stage_that_a_cancel_skipped_is_not_taken_for_a_lagging_list(talk):
+    talk.finish(talk.comment(RUN))
+    order = talk.plan(talk.comment(RUN_AGAIN))
+    *others, last = order.pipeline.waiting
+    for job in others:
+        talk.end_job(order, job, "success")
+    order.pipeline.run.cancel(talk.repo.clock.tick())
+    talk.end_job(order, last, "success")
+    talk.report(order)
+    assert order.pipeline.reported.status == 0
+
+
+def test_an_old_failure_does_not_bring_its_runs_old_passes_back(talk):
+    talk.finish(talk.comment(RUN), fail=world.TEST)
+    talk.plan(talk.push(world.EDITS[0]))
+    talk.wait(days=15)
+    talk.finish(talk.comment(RUN_THE_TEST))
+    assert talk.pull.gate.state == "pending"
+
+
+def test_a_plan_that_dies_after_its_status_is_settled_though_the_head_moved(talk):
+    def fail_from_now_on():
+        talk.github.faults.fail("GET", times=ALWAYS)
+
+    talk.github.faults.before("POST .*/statuses/", fail_from_now_on)
+    talk.plan(talk.comment(RUN))
+    talk.plan(talk.push(world.EDITS[0]))
+    talk.reconcile()
+    assert talk.github.gate(talk.heads[0]).state == "error"

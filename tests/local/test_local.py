@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.support.project import CI_BOT, kernel
+from tests.support.project import CI_BOT, Project, kernel
 
 MATRIX = """\
 TORCH_CUDA_ARCH_LIST: "8.0;9.0a"
@@ -151,3 +151,11 @@ def test_the_state_moves_with_the_repository_and_says_when_it_is_damaged(kernels
     assert comment(kernels, "/bot status")[1] == "success"
     done = kernels.write({".ci-bot/state.json": "{"}).run("local", "/bot run")
     assert (done.status, "state.json is damaged" in done.stderr) == (2, True)
+
+
+def test_edits_that_a_snapshot_cannot_hold_are_named(kernels, tmp_path):
+    library = Project(tmp_path / "library")
+    library.commit({"a.h": "1"})
+    kernels.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "third party")
+    assert kernels.run("local", "/bot help").stderr == ""
+    assert "submodule third party" in kernels.write({"third party/a.h": "2"}).run("local", "/bot help").stderr

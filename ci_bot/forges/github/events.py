@@ -15,7 +15,7 @@ from ci_bot.handlers.bot import Bot, Files
 from ci_bot.handlers.comment import on_comment
 from ci_bot.handlers.pipeline import Outcome, Pipeline
 from ci_bot.handlers.pull_request import on_pull_request
-from ci_bot.handlers.reconcile import reconcile as reconcile_runs
+from ci_bot.handlers.reconcile.walk import reconcile as reconcile_runs
 from ci_bot.handlers.report import report as report_pipeline
 from ci_bot.handlers.tracking import track_schedule
 from ci_bot.model import wire

@@ -13,7 +13,7 @@ from ci_bot.forges.github.api import Api, ApiError, ignoring, parsed
 from ci_bot.forges.github.outputs import check_size
 from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES, MERGED_ARTIFACT, log_tail, results_in
 from ci_bot.forges.github.trees import read_tree
-from ci_bot.handlers.forge import Comment, PullRequest
+from ci_bot.handlers.forge import Comment, Gone, PullRequest
 from ci_bot.model.evidence import JobRecord, Time, result_artifact
 from ci_bot.model.index import Status
 from ci_bot.model.result import JobResult
@@ -60,7 +60,9 @@ class GitHubForge:
         return self.api.get(payloads.Reference, f"/git/ref/heads/{quote(branch)}").object.sha
 
     def pull(self, number: int) -> PullRequest:
-        return self.api.get(payloads.PullRequest, f"/pulls/{number}").seen_from(self.repository)
+        with ignoring(404, 410):
+            return self.api.get(payloads.PullRequest, f"/pulls/{number}").seen_from(self.repository)
+        raise Gone(f"GitHub knows no pull request {number}. Check that the token may read pull requests.")
 
     def merge_base(self, pull: PullRequest) -> str:
         # By the branch's name, as the pull request's own record of its base falls behind.
@@ -82,7 +84,10 @@ class GitHubForge:
         return last is not None and (last.timestamp >= since or last.after != pull.head)
 
     def statuses(self, commit: str) -> list[Status]:
-        listed = {status.id: status for status in self.api.pages(payloads.Status, f"/commits/{commit}/statuses")}
+        listed: dict[int, payloads.Status] = {}
+        # The live comment can name a commit that GitHub no longer has.
+        with ignoring(404, 422):
+            listed = {status.id: status for status in self.api.pages(payloads.Status, f"/commits/{commit}/statuses")}
         own = [status for status in listed.values() if self._is_own(status.creator)]
         return [Status(each.context, each.state, each.description, each.target_url, each.id) for each in own]
 
@@ -139,7 +144,7 @@ class GitHubForge:
         with ignoring(404, 410):
             # After a re-run a name is there twice, and the newest counts.
             listed = self.api.pages(payloads.Artifact, f"/actions/runs/{run_id}/artifacts", "artifacts")
-            newest = {artifact.name: artifact for artifact in sorted(listed, key=lambda artifact: artifact.id)}
+            newest = {artifact.name: artifact for artifact in sorted(listed, key=lambda artifact: artifact.age_rank)}
             return {name: artifact for name, artifact in newest.items() if not artifact.expired}
         return {}
 
@@ -147,7 +152,7 @@ class GitHubForge:
         artifacts = self._artifacts(run_id)
         merged = [artifacts[MERGED_ARTIFACT]] if MERGED_ARTIFACT in artifacts else []
         singles = [found for fingerprint in fingerprints if (found := artifacts.get(result_artifact(fingerprint)))]
-        unmerged = [single for single in singles if not merged or single.id > merged[0].id]
+        unmerged = [single for single in singles if not merged or single.age_rank > merged[0].age_rank]
         results = []
         for artifact in [*merged, *unmerged[:MAX_SINGLE_RESULTS]]:
             with suppress(ApiError):

@@ -25,7 +25,8 @@ def _entry(start: Start, commit: str, *, fail_fast: bool, is_fork: bool) -> dict
         "labels": job.runner.labels,
         "sha": commit,
         "container": job.recipe.container or "",
-        "container_options": job.runner.container_options,
+        # Some versions of the runner refuse empty options, even where there is no container.
+        "container_options": job.runner.container_options or "--label ci-bot",
         "timeout_minutes": int(job.recipe.timeout_minutes) + TIMEOUT_MARGIN_MINUTES,
         "lfs": checkout.lfs,
         "submodules": "recursive" if checkout.submodules else "false",

@@ -176,3 +176,8 @@ class Artifact(Payload):
     name: str
     expired: bool = False
     created_at: Time = 0
+
+    @property
+    def age_rank(self) -> tuple[float, int]:
+        """Higher for a newer one. Ids alone do not grow from one attempt to the next."""
+        return self.created_at, self.id

@@ -1,0 +1,4 @@
+"""`reconcile`: finishes what a lost `plan` or `report` left undone, and stops pipelines that nobody wants.
+
+It walks runs, not pull requests. A run that succeeded has written its status and its answer, so it is passed over.
+"""
