@@ -43,11 +43,10 @@ def compile_jobs(
     parallelism: int | None,
     cache: Path | None,
     on_progress: Progress = lambda job, done, total: None,
-    stop: threading.Event | None = None,
 ) -> Generator[tuple[CompileOrder, Compiled], None, None]:
-    """Yields each job as it ends, while the others go on. Closing the generator, or setting `stop`, ends them."""
+    """Yields each job as it ends, while the others go on. Closing the generator ends them."""
     store = Cache(cache, size_limit(os.environ)) if cache else None
-    build = _Build(fail_fast, on_progress, stop or threading.Event())
+    build = _Build(fail_fast, on_progress)
     try:
         with Slot() as slot:
             toolbox = Toolbox(store, slot)
@@ -63,8 +62,8 @@ def compile_jobs(
 
 
 class _Build:
-    def __init__(self, fail_fast: bool, on_progress: Progress, stop: threading.Event) -> None:
-        self.stop = stop
+    def __init__(self, fail_fast: bool, on_progress: Progress) -> None:
+        self.stop = threading.Event()
         self.ended: SimpleQueue[JobCompile | BaseException] = SimpleQueue()
         self._fail_fast = fail_fast
         self._on_progress = on_progress

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -76,11 +75,10 @@ def test_a_job_is_handed_over_while_others_compile_and_closing_ends_them(nvrtc, 
 
 
 def test_a_build_that_is_stopped_before_it_starts_passes_no_job(nvrtc):
-    stop = threading.Event()
-    stop.set()
-    order = nvrtc.write({"a.cu": kernel()}).order()
-    ((_, compiled),) = compile_jobs([order], fail_fast=False, parallelism=1, cache=None, stop=stop)
-    assert compiled.cancelled
+    nvrtc.write({"a.cu": kernel()})
+    refused, stopped = nvrtc.run(nvrtc.order(flags="-pch"), nvrtc.order(), fail_fast=True)
+    assert refused.problems
+    assert (stopped.cancelled, stopped.contents) == (True, {})
 
 
 @pytest.mark.parametrize(("number", "said"), [(signal.SIGSEGV, "NVRTC crashed"), (signal.SIGKILL, "lack of memory")])
