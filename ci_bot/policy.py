@@ -10,7 +10,8 @@ from ci_bot.model.fields import Many, Name, Scalar, Section, Version, shaped
 from ci_bot.model.runner import Runner
 
 POLICY_FILE = "config/ci-bot.yaml"
-HOSTED_RUNNER = Runner(name="hosted", labels=("ubuntu-latest",))
+# Not ubuntu-latest: nvcc 13.0 is reported to compile nothing against the glibc of Ubuntu 26.04.
+HOSTED_RUNNER = Runner(name="hosted", labels=("ubuntu-24.04",))
 #: In `events`: this event builds nothing.
 OFF = "off"
 

@@ -5,4 +5,4 @@
 version: 1
 gate: gpu-ci
 runners:
-  - {name: hosted, labels: [ubuntu-latest]}
+  - {name: hosted, labels: [ubuntu-24.04]}

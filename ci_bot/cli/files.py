@@ -23,5 +23,5 @@ def located(given: str, root: Path) -> str:
         return given
     path = Path(given).resolve()
     if not path.is_file():
-        raise InputError(f"{given}: there is no such file. Check the path.")
+        raise InputError(f"{given}: there is no such file, or it is a folder. Check the path.")
     return os.fspath(path.relative_to(root.resolve()) if path.is_relative_to(root.resolve()) else path)

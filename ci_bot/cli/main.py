@@ -133,7 +133,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         output = failure("interrupted.", INTERRUPTED)
     except OSError as error:
         output = failure(
-            f"{error.filename or 'this machine'}: {error.strerror or error}.", EnvironmentFault.exit_status
+            f"{error.filename or 'this machine'}: {error.strerror or error}. Check the path, and its disk.",
+            EnvironmentFault.exit_status,
         )
     except Exception as error:
         if os.environ.get("CI_BOT_TRACEBACK"):

@@ -124,7 +124,7 @@ def test_a_fault_in_the_whole_matrix(content, message):
 @pytest.mark.parametrize("content", [None, b"", b"# Nothing yet.\n", b"roles: {override: {users: alice}}"])
 def test_every_key_of_the_policy_has_a_default(content):
     policy = load_policy(content)
-    assert (policy.gate, policy.prefix, policy.runners[0].labels) == ("gpu-ci", "/bot", ("ubuntu-latest",))
+    assert (policy.gate, policy.prefix, policy.runners[0].labels) == ("gpu-ci", "/bot", ("ubuntu-24.04",))
     assert (policy.roles.run.permission, policy.roles.override.permission) == ("write", "maintain")
 
 

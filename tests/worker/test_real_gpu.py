@@ -25,14 +25,17 @@ EXAMPLES = """
 """
 
 
+def runner_with(arch):
+    return Runner(name="gpu", labels=("gpu",), arch=str(arch))
+
+
 @pytest.fixture
 def run_examples(rig, gpu, monkeypatch):
     with_kernels(rig.project)
     monkeypatch.setenv("PATH", tools()["PATH"])
 
-    def run(arch=gpu.arch, minutes=5):
-        runner = Runner(name="gpu", labels=("gpu",), arch=str(arch))
-        return rig.run(EXAMPLES % minutes, archs=str(arch), runner=runner)[1]
+    def run(minutes=5):
+        return rig.run(EXAMPLES % minutes, archs=str(gpu.arch), runner=runner_with(gpu.arch))[1]
 
     return run
 
@@ -70,16 +73,16 @@ def test_a_kernel_that_outlasts_the_timeout_is_the_changes_failure(rig, run_exam
     assert "timed out" in said(result)
 
 
-def test_a_hidden_gpu_is_the_runners_fault(run_examples, monkeypatch):
+def test_a_hidden_gpu_is_the_runners_fault(rig, gpu, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    result = run_examples()
+    result = rig.test("true", archs=str(gpu.arch), runner=runner_with(gpu.arch))
     assert result.fault == "runner"
     assert "CUDA_VISIBLE_DEVICES" in said(result)
 
 
-def test_another_gpu_than_the_policys_is_the_runners_fault(run_examples, gpu):
+def test_another_gpu_than_the_policys_is_the_runners_fault(rig, gpu):
     other = "9.0" if gpu.arch.number == 80 else "8.0"
-    result = run_examples(other)
+    result = rig.test("true", archs=other, runner=runner_with(other))
     assert result.fault == "runner"
     assert f"GPU 0 is {gpu}, and the policy says {other}" in said(result)
 
