@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,12 +52,12 @@ def timed(command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> 
 def timed_together(
     commands: Sequence[Command], cwd: Path, env: Mapping[str, str] | None = None, at_once: int | None = None
 ) -> Timed:
-    """Runs the commands on every core, or `at_once` at a time."""
-    started = time.perf_counter()
-    with ThreadPoolExecutor(at_once or cores()) as threads:
-        runs = list(threads.map(lambda command: timed(command, cwd, env), commands))
-    seconds = time.perf_counter() - started
-    return Timed(seconds, sum(run.cpu_seconds for run in runs), max(run.peak_bytes for run in runs), "")
+    """Runs calls of one program on every core, or `at_once` at a time: through xargs, as Python would slow them."""
+    ((program, words),) = {(command[0], len(command) - 1) for command in commands}
+    with tempfile.NamedTemporaryFile("w") as arguments:
+        arguments.write("".join(f"{word}\0" for command in commands for word in command[1:]))
+        arguments.flush()
+        return timed(["xargs", "-0", "-a", arguments.name, f"-n{words}", f"-P{at_once or cores()}", program], cwd, env)
 
 
 def spread(figures: Sequence[float], unit: str) -> str:
