@@ -120,6 +120,7 @@ class Act:
         return [
             *("act", pipeline.run.event, "--json", "-W", f".github/workflows/{pipeline.run.workflow}"),
             *("-e", home / "event.json", "-P", "ubuntu-latest=-self-hosted", "-P", "self-hosted=-self-hosted"),
+            *("-P", "ubuntu-24.04=-self-hosted"),
             *("--action-offline-mode", "--pull=false", "--no-cache-server", "--no-skip-checkout"),
             *(
                 "--container-daemon-socket",
