@@ -54,6 +54,6 @@ def _next_steps(done: Installation) -> list[str]:
         'Read arch_matrix.yaml, and try it here: ci-bot local "/bot run"',
         *([] if done.action else get_workflows),
         "Commit these files, and merge them into the default branch: GitHub runs comments' workflows only from there.",
-        "Comment `/bot run` on a pull request. Then require the status gpu-ci in the branch's protection.",
+        "Comment `/bot run` on a pull request. Then require its status, by default gpu-ci, in the branch's protection.",
         "To test on GPUs, run `ci-bot doctor` on each runner, and paste its entry into config/ci-bot.yaml.",
     ]

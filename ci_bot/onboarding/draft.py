@@ -145,7 +145,10 @@ def _add_own_build(draft: Draft, files: Files, scripts: BuildScripts) -> None:
     enabled = not draft.targets
     draft.targets.append(DraftTarget(build.name, "The project's own build, checked from its bytes.", settings, enabled))
     if enabled:
-        draft.warn(f"the target {build.name} was not tried. It needs {build.tools}; `setup` can install them.")
+        draft.warn(
+            f"the target {build.name} was not tried. It needs {build.tools}. "
+            "GitHub's hosted runners have no nvcc: give the target a `container`, or a `runner` of your own."
+        )
     elif draft.left_out:
         draft.warn(
             f"the project's own build may cover what was left out. To require it, uncomment the target {build.name}."

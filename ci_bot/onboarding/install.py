@@ -4,8 +4,10 @@ import difflib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
+from ci_bot.errors import InputError
 from ci_bot.git import Repository
 from ci_bot.matrix.schema import MATRIX_FILE
 from ci_bot.model.image import Problem
@@ -43,7 +45,8 @@ def install(repository: Repository, action: str | None, say: Callable[[str], Non
     """Without `action`, workflows that are there are upgraded at the reference that they have."""
     if action is not None:
         workflows.check_action(action)
-    done = Installation(action=action or workflows.installed_action(repository.root))
+    _check_folders(repository, [POLICY_FILE, f"{workflows.FOLDER}/{workflows.NAMES[0]}"])
+    done = Installation(action=action or next(iter(workflows.installed_actions(repository.root)), None))
     files = Files(repository)
     scripts = BuildScripts(files)
 
@@ -64,6 +67,13 @@ def install(repository: Repository, action: str | None, say: Callable[[str], Non
     return done
 
 
+def _check_folders(repository: Repository, paths: list[str]) -> None:
+    """Before the trial compiles, and before anything is written."""
+    for folder in (folder for path in paths for folder in Path(path).parents):
+        if os.path.lexists(repository.root / folder) and not (repository.root / folder).is_dir():
+            raise InputError(f"{folder} is not a folder, and the bot keeps files there. Rename it, and run init again.")
+
+
 def _install_workflows(done: Installation, repository: Repository, action: str) -> None:
     if not workflows.is_pinned(action):
         done.warnings.append(Problem(workflows.unpinned(action)))
@@ -76,6 +86,8 @@ def _install_workflows(done: Installation, repository: Repository, action: str) 
             done.changes.append(Change(workflow.path, "unchanged"))
         else:
             done.changes.append(Change(workflow.path, _write(repository, workflow.path, workflow.wanted).state, diff))
+    if len(actions := workflows.installed_actions(repository.root)) > 1:
+        done.warnings.append(Problem(workflows.mixed(actions)))
 
 
 def _write(repository: Repository, path: str, text: str) -> Change:

@@ -79,8 +79,12 @@ def _runners(matrix: Matrix | None, policy: Policy | None) -> Iterator[Finding]:
 
 
 def _workflows(repository: Repository) -> Iterator[Finding]:
-    if (action := workflows.installed_action(repository.root)) is None:
+    if not (actions := workflows.installed_actions(repository.root)):
         yield Finding("workflows", "warning", f"none in {workflows.FOLDER} calls the bot. {_GET_WORKFLOWS}")
+        return
+    action, *others = actions
+    if others:
+        yield Finding("workflows", "warning", workflows.mixed(actions))
         return
     if not workflows.is_pinned(action):
         yield Finding("workflows", "warning", workflows.unpinned(action))

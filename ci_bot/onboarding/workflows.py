@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ci_bot.errors import InputError, quoted
+from ci_bot.errors import InputError, listed, quoted
 from ci_bot.git import GitError, Repository
 from ci_bot.onboarding.shipped import shipped_text
 
@@ -18,11 +19,12 @@ EDITED = (
     "delete it first to get this version's."
 )
 
-_ACTION = re.compile(r"[A-Za-z0-9][\w-]*(/[\w.-]+)+@\w[\w./+-]*", re.ASCII)
+_ACTION = re.compile(r"[A-Za-z0-9][\w-]*(/[\w.-]+)+(?<!\.git)@\w[\w./+-]*", re.ASCII)
 _PLACEHOLDER = "OWNER/REPO@" + "0" * 40
 _HEADER = "# Written by `ci-bot init`, which upgrades this file as long as nobody edits it. Checksum: "
 # The bot's own step is the one that has a `command`. Dependabot may add the tag's name as a comment.
 _OWN_STEP = re.compile(r"(?<=uses: )(\S+)[^\n]*(?=\n +with:\n +command: )")
+_PUSH_FILTER = re.compile(r'(?<=branches: \[)"[^"\n]+"(?=\])')
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,21 @@ def unpinned(action: str) -> str:
     )
 
 
-def installed_action(root: Path) -> str | None:
-    """The reference that the repository's workflows call the bot by."""
-    steps = (_OWN_STEP.search(_read(root / FOLDER / name) or "") for name in NAMES)
-    return next((step[1] for step in steps if step and _ACTION.fullmatch(step[1])), None)
+def mixed(actions: Sequence[str]) -> str:
+    return (
+        f"the workflows call different versions of the bot: {listed(actions)}. "
+        "Give each of the bot's `uses:` lines the same commit."
+    )
+
+
+def installed_actions(root: Path) -> list[str]:
+    """The references that the repository's workflows call the bot by, the pipeline's first."""
+    steps = (step for name in NAMES for step in _OWN_STEP.findall(_read(root / FOLDER / name) or ""))
+    return list(dict.fromkeys(filter(_ACTION.fullmatch, steps)))
 
 
 def workflows_for(repository: Repository, action: str) -> list[Workflow]:
-    # A filter is a pattern, in which these characters have a meaning.
-    branch = json.dumps(re.sub(r"[+!]", r"\\\g<0>", default_branch(repository)), ensure_ascii=False)
+    branch = _push_filter(repository)
     workflows = []
     for name in NAMES:
         body = shipped_text(f"workflows/{name}").replace(_PLACEHOLDER, action).replace('"DEFAULT-BRANCH"', branch)
@@ -80,10 +88,16 @@ def workflows_for(repository: Repository, action: str) -> list[Workflow]:
     return workflows
 
 
-def default_branch(repository: Repository) -> str:
-    """origin's where git knows it; else main or master; else the branch that is checked out."""
-    if remote := _symbolic(repository, "refs/remotes/origin/HEAD"):
-        return remote.removeprefix("refs/remotes/origin/")
+def _push_filter(repository: Repository) -> str:
+    """The default branch, as YAML: origin's where git knows it; else the workflow's own; else a guess."""
+    branch = _symbolic(repository, "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
+    if not branch and (written := _PUSH_FILTER.search(_read(repository.root / FOLDER / NAMES[0]) or "")):
+        return written[0]
+    # A filter is a pattern, in which these characters have a meaning.
+    return json.dumps(re.sub(r"[+!]", r"\\\g<0>", branch or _likely_branch(repository)), ensure_ascii=False)
+
+
+def _likely_branch(repository: Repository) -> str:
     for prefix in ("refs/remotes/origin", "refs/heads"):
         for name in ("main", "master"):
             if repository.resolve(f"{prefix}/{name}"):

@@ -79,6 +79,17 @@ def test_a_machine_without_gcc_or_git_and_with_an_old_driver_fails_each(tmp_path
     assert found["driver"].startswith("failed: it supports CUDA 12.4, too old for CUDA 13.0")
 
 
+def test_doctor_and_init_blame_a_glibc_that_clashes_with_the_toolkit_on_the_machine(project, tmp_path):
+    # What the math.h of Ubuntu 26.04 declares.
+    (tmp_path / "math.h").write_text('#include_next <math.h>\nextern "C" double rsqrt(double) noexcept(true);\n')
+    project.write({"k.cu": kernel(), "Dockerfile": "ENV TORCH_CUDA_ARCH_LIST=8.0\n"})
+    doctor, init = (project.run(name, "--json", env={"CPATH": str(tmp_path)}) for name in ("doctor", "init"))
+    assert checks(doctor)["host compiler"].startswith("failed: this machine's glibc is too new")
+    (warning,) = init.json["warnings"]
+    assert "glibc is too new" in warning["message"]
+    assert init.json["left_out"] == []
+
+
 def test_bad_files_are_both_named_with_their_lines(project):
     project.write({"arch_matrix.yaml": MATRIX, "../policy.yaml": "\ngaet: ci\n"})
     done = project.run("doctor", "--json", "--policy", "../policy.yaml")
@@ -105,6 +116,13 @@ def test_workflows_are_missing_then_current_then_edited(project):
     assert finding() == f"ok: current, at {ACTION}"
     project.write({".github/workflows/ci-bot-reconcile.yml": "name: mine\n"})
     assert finding().startswith("warning: .github/workflows/ci-bot-reconcile.yml: it was edited")
+
+
+def test_workflows_at_different_commits_are_named(project):
+    project.run("init", "--action", ACTION)
+    reconcile = project.root / ".github/workflows/ci-bot-reconcile.yml"
+    reconcile.write_text(reconcile.read_text().replace(ACTION, "acme/gpu-ci-bot@main"))
+    assert "different versions of the bot" in repository_checks(project)["workflows"]
 
 
 def test_with_a_token_it_asks_whether_the_gate_is_required(project):

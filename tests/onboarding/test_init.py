@@ -57,6 +57,18 @@ def test_the_workflows_get_the_action_and_the_default_branch(project, branch, pa
     assert "commit id" not in done.stdout
 
 
+@pytest.mark.parametrize("branch", ["trunk", "c++/on"])
+def test_a_second_run_on_another_branch_keeps_the_default_branch_until_origin_names_one(project, branch):
+    project.git("switch", "--create", branch)
+    init(project, OLD)
+    project.commit()
+    project.git("switch", "--create", "upgrade")
+    assert states(project.run("init", "--json"))[MAIN] == "unchanged"
+    project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/renamed")
+    init(project, OLD)
+    assert 'branches: ["renamed"]' in (project.root / MAIN).read_text()
+
+
 def test_a_second_run_upgrades_the_workflows_and_keeps_the_two_files(project):
     init(project, OLD)
     project.write(dict.fromkeys(TWO_FILES, "# mine\n"))
@@ -87,6 +99,12 @@ def test_an_edited_workflow_is_kept_and_the_difference_shown(project):
     assert '-    - cron: "0 9 * * 1"' in next(entry["diff"] for entry in done.json["files"] if entry["path"] == MAIN)
 
 
+def test_an_upgrade_that_an_edited_workflow_misses_is_named(project):
+    init(project, OLD)
+    project.write({MAIN: (project.root / MAIN).read_text() + "# mine\n"})
+    assert f"different versions of the bot: {OLD}, {NEW}" in init(project, NEW).warnings[-1].message
+
+
 def test_line_endings_and_a_pin_that_dependabot_moved_are_no_edit(project):
     init(project, OLD)
     for name in (MAIN, RECONCILE):
@@ -102,11 +120,20 @@ def test_a_reference_that_can_move_gets_a_warning(project, reference):
     assert "not a full commit id" in warnings[-1].message
 
 
-@pytest.mark.parametrize("action", ["", "acme/bot", "bot@v1", "./bot@v1", "acme/bot@v1\nrun: x", "acme/bot@${{ x }}"])
+@pytest.mark.parametrize(
+    "action", ["", "acme/bot", "acme/bot.git@v1", "bot@v1", "./bot@v1", "acme/bot@v1\nrun: x", "acme/bot@${{ x }}"]
+)
 def test_a_bad_action_writes_nothing(project, action):
     with pytest.raises(InputError, match="is not OWNER/REPO@REF"):
         init(project, action)
     assert [path.name for path in project.root.iterdir()] == [".git"]
+
+
+@pytest.mark.parametrize("name", ["config", ".github", ".github/workflows"])
+def test_a_file_where_a_folder_belongs_is_named_before_anything_is_written(project, name):
+    with pytest.raises(InputError, match=f"^{name} is not a folder"):
+        init(project.write({name: "#!/bin/sh\n"}), OLD)
+    assert not (project.root / "arch_matrix.yaml").exists()
 
 
 def test_outside_git_it_says_what_to_do(tmp_path):
