@@ -1,7 +1,6 @@
 """Compiles sources as a job would, to see what works before anything relies on it."""
 
 import os
-import re
 import tempfile
 import time
 from collections.abc import Sequence
@@ -18,8 +17,6 @@ from ci_bot.worker.compiling import CompileOrder, compile_jobs, preflight
 
 #: Adoption should take minutes, however long the whole build is.
 SECONDS = 60
-#: Newer releases of glibc declare functions that CUDA's headers have too, and then no source compiles.
-_GLIBC_CLASH = re.compile(r'exception specification is incompatible .*"(rsqrt|sinpi|cospi)f?"')
 
 
 def try_compiling(
@@ -41,10 +38,5 @@ def try_compiling(
                     break
                 if compiled.fault:
                     raise EnvironmentFault(compiled.problems[0].message)
-                error = outcomes[int(order.job.id)] = next(iter(compiled.problems), None)
-                if error and _GLIBC_CLASH.search(error.message):
-                    raise EnvironmentFault(
-                        "this machine's glibc is too new for its nvcc. "
-                        "Set CUDA_HOME to a newer toolkit, or use an older system, such as Ubuntu 24.04."
-                    )
+                outcomes[int(order.job.id)] = next(iter(compiled.problems), None)
     return outcomes

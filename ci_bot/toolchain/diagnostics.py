@@ -34,6 +34,12 @@ _PTXAS_REPORT = re.compile(r"^(?:ptxas +(?:info +:|\.)|    \d+ bytes stack frame
 _SPILL_REPORT = re.compile(
     r"Compiling entry function '(.+?)'|Function properties for (.+)\n.*?(\d+) bytes spill stores(.*\n.*Compile time)?"
 )
+#: Newer releases of glibc declare functions that CUDA's headers have too, and then no source compiles.
+_GLIBC_CLASH = re.compile(r'exception specification is incompatible .*"(rsqrt|sinpi|cospi)f?"')
+_GLIBC_TOO_NEW = (
+    "this machine's glibc is too new for its nvcc. "
+    "Set CUDA_HOME to a newer toolkit, or use an older system, such as Ubuntu 24.04."
+)
 _USE_NVCC = "set `compiler: nvcc`"
 
 
@@ -43,6 +49,8 @@ def first_error(log: str, status: int, compiler: Compiler, source: str, root: Pa
     if not error:
         return Problem(_without_error(log, status, compiler), source, source=source)
     message = error["message"].strip()[:MAX_MESSAGE_CHARACTERS]
+    if _GLIBC_CLASH.search(message):
+        return Problem(_GLIBC_TOO_NEW, source, source=source)
     if error["tool"] in ("ptxas", "nvlink"):
         message = f"{error['tool']}: {message}"
     if remedy := _remedy(message, compiler):
@@ -64,6 +72,10 @@ def first_error(log: str, status: int, compiler: Compiler, source: str, root: Pa
         if (path := _in_repository(file, root)) and not path.endswith(INSTANTIATE_FILE):
             return Problem(message, path, int(at), source)
     return Problem(message, source, source=source)
+
+
+def is_the_machines_fault(problem: Problem) -> bool:
+    return problem.message == _GLIBC_TOO_NEW or "No space left on device" in problem.message
 
 
 def _in_repository(path: str, root: Path) -> str | None:

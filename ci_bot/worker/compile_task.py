@@ -15,6 +15,7 @@ from ci_bot.matrix.units import Unit
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
 from ci_bot.toolchain.compiler import Refused, Request
+from ci_bot.toolchain.diagnostics import is_the_machines_fault
 from ci_bot.toolchain.files import file_clock
 from ci_bot.toolchain.reuse import Cost, Product
 from ci_bot.toolchain.slot import Limit, Slot, Stopped, TimedOut
@@ -104,7 +105,7 @@ class Task(Attempt):
             outcome = self._tool.compiler.compile(self._request, slot, self._limit)
             self.seconds, self.command, self.log = time.monotonic() - started, shlex.join(outcome.command), outcome.log
             if problem := self._tools.problem_with(outcome, self._tool.compiler.name, self.source):
-                self.problem, self.fault = problem, "No space left on device" in problem.message
+                self.problem, self.fault = problem, is_the_machines_fault(problem)
                 return
             if not outcome.cubin:
                 raise Unusable("the compiler exited with 0 and made no cubin. Remove flags such as -ptx, -c and -dlto.")

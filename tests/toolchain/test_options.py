@@ -50,6 +50,6 @@ def test_a_bad_variable_is_named(variable, valid):
 
 
 def test_the_manual_has_every_option():
-    manual = (ROOT / "docs/compiling.md").read_text()
+    manual = (ROOT / "docs/comments.md").read_text()
     for option in OPTIONS:
-        assert f"| {option.kind} | `{option.name}` | {option.help} |" in manual
+        assert f"| `--{option.kind} {option.name}` | {option.help} |" in manual
