@@ -87,7 +87,7 @@ class Project:
         first_line = temporary / "first-line"
         env = {
             **({} if job.gpus else {"CUDA_VISIBLE_DEVICES": ""}),
-            "CI_BOT_JOB": json.dumps({"job": wire.encode(Assignment(job, self.commit, True, False))}),
+            "CI_BOT_JOB": json.dumps({"job": wire.encode(Assignment(job, True, False))}),
             "CI_BOT_CACHE_DIR": str(temporary / "cache"),
             "RUNNER_TEMP": str(temporary),
             "FIRST_LINE": str(first_line),

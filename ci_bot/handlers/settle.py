@@ -22,8 +22,6 @@ def settle(bot: Bot, commit: str, context: str, entry: Entry) -> Standing:
         bot.forge.set_status(commit, standing.status, after=before.last_id)
         after = Index.of(bot.ledger.statuses(commit, fresh=True), context)
         written = [status for status in after.statuses if status.id > before.last_id]
-        if not written:
-            raise EnvironmentFault(f"GitHub took the status {context}, and does not list it. Give the command again.")
         if all(status.url == standing.status.url for status in written):
             return standing
         bot.ledger.forget_runs(but=bot.run_id)

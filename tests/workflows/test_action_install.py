@@ -34,7 +34,7 @@ def test_the_toolkit_comes_only_to_a_job_that_compiles_on_a_machine_without_one(
     temp.mkdir()
     (checkout / "uv.toml").write_text("the code under test has no say = [")
     recipe = Recipe(sources=["k.cu"]) if compiles else Recipe(test="true")
-    assignment = Assignment(Job("k", "k", (Arch(80),), recipe, HOSTED_RUNNER), "0" * 40, True, False)
+    assignment = Assignment(Job("k", "k", (Arch(80),), recipe, HOSTED_RUNNER), True, False)
     entry = {"compiles": compiles, "job": wire.encode(assignment)}
     variables = {
         "UV": find_uv(),
