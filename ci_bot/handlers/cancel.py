@@ -1,13 +1,26 @@
 """Cancels a pull request's pipelines, and never waits for one."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ci_bot.errors import EnvironmentFault
 from ci_bot.handlers.bot import Bot
 from ci_bot.handlers.forge import PullRequest
 from ci_bot.handlers.thread import Thread
 
 
-def cancel_pipelines(bot: Bot, pull: PullRequest, thread: Thread) -> list[int]:
+def stray_pipelines(bot: Bot, pull: PullRequest) -> list[int]:
+    """Those at work that the live comment may not lead to, such as an old one's re-run. It takes more requests."""
+    # A fault here must not spare the pipelines that are known.
+    with suppress(EnvironmentFault):
+        runs = [run.id for run in bot.forge.runs_under_way() if run.pull == pull.number and run.id != bot.run_id]
+        return [record.run_id for record in bot.ledger.records(runs) if record.is_unfinished]
+    return []
+
+
+def cancel_pipelines(bot: Bot, pull: PullRequest, thread: Thread, also: Iterable[int] = ()) -> list[int]:
     """The runs that were still going. The live comment names the commits, and their statuses name the runs."""
-    runs = set(thread.experiments)
+    runs = {*thread.experiments, *also}
     for commit in dict.fromkeys([pull.head, *thread.commits]):
         for index in bot.ledger.indexes(commit, bot.policy.gate).values():
             read = index.runs_to_read

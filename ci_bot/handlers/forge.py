@@ -89,6 +89,9 @@ class Forge(Protocol):
     def ended_at(self, run_id: int) -> Time | None:
         """None while it is under way; zero if that is long ago, or the run is gone."""
 
+    def runs_under_way(self) -> list[Run]:
+        """Of any age and any pull request, whether or not a status leads to them."""
+
     def cancel(self, run_id: int) -> bool:
         """Whether there was still something to cancel."""
 
@@ -120,8 +123,8 @@ class Hub(Forge, Protocol):
     def last_reconcile(self) -> Time | None:
         """When the last `reconcile` that succeeded began."""
 
-    def unsettled_runs(self, created_since: Time) -> list[Run]:
-        """Those that are under way, and those that ended in any way but success."""
+    def unsuccessful_runs(self, created_since: Time) -> list[Run]:
+        """Those that ended in any way but success."""
 
     def has_branch(self, name: str) -> bool: ...
 

@@ -1,7 +1,7 @@
 """`kill`"""
 
 from ci_bot.handlers.boards import board_of
-from ci_bot.handlers.cancel import cancel_pipelines
+from ci_bot.handlers.cancel import cancel_pipelines, stray_pipelines
 from ci_bot.handlers.pipeline import Outcome
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.settle import settle
@@ -13,7 +13,7 @@ def kill(request: Request) -> Outcome:
     request.require_run_role()
     request.require_named_head(of_forks=False)
     request.require_turn()
-    cancelled = cancel_pipelines(bot, pull, request.thread)
+    cancelled = cancel_pipelines(bot, pull, request.thread, also=stray_pipelines(bot, pull))
     # In the index, so that an earlier `run` that is still on its way finds itself superseded.
     standing = settle(bot, pull.head, bot.policy.gate, request.entry("kill"))
     text = render_cancelled([bot.forge.run_url(run_id) for run_id in cancelled])

@@ -237,3 +237,18 @@ def test_a_change_that_breaks_the_policy_is_refused_and_one_that_only_has_it_is_
     innocent = github.open_pull()
     github.commit({POLICY_FILE: POLICY})
     assert innocent.comment("/bot run").job_ids == BOTH
+
+
+@pytest.mark.parametrize("by_reconcile", [False, True])
+def test_a_rerun_of_a_pipeline_from_long_ago_can_be_stopped(github, pull, by_reconcile):
+    old = pull.comment("/bot run").finish(fail="*")
+    for factor in range(3, 7):
+        pull.push(gemm(factor))
+        pull.comment("/bot run").finish()
+    github.age(days=20)
+    old.rerun_failed_jobs()
+    if by_reconcile:
+        github.reconcile()
+    else:
+        pull.comment("/bot kill")
+    assert old.cancelled

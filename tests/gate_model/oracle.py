@@ -220,8 +220,10 @@ class Oracle:
         ledger, sha, started = self.ledger, self.pull.sha, set(order.jobs.values())
         if order.kind in ("kill", "skip") or (order.kind in ("run", "reuse") and order.wrote_gate):
             older = [other for other in ledger.orders if other.on_the_pull and other.gates and other is not order]
-            # A limit: a pipeline on an earlier commit that could not write its comment is left to reconcile.
-            older = [other for other in older if other.announced or other.sha == sha]
+            if order.kind != "kill" or seen.troubled:
+                # A limit: on an earlier commit, a re-run or a pipeline with no comment is left to reconcile.
+                first_attempts = [other for other in older if len(other.pipeline.run.attempts) == 1]
+                older = [other for other in older if other.sha == sha or (other.announced and other in first_attempts)]
             assert all(other.pipeline.cancelled for other in older if other.at_work), "an older pipeline runs on"
         if order.kind == "waive" or (order.kind == "reuse" and not order.wrote_gate):
             assert not seen.cancelled, "it cancelled a pipeline"

@@ -29,6 +29,8 @@ _MINIMIZE = "mutation($id: ID!) { minimizeComment(input: {subjectId: $id, classi
 
 
 class GitHubForge:
+    """All of `Forge` but the lists of runs, which `GitHubHub` adds."""
+
     this_machine: Runner | None = None
 
     def __init__(self, environ: Mapping[str, str], repository: str) -> None:

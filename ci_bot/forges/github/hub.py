@@ -1,6 +1,7 @@
 """`Hub` over GitHub's API: the runs that `reconcile` walks, and the issue that follows a schedule."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -17,7 +18,8 @@ _TITLE = re.compile(
 _RECONCILE_TITLE = "ci-bot: reconcile"
 _SCHEDULE_TITLE = "ci-bot: schedule"
 #: Asked for by name, as most runs are of comments that held no command, and ended `skipped` or `success`.
-_UNSETTLED = ("queued", "in_progress", "failure", "cancelled", "timed_out")
+_UNDER_WAY = ("queued", "in_progress")
+_UNSUCCESSFUL = ("failure", "cancelled", "timed_out")
 MAX_EARLIER_HEADS = 20
 
 
@@ -37,11 +39,18 @@ class GitHubHub(GitHubForge):
             (run for run in islice(runs, PAGE_SIZE) if (run.display_title, run.conclusion) == (title, "success")), None
         )
 
-    def unsettled_runs(self, created_since: Time) -> list[Run]:
-        since = f">={datetime.fromtimestamp(created_since, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    def runs_under_way(self) -> list[Run]:
+        return self._titled_runs(_UNDER_WAY)
+
+    def unsuccessful_runs(self, created_since: Time) -> list[Run]:
+        return self._titled_runs(
+            _UNSUCCESSFUL, created=f">={datetime.fromtimestamp(created_since, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        )
+
+    def _titled_runs(self, statuses: Sequence[str], **filters: str) -> list[Run]:
         runs = {}
-        for status in _UNSETTLED:
-            for run in self.api.pages(payloads.Run, "/actions/runs", "workflow_runs", status=status, created=since):
+        for status in statuses:
+            for run in self.api.pages(payloads.Run, "/actions/runs", "workflow_runs", status=status, **filters):
                 # Anyone can title a run so, through a commit's message; it is then in no index, and is left alone.
                 if (title := _TITLE.fullmatch(run.display_title)) and run.conclusion not in ("success", "skipped"):
                     pull, comment = (int(title[part] or 0) or None for part in ("pull", "comment"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ci_bot.forges.local.store import Store
 from ci_bot.git import STATE_FOLDER, Repository
-from ci_bot.handlers.forge import Comment, PullRequest
+from ci_bot.handlers.forge import Comment, PullRequest, Run
 from ci_bot.model.evidence import JobRecord, Time, outputs_artifact
 from ci_bot.model.index import Status
 from ci_bot.model.result import JobResult
@@ -75,6 +75,10 @@ class LocalForge:
 
     def ended_at(self, run_id: int) -> Time | None:
         return None if self.store.run(run_id).is_alive() else 0
+
+    def runs_under_way(self) -> list[Run]:
+        alive = [run_id for run_id in self.store.run_ids() if self.store.run(run_id).is_alive()]
+        return [Run(run_id, 1, "issue_comment", "", "", False, time.time(), PULL_NUMBER) for run_id in alive]
 
     def cancel(self, run_id: int) -> bool:
         """It waits, unlike GitHub's: the jobs that come next need the same cores and the same GPU."""

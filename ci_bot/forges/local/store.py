@@ -113,6 +113,9 @@ class Store:
     def run(self, run_id: int) -> RunFolder:
         return RunFolder(self.path / "runs" / str(run_id))
 
+    def run_ids(self) -> list[int]:
+        return [int(folder.name) for folder in self.path.glob("runs/*") if folder.name.isdecimal()]
+
     def turn(self) -> AbstractContextManager[None]:
         """What the concurrency group is on GitHub: one plan or report at a time."""
         return _locked(self.path / "turn")

@@ -19,7 +19,9 @@ def reconcile(bot: Bot, hub: Hub) -> list[str]:
     """What it did. A fault holds up no other run; it is raised at the end, so that the next reconcile looks again."""
     now, last = time.time(), hub.last_reconcile()
     done, faults = list[str](), list[str]()
-    for run in sorted(hub.unsettled_runs(created_since=(last or now) - _LIFETIME_SECONDS), key=lambda run: run.id):
+    # A run that ends between the two lists is in both, and the later word counts.
+    runs = {run.id: run for run in [*hub.runs_under_way(), *hub.unsuccessful_runs((last or now) - _LIFETIME_SECONDS)]}
+    for _, run in sorted(runs.items()):
         if run.has_ended and last and run.updated_at < last - _OVERLAP_SECONDS:
             continue
         try:
