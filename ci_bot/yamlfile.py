@@ -63,15 +63,21 @@ def load(model: type[Model], content: bytes, file: str) -> tuple[Model, Places]:
         raise _explain(first, model, places) from None
 
 
+class _TooLarge(Exception):
+    """A message and a line."""
+
+
 class _Loader(yaml.SafeLoader):
     depth = 0
+    nodes = 0
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self.depth += 1
+        self.nodes += 1
+        if self.nodes > MAX_VALUES:
+            raise _TooLarge(f"there are more than {MAX_VALUES} values. Use patterns in place of lists.", self.line + 1)
         if self.depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(
-                problem=f"nested more than {MAX_DEPTH} levels deep", problem_mark=self.get_mark()
-            )
+            raise _TooLarge(f"this is nested more than {MAX_DEPTH} levels deep. Check its brackets.", self.line + 1)
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -82,6 +88,8 @@ def _compose(content: bytes, file: str) -> yaml.Node | None:
         raise InputError(f"{file}:1: the file is larger than {MAX_BYTES // 1024} KiB. Use patterns in place of lists.")
     try:
         root: yaml.Node | None = yaml.compose(content, _Loader)
+    except _TooLarge as error:
+        raise InputError(f"{file}:{error.args[1]}: {error.args[0]}") from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         raise InputError(f"{file}:{line}: this is not text ({error.reason}). Save the file as UTF-8.") from None

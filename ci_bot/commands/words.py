@@ -9,7 +9,7 @@ from ci_bot.errors import InputError, quoted
 # A quote closes only at the end of a word, so that "it's" needs no escaping.
 _WORD = re.compile(
     r"""(?P<flag>[-‐‑‒–—―−－]{1,2}[^\W\d][\w‐‑–-]*)(?:=|(?=\s|$))
-      | ["“”„«＂](?P<double>(?:\\"|.)*?)["“”»＂](?=[\s,]|$)
+      | ["“”„«＂](?P<double>(?>\\"|.)*?)["“”»＂](?=[\s,]|$)
       | ['‘’](?P<single>.*?)['‘’](?=[\s,]|$)
       | (?P<unclosed>["“”„«＂'‘].*)
       | (?P<bare>\S+)""",

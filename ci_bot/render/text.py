@@ -6,7 +6,7 @@ Code spans and fences are the only places where GitHub makes nothing of `@name` 
 import re
 
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_PLAIN_WORD = re.compile(r"""(?!.*(?:www\.|gh-[0-9]))[A-Za-z0-9,./+=;'"()-]*[:?]?[)"'.,;]*""", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"""(?!.*(?:www\.|gh-[0-9]))[A-Za-z0-9,./+=;'"()-]*+[:?]?[)"'.,;]*""", re.IGNORECASE)
 _CODE_OR_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:]*)(?!\S)|\S+")
 
 

@@ -141,6 +141,7 @@ def test_talk_about_a_command_is_no_command(body):
         ("/bot run --archs native", "native", "/bot help"),
         ("/bot run --dump everything", "sass", "/bot help"),
         ('/bot skip --comment "never closed', "never closed", "/bot help"),
+        ('/bot skip --comment "' + '\\"x' * 600, "never closed", "/bot help"),
         ("/bot status --archs 8.0", "takes none", "/bot status"),
         ("/bot run\n/bot kill", "one command", "/bot run"),
         ("/bot run " + "-" * 3000, "longer than 2000", "/bot help"),
