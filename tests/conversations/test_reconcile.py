@@ -1,5 +1,7 @@
 """No stuck gate, and no command without an answer."""
 
+import pytest
+
 from tests.support.github.faults import ALWAYS
 from tests.support.github.hub import gemm
 
@@ -118,3 +120,14 @@ def test_rerunning_all_jobs_of_a_reported_run_leaves_nothing_to_settle(github, p
     written = len(pull.statuses), len(pull.replies)
     github.reconcile()
     assert (len(pull.statuses), len(pull.replies)) == written
+
+
+@pytest.mark.parametrize(("fail", "before", "after"), [((), "*", "success"), ("*", (), "failure")])
+def test_the_rerun_of_an_old_run_counts_though_its_report_is_lost(github, pull, fail, before, after):
+    old = pull.comment("/bot run --archs 8.0").finish()
+    for _ in range(3):
+        pull.comment("/bot run --disable-reuse-test --archs 8.0").finish(fail=before)
+    pull.comment("/bot run --archs 9.0a").finish()
+    old.rerun_job("gemm-sm_80").finish(fail=fail, lose_report=True)
+    github.reconcile()
+    assert pull.gate.state == after

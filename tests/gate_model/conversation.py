@@ -115,6 +115,7 @@ class Conversation:
         if lost:
             self.tell(order, "report lost")
             order.pipeline.report(lost=True)
+            order.awaits_reconcile = True
         else:
             self.oracle.after_report(self._watch(order, "report", lambda: order.pipeline.report().reported, trouble))
 

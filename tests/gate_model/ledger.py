@@ -28,6 +28,8 @@ class Order:
     #: Whether that plan wrote a comment; and whether anything has, about this command.
     announced: bool = False
     answered: bool = False
+    #: A report of it was lost, and no untroubled reconcile has come since.
+    awaits_reconcile: bool = False
     #: The id of each job that it started, by GitHub's name for the job.
     jobs: dict = field(default_factory=dict)
 

@@ -103,6 +103,9 @@ class Oracle:
         under_way = any(order.jobs and not order.pipeline.ended for order in ledger.on(sha))
         if under_way or ledger.drop_is_unapproved(sha, beyond_doubt=True):
             return
+        # A limit: a re-run whose report is lost may count only once reconcile has come.
+        if any(order.awaits_reconcile and len(order.pipeline.run.attempts) > 1 for order in ledger.on(sha)):
+            return
         # 6. Partial runs add up to a pass.
         if results and all(any(result.order in ledger.on(sha) for result in self._standing(each)) for each in results):
             assert gate.state == "success", "every required job has passed on this commit, and the gate is not green"
@@ -146,6 +149,7 @@ class Oracle:
         for sha in {status.sha for status in self.repo.statuses}:
             self._hold_not_stuck(sha)
         for order in self.ledger.orders:
+            order.awaits_reconcile = False
             assert order.answered or not (order.line and order.pipeline.ended), f"{order.line} was never answered"
             if order.gates and order.at_work and self._outdated(order, seen) and len(seen.heads) == 1:
                 assert order.pipeline.cancelled, "reconcile left an outdated pipeline running"
