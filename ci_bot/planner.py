@@ -61,6 +61,11 @@ def reusable_passes(records: Iterable[JobRecord], now: Time) -> dict[str, JobRec
     return {key: record for key, record in latest.items() if record.state == "passed" and _is_recent(record, now)}
 
 
+def has_expired(records: Iterable[JobRecord], now: Time) -> bool:
+    """Whether a run is too old to be named. A verdict reads a run whole, so one fresh re-run does not renew it."""
+    return any(record.is_result and not _is_recent(record, now) for record in records)
+
+
 def _is_recent(record: JobRecord, now: Time) -> bool:
     return now - record.completed_at <= MAX_RESULT_AGE_DAYS * 24 * 3600
 

@@ -113,7 +113,12 @@ def make_plan(
         revision.check_policy_change(bot.files.policy)
     everything = Checklist(tuple(map(Item.of, jobs)))
     experiment = Experiment(command.line, everything) if command.options.is_experiment else None
-    consulted = [] if experiment else _runs_of(bot, look_in)
+    own_runs = {run_id for tier in tiers for run_id in bot.ledger.index(commit, bot.context(tier)).runs_to_read}
+    consulted = [
+        run_id
+        for run_id in ([] if experiment else _runs_of(bot, look_in))
+        if run_id in own_runs or not planner.has_expired(bot.ledger.records([run_id]), time.time())
+    ]
     if consulted:
         # This makes sure that the lists of the commit's own runs are not behind.
         for tier in tiers:

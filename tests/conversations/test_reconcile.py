@@ -131,3 +131,10 @@ def test_the_rerun_of_an_old_run_counts_though_its_report_is_lost(github, pull, 
     old.rerun_job("gemm-sm_80").finish(fail=fail, lose_report=True)
     github.reconcile()
     assert pull.gate.state == after
+
+
+def test_a_lost_run_that_is_cancelled_before_its_second_plan_is_settled(github, pull):
+    pull.comment("/bot run").finish(lose_report=True).rerun_all_jobs(queued=True)
+    pull.comment("/bot run")
+    github.reconcile()
+    assert pull.gate.state == "success"

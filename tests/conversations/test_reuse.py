@@ -118,3 +118,12 @@ def test_a_failed_test_runs_again_without_its_build_until_the_outputs_expire(two
     third = two_stages.comment("/bot run").finish()
     assert (third.job_ids, third.entry("check-sm_80")["needs_run"]) == (["gemm-sm_80", "check-sm_80"], "")
     assert two_stages.gate.state == "success"
+
+
+def test_a_fresh_rerun_does_not_renew_its_runs_old_passes(github, pull):
+    old = pull.comment("/bot run").finish()
+    github.age(days=15)
+    old.rerun_job("gemm-sm_90a").finish()
+    pull.push({"README.md": "Other words."})
+    pull.comment("/bot run").end_job("gemm-sm_80", "cancelled").finish()
+    assert pull.gate.state == "error"

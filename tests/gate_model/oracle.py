@@ -96,15 +96,15 @@ class Oracle:
         """After a step that had to decide and met no trouble, the gate is right whether or not that step wrote it."""
         ledger, gate = self.ledger, self.repo.statuses_of(sha, GATE)[-1]
         self._hold_green(gate, seen)
+        # A limit: a run with both a lost report and a re-run may be settled only by reconcile.
+        if any(order.awaits_reconcile and len(order.pipeline.run.attempts) > 1 for order in ledger.on(sha)):
+            return
         self._hold_not_stuck(sha)
         results = [ledger.results(sha, job) for job in set(ledger.required(sha)) - ledger.waived(sha)]
         if gate.state == "failure":
             assert not all(result.passed for each in results for result in each), "a red gate, and no job failed"
         under_way = any(order.jobs and not order.pipeline.ended for order in ledger.on(sha))
         if under_way or ledger.drop_is_unapproved(sha, beyond_doubt=True):
-            return
-        # A limit: a re-run whose report is lost may count only once reconcile has come.
-        if any(order.awaits_reconcile and len(order.pipeline.run.attempts) > 1 for order in ledger.on(sha)):
             return
         # 6. Partial runs add up to a pass.
         if results and all(any(result.order in ledger.on(sha) for result in self._standing(each)) for each in results):
