@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> Output:
     if os.environ.get("GITHUB_ACTIONS") == "true":
         annotate(results)
     texts = ["\n".join(map(_told, results)), f"The jobs' folders are in {out}."]
-    if not args.detailed_log and any(problem.source for result in results for problem in result.problems):
+    if not args.detailed_log and any(result.uncompiled for result in results):
         texts[-1] += " Add --detailed-log to see all that the compilers said."
     data: dict[str, object] = {"jobs": [job_data(result) for result in results]}
     if times := [time for result in results for time in result.compile_times]:
@@ -86,8 +86,7 @@ def _root(here: Path) -> Path:
 
 
 def _told(result: JobResult) -> str:
-    is_explained = any(problem.source for problem in result.problems)
-    tail = [] if is_explained else result.log_tail.splitlines()
+    tail = [] if result.uncompiled else result.log_tail.splitlines()
     return "\n  | ".join([job_text(result), *tail])
 
 

@@ -1,6 +1,6 @@
 """The commit under test, read as data: its matrix, its tree and so its jobs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ci_bot.errors import InputError
@@ -23,6 +23,7 @@ class Revision:
     basis: Basis
     policy: Policy
     matrix_file: str
+    _plain_jobs: dict[str | None, list[Job]] = field(default_factory=dict)
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -50,10 +51,18 @@ class Revision:
 
     def jobs(self, tier: str | None = None, options: BuildOptions | None = None) -> list[Job]:
         """A tier's jobs; the required ones where the matrix has no such tier."""
+        if options and options != BuildOptions():
+            return self._jobs(tier, options)
+        # One command asks for these to select, to start and to judge.
+        if tier not in self._plain_jobs:
+            self._plain_jobs[tier] = self._jobs(tier, BuildOptions())
+        return self._plain_jobs[tier]
+
+    def _jobs(self, tier: str | None, options: BuildOptions) -> list[Job]:
         matrix = self.matrix
         wanted = cells.tier_cells(matrix, tier) if tier and tier in matrix.tiers else cells.required_cells(matrix)
         fleet = Fleet.of(self.policy, self.forge.this_machine)
-        return self._fingerprinter.stamp(place(matrix, wanted, fleet, options or BuildOptions()))
+        return self._fingerprinter.stamp(place(matrix, wanted, fleet, options))
 
     def checklist(self, tier: str | None, *, against_base: bool) -> Checklist:
         items = tuple(map(Item.of, self.jobs(tier)))
