@@ -18,7 +18,7 @@ lint: .venv/installed
 	check-jsonschema --builtin-schema vendor.github-actions action.yml
 	zizmor --offline action.yml workflows/*.yml
 
-# The two JSON Schemas, and the tables of docs/comments.md.
+# The two JSON Schemas, the nightly workflow, and the tables of docs/comments.md.
 generate: .venv/installed
 	python scripts/generate.py
 

@@ -32,6 +32,8 @@ runs:
   using: composite
   steps:
     - id: uv
+      # It downloads from the internet whatever uv's own variables say. Behind a firewall the runner's uv serves.
+      continue-on-error: true
       uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       env:
         UV_NO_MODIFY_PATH: "1"
@@ -89,13 +91,13 @@ runs:
       id: bot
       shell: bash
       env:
-        COMMAND: ${{ inputs.command }}
+        CI_BOT_COMMAND: ${{ inputs.command }}
         CI_BOT_JOB: ${{ inputs.job }}
         CI_BOT_PIPELINE: ${{ inputs.pipeline }}
         CI_BOT_LOGIN: ${{ steps.app.outputs.app-slug || 'github-actions' }}[bot]
         GITHUB_TOKEN: ${{ inputs.command != 'job' && (steps.app.outputs.token || github.token) || '' }}
       # exec, so that a cancel's signals reach the bot. -I, so that no module comes from the checkout or PYTHONPATH.
-      run: exec "$RUNNER_TEMP/ci-bot-env/bin/python" -I -m ci_bot event "$COMMAND"
+      run: exec "$RUNNER_TEMP/ci-bot-env/bin/python" -I -m ci_bot event "$CI_BOT_COMMAND"
 
     - name: Upload the job's result
       if: always() && inputs.command == 'job'
@@ -123,3 +125,9 @@ runs:
         retention-days: 14
         # Archives and wheels are compressed already.
         compression-level: 1
+
+    - name: Leave nothing for the runner's next job to trip over
+      if: always() && inputs.command == 'job'
+      continue-on-error: true
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/action/clean_up.sh"

@@ -10,12 +10,14 @@ if entry["compiles"]:
     from ci_bot.errors import EnvironmentFault, InputError
     from ci_bot.model import wire
     from ci_bot.model.job import Assignment
-    from ci_bot.worker.compiling import preflight
+    from ci_bot.worker.compiling import names_its_toolkit, preflight
 
+    job = wire.decode(Assignment, entry["job"], "CI_BOT_JOB").job
     try:
-        preflight([wire.decode(Assignment, entry["job"], "CI_BOT_JOB").job])
+        preflight([job])
     except EnvironmentFault:
-        sys.exit(1)
+        # No other toolkit may stand in for one that the matrix or the policy names.
+        sys.exit(not names_its_toolkit(job))
     except InputError:
         # Such as an architecture that the machine's toolkit lacks. The job will say so.
         pass

@@ -1,12 +1,22 @@
 #!/usr/bin/env bash
 # Installs the bot from the action's own folder into $RUNNER_TEMP/ci-bot-env, which never goes on the PATH.
-# UV is uv's path; COMMAND and CI_BOT_JOB are the action's `command` and `job`.
+# UV is uv's path, or empty if setup-uv failed; COMMAND and CI_BOT_JOB are the action's `command` and `job`.
 set -euo pipefail
 
 environment=$RUNNER_TEMP/ci-bot-env
 python=$environment/bin/python
 # Out of the checkout, so that uv reads the runner's settings and not those of the code under test.
 cd "$RUNNER_TEMP"
+
+# A job that was killed leaves these behind. If a container made them as root they cannot be removed, but can be renamed.
+for folder in ci-bot-env ci-bot-job; do
+  rm -rf "$folder" 2>/dev/null || mv "$folder" "$(mktemp -u ci-bot-left-XXXXXXXX)"
+done
+
+if ! UV=${UV:-$(command -v uv)}; then
+  echo "::error::setup-uv could not download uv, and this machine has none. Install uv on the runner, or in the image."
+  exit 3
+fi
 
 create() {
   "$UV" venv --quiet --clear --no-project "$@" "$environment"

@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import CI_BOT, spread, timed
+from ci_bot.capacity import cores
 from ci_bot.git import Repository
 from ci_bot.matrix.cells import required_cells
 from ci_bot.matrix.fingerprint import Fingerprinter
@@ -27,7 +28,6 @@ from ci_bot.model import wire
 from ci_bot.model.job import Assignment, BuildOptions
 from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
-from ci_bot.toolchain.capacity import cores
 from ci_bot.toolchain.gpu import find_gpus
 
 ROOT = Path(__file__).parents[1]

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from ci_bot.errors import counted, listed
 from ci_bot.model.checklist import Checklist, Item
-from ci_bot.model.evidence import Evidence, latest_results
+from ci_bot.model.evidence import Evidence, JobRecord, latest_results
 from ci_bot.model.index import Entry, Index, State, Status
 
 MAX_DESCRIPTION = 140
+_WAITING = "Waiting for the re-run of a job whose pass this commit reuses"
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,17 @@ def _decide(index: Index, checklist: Checklist, evidence: Evidence, prefix: str)
     wanted = [item for item in checklist.items if item.id not in waived]
     decided = [(item, results[item.fingerprint]) for item in wanted if item.fingerprint in results]
     passed = [item for item, record in decided if record.state == "passed"]
+    last = index.last("run")
+    if awaited := _awaited_run([record for _, record in decided], evidence):
+        remedy = f"; {prefix} run if it stays so" if last and last.pull else ""
+        return Verdict("pending", f"{_WAITING}{remedy}", awaited)
+
     if failed := [(item, record) for item, record in decided if record.state == "failed"]:
         names = listed((item.id for item, _ in failed), 3)
         return Verdict("failure", f"{len(failed)} of {len(checklist.items)} failed: {names}", failed[0][1].run_id)
 
-    last = index.last("run")
     link = last.run_id if last else None
-    if checklist.changes.dropped and not _drop_is_approved(index):
+    if checklist.changes.dropped and not drop_is_approved(index):
         dropped = checklist.changes.dropped
         remedy = f"needs {prefix} run from the override role"
         return Verdict(
@@ -64,7 +69,7 @@ def _decide(index: Index, checklist: Checklist, evidence: Evidence, prefix: str)
     if not checklist.items:
         return Verdict("pending", f"There is no valid matrix; {prefix} run says why", link)
     if len(passed) == len(wanted):
-        return Verdict("success", _tally(passed, waived), link)
+        return Verdict("success", _tally(passed, waived, evidence), link)
 
     # A command that came from no pull request cannot be given again in a comment.
     run = f"{prefix} run" + (f" --tier {checklist.tier}" if checklist.tier else "")
@@ -82,24 +87,41 @@ def skip_in_force(index: Index) -> Entry | None:
 
 def waivers(index: Index, checklist: Checklist) -> dict[str, Entry]:
     """The id of each waived job, and the command that waived it."""
-    return {job: entry for entry in index.entries if entry.waives for job in checklist.waived_by(entry.waives)}
+    entries = [entry for entry in (*index.entries, *index.gates_waivers) if entry.waives]
+    return {job: entry for entry in entries for job in checklist.waived_by(entry.waives)}
 
 
-def _drop_is_approved(index: Index) -> bool:
+def waits_for(status: Status | None, run_id: int) -> bool:
+    """Whether the status is pending on the re-run of a run that tested another commit."""
+    return status is not None and status.description.startswith(_WAITING) and status.linked_run == run_id
+
+
+def _awaited_run(results: list[JobRecord], evidence: Evidence) -> int | None:
+    reused = {(record.run_id, record.fingerprint) for record in results if record.state == "passed"}
+    repeats = [record for record in evidence.records if record.is_unfinished and record.run_id in evidence.repeating]
+    return next((record.run_id for record in repeats if (record.run_id, record.fingerprint) in reused), None)
+
+
+def drop_is_approved(index: Index) -> bool:
     base = index.deciding.basis.base if index.deciding else None
     return any(entry.action == "run" and entry.override and entry.basis.base == base for entry in index.entries)
 
 
 def _ended_early(run: Entry, evidence: Evidence) -> bool:
     """Whether a job that the run started has no result: it was cancelled, or it left no record at all."""
-    finished = {record.fingerprint for record in evidence.records if record.run_id == run.run_id and record.is_result}
-    return len(finished) < run.started
+    records = (*evidence.records, *evidence.overturned)
+    finished = {record.fingerprint for record in records if record.run_id == run.run_id and record.is_result}
+    return len(finished) < run.started and run.run_id not in evidence.deleted
 
 
-def _tally(passed: list[Item], waived: dict[str, Entry]) -> str:
-    untested = sum(item.untested for item in passed)
-    tally = f"{len(passed)} passed, {sum(item.uses_gpu for item in passed)} on a GPU"
-    return tally + (f", {untested} built, not tested" if untested else "") + _waived_by(waived)
+def _tally(passed: list[Item], waived: dict[str, Entry], evidence: Evidence) -> str:
+    tested = [item for item in passed if item.fingerprint not in evidence.ran_no_test]
+    counts = [f"{len(passed)} passed", f"{sum(item.uses_gpu for item in tested)} on a GPU"]
+    if untested := sum(item.untested for item in passed):
+        counts.append(f"{untested} built, not tested")
+    if len(tested) < len(passed):
+        counts.append(f"{len(passed) - len(tested)} not tested, as no test ran")
+    return ", ".join(counts) + _waived_by(waived)
 
 
 def _waived_by(waived: dict[str, Entry]) -> str:

@@ -1,18 +1,22 @@
-"""The local git repository: its trees, its files, and snapshots of its working tree."""
+"""The local git repository: its trees and its files."""
 
 import os
-import re
-import shutil
 import subprocess
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from ci_bot import yamlfile
 from ci_bot.errors import EnvironmentFault, InputError
 
 STATE_FOLDER = ".ci-bot"
+# Fixed, so that the same tree always stands for the same commit.
+_SNAPSHOT_AUTHOR = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "ci-bot"), ("EMAIL", "ci-bot@localhost"), ("DATE", "2000-01-01T00:00:00Z"))
+}
 
 
 class GitError(EnvironmentFault):
@@ -36,12 +40,14 @@ class Repository:
         return os.fsdecode(self.git_bytes(*arguments, stdin=stdin, env=env))
 
     def git_bytes(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> bytes:
+        """A variable that `env` gives an empty value is unset."""
+        variables = {**os.environ, "LC_ALL": "C", **(env or {})}
         try:
             done = subprocess.run(
                 ["git", "-C", self.root, *arguments],
                 input=os.fsencode(stdin),
                 capture_output=True,
-                env={**os.environ, "LC_ALL": "C", **(env or {})},
+                env={name: value for name, value in variables.items() if value or name not in (env or {})},
                 check=False,
             )
         except FileNotFoundError:
@@ -74,40 +80,17 @@ class Repository:
         return entries
 
     def read(self, revision: str, path: str) -> bytes | None:
-        """A file's bytes in a commit or tree, or None if there is no such file."""
-        found = self.git_bytes("cat-file", "--batch", "--follow-symlinks", stdin=f"{revision}:{path}\n")
-        header, _, content = found.partition(b"\n")
-        return content[:-1] if header.split(b" ")[1] == b"blob" else None
+        """One of the bot's YAML files in a commit or tree, or None if there is no such file."""
+        found = self.git("cat-file", "--batch-check", "--follow-symlinks", stdin=f"{revision}:{path}\n").split()
+        if found[1] != "blob":
+            return None
+        yamlfile.check_size(int(found[2]), path)
+        return self.git_bytes("cat-file", "blob", found[0])
 
-    def snapshot(self) -> str:
-        """The id of a tree that holds the working tree: untracked files too, nothing ignored. The index stays as is."""
-        index = self.root / self.git("rev-parse", "--git-path", "index").removesuffix("\n")
-        with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
-            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            if index.exists():
-                # With its times, from which git knows the files that it need not read again.
-                shutil.copy2(index, env["GIT_INDEX_FILE"])
-            self._distrust_index(env)
-            try:
-                self.git("add", "--all", env=env)
-            except GitError as error:
-                raise GitError(f"{error}\nMend that, or put the path in .gitignore.") from None
-            self.git("rm", "-rfq", "--cached", "--ignore-unmatch", STATE_FOLDER, env=env)
-            return self.git("write-tree", env=env).strip()
-
-    def _distrust_index(self, env: Mapping[str, str]) -> None:
-        """Edits to files marked assume-unchanged or skip-worktree belong in a snapshot like any others."""
-        marked = [line[2:] for line in self.git("ls-files", "-v", "-z", env=env).split("\0")[:-1] if line[0] != "H"]
-        if present := "".join(f"{path}\0" for path in marked if (self.root / path).exists()):
-            for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
-                self.git("update-index", flag, "-z", "--stdin", stdin=present, env=env)
-
-    def edited_submodules(self) -> list[str]:
-        """Those with changes that are not committed in them, which a snapshot cannot hold."""
-        if not (self.root / ".gitmodules").exists():
-            return []
-        changes = self.git("--no-optional-locks", "status", "--porcelain=v2", "-z", "--ignore-submodules=none")
-        return re.findall(r"(?:^|\0)1 .. S.(?:M.|.U)(?: \S+){5} ([^\0]*)", changes)
+    def commit_of(self, tree: str, parent: str | None) -> str:
+        """A commit that no branch leads to."""
+        arguments = ["--no-gpg-sign", *(["-p", parent] if parent else []), "-m", "The working tree", tree]
+        return self.git("commit-tree", *arguments, env=_SNAPSHOT_AUTHOR).strip()
 
     def state_folder(self) -> Path:
         """`.ci-bot/`, made on first use. It ignores itself, so that the working tree stays clean."""

@@ -57,3 +57,8 @@ def reaches_into(pattern: str, folder: str) -> bool:
         if not part or not _regex(part).match(name):
             return False
     return len(parts) > folder.count("/") + 1
+
+
+def any_starts_with(prefix: str, sorted_paths: Sequence[str]) -> bool:
+    position = bisect_left(sorted_paths, prefix)
+    return position < len(sorted_paths) and sorted_paths[position].startswith(prefix)

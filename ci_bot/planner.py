@@ -7,6 +7,7 @@ from ci_bot.commands.command import Command
 from ci_bot.errors import InputError, listed, quoted, suggestion
 from ci_bot.model.arch import Arch
 from ci_bot.model.checklist import Item, check_names, is_named
+from ci_bot.model.deleted_runs import lost_passes
 from ci_bot.model.evidence import Evidence, JobRecord, Time, latest_results
 from ci_bot.model.job import MAX_JOBS_IN_A_STAGE, Job
 
@@ -90,7 +91,7 @@ def starts(wanted: Sequence[Job], jobs: Sequence[Job], kept_outputs: Mapping[str
     ]
 
 
-def runs_to_name(items: Iterable[Item], evidence: Evidence, own_runs: Collection[int], now: Time) -> tuple[int, ...]:
+def runs_to_name(items: Sequence[Item], evidence: Evidence, own_runs: Collection[int], now: Time) -> tuple[int, ...]:
     """The earlier runs that a new entry names, which are all that its verdict will read.
 
     `own_runs` are those that the commit's verdict has read so far: their results count at any age.
@@ -103,4 +104,7 @@ def runs_to_name(items: Iterable[Item], evidence: Evidence, own_runs: Collection
         for record in filter(None, [latest.get(item.fingerprint), passes.get(item.fingerprint)]):
             if record.run_id in own_runs or _is_recent(record, now):
                 runs.add(record.run_id)
+    # A deleted run is named for as long as it overturns a pass, so that later verdicts find it missing too.
+    for record in lost_passes(items, evidence).values():
+        runs.update([record.run_id, *evidence.deleted])
     return tuple(sorted(runs))

@@ -6,6 +6,7 @@ Scalars stay the text that was typed (`12.10`, `on`, `010`); the model says whic
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import yaml
@@ -50,6 +51,19 @@ class Places:
         return InputError(f"{self.file}:{self.lines.get(known, 1)}: {f'{name}: ' if name else ''}{message}")
 
 
+def check_size(size: int, file: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{file}:1: the file is larger than {MAX_BYTES // 1024} KiB. Use patterns in place of lists.")
+
+
+def read(path: Path, file: str) -> bytes | None:
+    """None if there is no such file. One that is too large is refused unread. `file` is its name in messages."""
+    if not path.is_file():
+        return None
+    check_size(path.stat().st_size, file)
+    return path.read_bytes()
+
+
 def load(model: type[Model], content: bytes, file: str) -> tuple[Model, Places]:
     lines: dict[Key, int] = {}
     places = Places(file, lines)
@@ -84,8 +98,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def _compose(content: bytes, file: str) -> yaml.Node | None:
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{file}:1: the file is larger than {MAX_BYTES // 1024} KiB. Use patterns in place of lists.")
+    check_size(len(content), file)
     try:
         root: yaml.Node | None = yaml.compose(content, _Loader)
     except _TooLarge as error:

@@ -20,7 +20,7 @@ jobs:
     permissions:
       actions: write # cancel pipelines that are outdated, or that no runner took
       contents: read # the matrix, the policy and the tree
-      issues: write # the issue of a scheduled build whose report was lost
+      issues: write # the issue of a scheduled build whose report was lost, and changes of a pull request's base
       pull-requests: write # answer commands whose run was lost
       statuses: write # settle the gate
     steps:

@@ -7,18 +7,17 @@ run-name: >-
   || github.event.pull_request && format('pull {0}', github.event.pull_request.number)
   || github.event_name }}
 
+# No `schedule` here: after 60 idle days GitHub disables a workflow that has one, and comments would go unanswered.
 on:
   # Safe here: the jobs that can write run none of the pull request's code, plan checks the commenter's role before
   # any job starts, and a fork's code runs only when the comment names its full SHA.
   issue_comment: # zizmor: ignore[dangerous-triggers]
     types: [created]
   pull_request:
-    types: [opened, reopened, synchronize, closed]
+    types: [opened, reopened, synchronize, edited, closed]
   push:
     branches: ["DEFAULT-BRANCH"]
   merge_group:
-  schedule:
-    - cron: "23 3 * * *"
   workflow_dispatch:
     inputs:
       tier:
@@ -32,12 +31,13 @@ jobs:
   plan:
     name: plan
     # Only the policy knows the prefix, and any line may hold the command, so this asks for no more than a slash.
-    # A fork's pull_request event has no token to write with.
+    # A fork's pull_request event has no token to write with. Of the edits, only a change of the base matters.
     if: >-
       github.event_name == 'issue_comment' && github.event.issue.pull_request
         && contains(github.event.comment.body, '/')
         && !(github.event.comment.user.type == 'Bot' && contains(github.event.comment.body, '<!-- ci-bot'))
       || github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository
+        && (github.event.action != 'edited' || github.event.changes.base)
       || github.event_name != 'issue_comment' && github.event_name != 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 10
@@ -80,6 +80,7 @@ jobs:
     cache-mode: read
     permissions:
       contents: read # the checkout
+      packages: read # a private image in GitHub's own registry
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -113,6 +114,7 @@ jobs:
     permissions:
       actions: read # what an earlier run built
       contents: read # the checkout
+      packages: read # a private image in GitHub's own registry
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ci_bot import capacity
 from ci_bot.binaries.formats import HEAD_BYTES, holds_fatbins, identify, read_fatbins, read_single
 from ci_bot.binaries.inventory import File
 from ci_bot.binaries.limits import MIB, BadBinary, reason
@@ -51,7 +52,7 @@ class Reading:
 
 
 def read_files(files: Sequence[File], keep_for: Sequence[Arch]) -> dict[str, Reading]:
-    cores = len(os.sched_getaffinity(0))
+    cores = capacity.cores()
     total = sum(file.size + _FILE_BYTES for file in files)
     batches = list(_batches(files, max(_MIN_BATCH_BYTES, total // (cores * _BATCHES_PER_CORE))))
     readings: dict[str, Reading] = {}

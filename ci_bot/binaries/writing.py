@@ -13,6 +13,7 @@ from ci_bot.binaries.limits import BadBinary
 from ci_bot.binaries.names import label_of, without_arch
 from ci_bot.binaries.scan import scan
 from ci_bot.errors import InputError, quoted
+from ci_bot.folders import held
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.image import Image, Problem
 
@@ -30,7 +31,8 @@ class Written:
 def pack(paths: Sequence[Path], out: Path) -> Written:
     """Adds to the archives and the manifest that `out` already has."""
     _require_folder(out)
-    entries = _entries_kept(out)
+    # A manifest that is not the bot's is refused before anything is read.
+    _entries_kept(out)
     for path in paths:
         if not path.is_dir() and label_of(path.name) != "a cubin":
             raise InputError(f"{path}: pack takes files called *.cubin, and folders of them.")
@@ -42,13 +44,15 @@ def pack(paths: Sequence[Path], out: Path) -> Written:
             raise InputError(f"{first} and {image.path} would both become {name}{SUFFIX}. Rename one of them.")
     if found.problems:
         return Written(found.problems)
-    out.mkdir(parents=True, exist_ok=True)
-    for name, source in cubins.items():
-        cubin = Path(source).read_bytes()
-        archive = pack_archive(name, cubin)
-        _write_whole(out / (name + SUFFIX), archive)
-        entries[name + SUFFIX] = manifest.archive_entry(name + SUFFIX, archive, cubin)
-    _write_whole(out / manifest.MANIFEST, manifest.dump_manifest(manifest.Manifest(tuple(entries.values()))))
+    # A parallel build calls `pack` for each cubin, and each call must add to what the last one wrote.
+    with held(out):
+        entries = _entries_kept(out)
+        for name, source in cubins.items():
+            cubin = Path(source).read_bytes()
+            archive = pack_archive(name, cubin)
+            _write_whole(out / (name + SUFFIX), archive)
+            entries[name + SUFFIX] = manifest.archive_entry(name + SUFFIX, archive, cubin)
+        _write_whole(out / manifest.MANIFEST, manifest.dump_manifest(manifest.Manifest(tuple(entries.values()))))
     return Written([], found.warnings, [name + SUFFIX for name in cubins])
 
 
@@ -77,12 +81,13 @@ def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out:
         symbol = cpp.symbol_for(prefix, posixpath.basename(image.path).removesuffix(ARCHIVE_SUFFIX))
         if (first := symbols.setdefault(symbol, image)) is not image:
             raise InputError(f"{first.path} and {image.path} would both be {quoted(symbol)}. Rename one of them.")
-    out.mkdir(parents=True, exist_ok=True)
-    arrays = [_extract(symbol, Path(image.path), out) for symbol, image in symbols.items()]
-    _write_whole(out / "cubins.h", cpp.header(arrays, namespace, [*archs, *(image.arch for image in chosen)]).encode())
-    _write_whole(out / "cubins.cpp", cpp.source(arrays, namespace).encode())
-    for stale in set(out.glob("embedded-*.bin")) - {out / array.file for array in arrays}:
-        stale.unlink()
+    with held(out):
+        arrays = [_extract(symbol, Path(image.path), out) for symbol, image in symbols.items()]
+        header = cpp.header(arrays, namespace, [*archs, *(image.arch for image in chosen)])
+        _write_whole(out / "cubins.h", header.encode())
+        _write_whole(out / "cubins.cpp", cpp.source(arrays, namespace).encode())
+        for stale in set(out.glob("embedded-*.bin")) - {out / array.file for array in arrays}:
+            stale.unlink()
     return Written([], found.warnings + lacking, list(symbols))
 
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ci_bot import yamlfile
 from ci_bot.cli.files import add_file_flags, located
-from ci_bot.cli.output import Output
+from ci_bot.cli.output import Output, warn
 from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate, job_data, job_text, times_text
 from ci_bot.errors import InputError, quoted
@@ -16,9 +17,10 @@ from ci_bot.forges.local.scratch import scratch_folder
 from ci_bot.git import Repository
 from ci_bot.matrix.cells import required_cells
 from ci_bot.matrix.fingerprint import Fingerprinter
-from ci_bot.matrix.inputs import check_patterns
 from ci_bot.matrix.jobs import place_for_build
+from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import MATRIX_FILE, Matrix, load_matrix
+from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.archlist import parse_arch_list
 from ci_bot.model.checklist import check_names, is_named
 from ci_bot.model.job import Job
@@ -27,6 +29,7 @@ from ci_bot.model.tree import Tree
 from ci_bot.options import options_from_environment
 from ci_bot.toolchain.cache import cache_folder
 from ci_bot.worker.compiling import preflight
+from ci_bot.worker.host import Host
 from ci_bot.worker.run import run_jobs
 from ci_bot.worker.source import Commit, WorkingTree
 
@@ -52,14 +55,15 @@ def run(args: argparse.Namespace) -> Output:
         raise InputError(f"-j {args.parallelism} would compile nothing. Give 1 or more.")
     root = _root(Path.cwd())
     file = located(args.matrix, root)
-    matrix = _matrix((root / file).read_bytes() if (root / file).is_file() else None, file)
+    matrix = _matrix(yamlfile.read(root / file, file), file)
     out, tree = args.out or Repository(root).state_folder() / "out", WorkingTree(root)
     for file_in_the_way in filter(os.path.isfile, (out, *out.parents)):
         raise InputError(f"--out {out}: {file_in_the_way} is a file. Name a folder.")
-    check_patterns(matrix, Tree(dict.fromkeys(tree.files(out), "")))
+    check_patterns(matrix, files := tree.tree(out))
+    warn(matrix_warnings(matrix, files))
     jobs = _chosen(_jobs(matrix, args.detailed_log), args.jobs)
     revision = _revision(root, args.against) if args.against else None
-    results = _build(jobs, tree, out, args)
+    results = _build(jobs, tree, out, args, Host(out_is_the_users=args.out is not None))
 
     if os.environ.get("GITHUB_ACTIONS") == "true":
         annotate(results)
@@ -121,12 +125,21 @@ def _with_needed(jobs: Sequence[Job], ids: set[str]) -> list[Job]:
     return [job for job in jobs if job.id in ids or job.id in needed]
 
 
-def _build(jobs: Sequence[Job], source: WorkingTree | Commit, out: Path, args: argparse.Namespace) -> list[JobResult]:
+def _build(
+    jobs: Sequence[Job], source: WorkingTree | Commit, out: Path, args: argparse.Namespace, host: Host
+) -> list[JobResult]:
     preflight(jobs)
     cache = None if args.no_cache else cache_folder(os.environ, fork=False)
     with following(jobs) as listener:
         return run_jobs(
-            jobs, source, out, fail_fast=args.fail_fast, parallelism=args.parallelism, cache=cache, listener=listener
+            jobs,
+            source,
+            out,
+            fail_fast=args.fail_fast,
+            parallelism=args.parallelism,
+            cache=cache,
+            listener=listener,
+            host=host,
         )
 
 
@@ -154,4 +167,4 @@ def _build_revision(
         raise InputError(f"--against {args.against}: {error}") from None
     stamped = Fingerprinter(Tree(repository.tree(commit)), commit).stamp(_with_needed(jobs, ids))
     with tempfile.TemporaryDirectory(prefix="ci-bot-") as out:
-        return _build(stamped, Commit(repository, commit, scratch_folder(repository)), Path(out), args)
+        return _build(stamped, Commit(repository, commit, scratch_folder(repository)), Path(out), args, Host())

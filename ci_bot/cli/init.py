@@ -9,6 +9,7 @@ from ci_bot.cli.output import Output, table
 from ci_bot.git import Repository
 from ci_bot.onboarding.draft import by_reason
 from ci_bot.onboarding.install import Installation, install
+from ci_bot.onboarding.workflows import NIGHTLY
 
 EXAMPLES = """\
 ci-bot init --action OWNER/REPO@COMMIT   write the matrix, the policy and the workflows
@@ -46,8 +47,11 @@ def _section(heading: str, lines: list[str]) -> str:
 
 def _next_steps(done: Installation) -> list[str]:
     states = {change.state for change in done.changes}
-    if done.action and "created" not in states:
-        commit = ["Commit the changes, and merge them into the default branch."] if "upgraded" in states else []
+    # An upgrade can bring the nightly workflow, which the first release did not have.
+    is_new = any(change.state == "created" and not change.path.endswith(NIGHTLY) for change in done.changes)
+    if done.action and not is_new:
+        has_changed = states & {"upgraded", "created"}
+        commit = ["Commit the changes, and merge them into the default branch."] if has_changed else []
         return [*commit, "Check the machine and the repository: ci-bot doctor"]
     get_workflows = ["Get the workflows: ci-bot init --action OWNER/REPO@COMMIT (the bot's repository on GitHub)"]
     return [

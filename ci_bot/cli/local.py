@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from ci_bot.cli.files import add_file_flags, located
-from ci_bot.cli.output import Output, failure, printable
+from ci_bot.cli.output import Output, failure, warn
 from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate
 from ci_bot.forges.local.forge import LocalForge
@@ -29,12 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     repository = Repository.containing(Path.cwd())
-    for path in repository.edited_submodules():
-        print(
-            printable(f"ci-bot: the edits in the submodule {path} are not tested. Commit them there."), file=sys.stderr
-        )
     files = Files(located(args.matrix, repository.root), located(args.policy, repository.root))
-    answer = comment_locally(LocalForge(repository, this_machine()), files, args.comment, following)
+    forge = LocalForge(repository, this_machine(), files)
+    warn(
+        f"the submodule {path} has edits that are not committed. They count here, and would not on GitHub."
+        for path in forge.snapshot.edited
+    )
+    answer = comment_locally(forge, files, args.comment, following)
     text, board = answer.outcome.text, answer.outcome.board
     if board and os.environ.get("GITHUB_ACTIONS") == "true":
         annotate(line.result for line in board.lines if line.result)

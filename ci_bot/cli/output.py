@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -23,6 +23,11 @@ def failure(message: str, exit_status: int, data: Mapping[str, object] | None = 
     """Says it on standard error, with `--json` too."""
     print(printable(f"ci-bot: {message}"), file=sys.stderr)
     return Output("", {**(data or {}), "error": {"message": message}}, exit_status)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(printable(f"ci-bot: warning: {warning}"), file=sys.stderr)
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

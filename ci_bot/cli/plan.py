@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ci_bot import planner
 from ci_bot.cli.files import add_file_flags, located
-from ci_bot.cli.output import Output, table
+from ci_bot.cli.output import Output, table, warn
 from ci_bot.commands.command import Command
 from ci_bot.commands.parse import parse_comment
 from ci_bot.errors import counted
@@ -30,11 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     repository = Repository.containing(Path.cwd())
+    files = Files(located(args.matrix, repository.root), located(args.policy, repository.root))
     # With the policy's runners, so that the jobs and their fingerprints are those that GitHub would get.
-    forge = LocalForge(repository, this_machine=None)
-    bot = Bot(
-        forge, forge.head, 0, files=Files(located(args.matrix, repository.root), located(args.policy, repository.root))
-    )
+    forge = LocalForge(repository, this_machine=None, files=files)
+    bot = Bot(forge, forge.head, 0, files=files)
     command = parse_comment(f"{bot.policy.prefix} run" if args.comment is None else args.comment, bot.policy.prefix)
     if command is None:
         return Output(
@@ -56,6 +55,7 @@ def _jobs(bot: Bot, forge: LocalForge, command: Command) -> list[Job]:
     revision = bot.revision(forge.head, bot.basis(forge.merge_base(forge.pull(PULL_NUMBER))))
     if command.verb == "run":
         chosen, jobs = asked_jobs(revision, command, command.tiers)
+        warn(revision.warnings)
         return [start.job for start in planner.starts(chosen, jobs, {})]
     if command.stages:
         check_names(command.stages, revision.jobs())

@@ -76,7 +76,8 @@ def with_details(bot: Bot, board: Board) -> Board:
             artifacts.update({(run_id, name): url for name, url in bot.forge.artifacts(run_id).items()})
             found = bot.forge.results(run_id, list(dict.fromkeys(wanted[run_id])))
             results.update({(run_id, result.fingerprint): result for result in found})
-    return _with_logs(bot, replace(board, results=results, artifacts=artifacts))
+    untested = bot.ledger.ran_no_test([line.item for line in lines], own)
+    return _with_logs(bot, replace(board, results=results, artifacts=artifacts, untested=untested))
 
 
 def _with_logs(bot: Bot, board: Board) -> Board:

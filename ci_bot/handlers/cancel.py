@@ -23,7 +23,7 @@ def cancel_pipelines(bot: Bot, pull: PullRequest, thread: Thread, also: Iterable
     runs = {*thread.experiments, *also}
     for commit in dict.fromkeys([pull.head, *thread.commits]):
         for index in bot.ledger.indexes(commit, bot.policy.gate).values():
-            read = index.runs_to_read
+            read = bot.ledger.runs_to_read(index) if commit == pull.head else index.runs_to_read
             own = [entry for entry in index.entries if entry.pull == pull.number and entry.run_id in read]
             runs.update(entry.run_id for entry in own if bot.ledger.awaits_report(entry))
     return [run_id for run_id in sorted(runs - {bot.run_id}) if bot.forge.cancel(run_id)]

@@ -1,12 +1,13 @@
 """What the handlers need from the place where the code lives: GitHub, or this machine."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from ci_bot.errors import EnvironmentFault
 from ci_bot.model.evidence import JobRecord, Time
 from ci_bot.model.index import Status
+from ci_bot.model.recipe import Recipe
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
@@ -49,6 +50,7 @@ class Run:
     branch: str
     has_ended: bool
     updated_at: Time
+    has_succeeded: bool = False
     pull: int | None = None
     comment_id: int | None = None
 
@@ -68,6 +70,9 @@ class Forge(Protocol):
     def pull(self, number: int) -> PullRequest: ...
     def merge_base(self, pull: PullRequest) -> str | None: ...
     def permission(self, user: str) -> Permission | None: ...
+
+    def circumstances(self, recipe: Recipe) -> str:
+        """A digest of what else a job's result depends on here, for its fingerprint."""
 
     def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
         """False only if the head is known to have been the head at that time."""
@@ -89,6 +94,9 @@ class Forge(Protocol):
     def ended_at(self, run_id: int) -> Time | None:
         """None while it is under way; zero if that is long ago, or the run is gone."""
 
+    def attempts(self, run_ids: Collection[int]) -> dict[int, int]:
+        """The number of each run's latest attempt, ended or not. A run that is gone is left out."""
+
     def runs_under_way(self) -> list[Run]:
         """Of any age and any pull request, whether or not a status leads to them."""
 
@@ -97,6 +105,9 @@ class Forge(Protocol):
 
     def artifacts(self, run_id: int) -> dict[str, str]:
         """The name and the link of each that has not expired."""
+
+    def has_outputs(self, run_id: int, fingerprint: str) -> bool:
+        """Whether what that job built can still be handed to a job that needs it."""
 
     def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
         """What the run's jobs said of themselves, as far as it can be had; the most wanted come first."""
@@ -113,8 +124,8 @@ class Forge(Protocol):
 
     def minimize(self, comment: Comment) -> None: ...
 
-    def pause(self, seconds: float) -> None:
-        """Waits for a list to catch up, within the process's patience."""
+    def pauses(self, *, patient: bool) -> Iterator[None]:
+        """Yields after each wait for a list to catch up: for some seconds, or for all of the process's patience."""
 
 
 class Hub(Forge, Protocol):
@@ -126,16 +137,25 @@ class Hub(Forge, Protocol):
     def unsuccessful_runs(self, created_since: Time) -> list[Run]:
         """Those that ended in any way but success."""
 
+    def has_listed(self, run_id: int) -> bool:
+        """Whether the lists above have shown this run, of whichever workflow."""
+
+    def recent_runs(self, created_since: Time) -> list[Run]:
+        """However they ended, from a list that is longer than those above but does not go stale."""
+
+    def retargeted_pulls(self, since: Time) -> list[int]:
+        """The pull requests that were given another base."""
+
     def has_branch(self, name: str) -> bool: ...
 
     def earlier_heads(self, pull: PullRequest) -> list[str]:
         """The last commits that were pushed to it, newest first."""
 
-    def last_passed_schedule(self, run_id: int) -> str | None:
-        """The commit of the last scheduled run of this run's workflow that succeeded."""
+    def last_passed_schedule(self, run_id: int) -> Run | None:
+        """The last scheduled run of this run's workflow that succeeded."""
 
-    def commits_between(self, base: str, head: str) -> tuple[list[tuple[str, str]], int]:
-        """Ids and subjects of the first of them, and how many there are."""
+    def commits_between(self, base: str, head: str) -> tuple[list[tuple[str, str]], int | None]:
+        """Ids and subjects of the first of them, and how many there are: None if GitHub cannot compare the two."""
 
     def own_open_issues(self) -> list[Issue]: ...
     def open_issue(self, title: str, body: str) -> None: ...

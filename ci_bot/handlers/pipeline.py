@@ -1,19 +1,21 @@
 """Plans a pipeline and opens it: the part that `run`, `reuse-pipeline` and every event share."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
 from ci_bot import gate, planner
 from ci_bot.commands.command import Command, Refusal
-from ci_bot.errors import InputError, quoted, suggestion
+from ci_bot.errors import EnvironmentFault, InputError, quoted, suggestion
 from ci_bot.gate import Standing
 from ci_bot.handlers.bot import Bot, Files
 from ci_bot.handlers.revision import Revision
 from ci_bot.handlers.settle import settle
 from ci_bot.model.checklist import Checklist, Item
-from ci_bot.model.evidence import Evidence, JobRecord, latest_results, outputs_artifact
-from ci_bot.model.index import Entry
+from ci_bot.model.deleted_runs import noting_failures
+from ci_bot.model.evidence import Evidence, JobRecord, latest_results
+from ci_bot.model.index import Entry, Index
 from ci_bot.model.job import Job
 from ci_bot.planner import Start
 from ci_bot.policy import Policy
@@ -50,6 +52,7 @@ class Pipeline:
     base_results: dict[str, JobRecord] = field(default_factory=dict)
     experiment: Experiment | None = None
     is_scheduled: bool = False
+    is_fork: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,9 @@ class Plan:
     entry: Entry
     tiers: Sequence[str | None]
     starts: list[Start]
-    #: The runs in which results were looked for.
+    #: The runs in which results were looked for, and what they held.
     consulted: list[int]
+    evidence: Evidence
     experiment: Experiment | None
 
 
@@ -113,37 +117,52 @@ def make_plan(
         revision.check_policy_change(bot.files.policy)
     everything = Checklist(tuple(map(Item.of, jobs)))
     experiment = Experiment(command.line, everything) if command.options.is_experiment else None
-    own_runs = {run_id for tier in tiers for run_id in bot.ledger.index(commit, bot.context(tier)).runs_to_read}
-    consulted = [
-        run_id
-        for run_id in ([] if experiment else _runs_of(bot, look_in))
-        if run_id in own_runs or not planner.has_expired(bot.ledger.records([run_id]), time.time())
+    indexes = [] if experiment else _indexes_to_reuse(bot, commit, entry.basis.base, look_in)
+    own_indexes = [bot.ledger.index(commit, bot.context(tier)) for tier in tiers if indexes]
+    # This also makes sure that the lists of the commit's own runs are not behind.
+    for index in own_indexes:
+        bot.ledger.evidence(index)
+    own_runs = {run_id for index in own_indexes for run_id in bot.ledger.runs_to_read(index)}
+    others = [
+        run_id for run_id in _runs_of(indexes) if not planner.has_expired(bot.ledger.records([run_id]), time.time())
     ]
-    if consulted:
-        # This makes sure that the lists of the commit's own runs are not behind.
-        for tier in tiers:
-            bot.ledger.evidence(bot.ledger.index(commit, bot.context(tier)))
-    records = bot.ledger.records(consulted)
-    passes = planner.reusable_passes(records, time.time()) if command.reuse else {}
+    consulted = sorted({*own_runs, *others})
+    evidence = bot.ledger.results_of(consulted, indexes)
+    passes = planner.reusable_passes(evidence.records, time.time()) if command.reuse else {}
     waived = gate.waivers(bot.ledger.index(commit, bot.policy.gate), everything) if entry.pull else {}
     wanted = [job for job in chosen if job.id not in waived and job.fingerprint not in passes]
     starts = planner.starts(wanted, jobs, _kept_outputs(bot, wanted, passes))
     if experiment and not starts:
         raise Refusal("Every chosen job is waived on this commit.", f"{bot.policy.prefix} status")
-    ever_passed = {record.fingerprint for record in records if record.state == "passed"}
+    ever_passed = {record.fingerprint for record in bot.ledger.records(consulted) if record.state == "passed"}
     repeats = any(start.job.fingerprint in ever_passed for start in starts)
-    return Plan(commit, replace(entry, started=len(starts), repeats=repeats), tiers, starts, consulted, experiment)
+    entry = replace(entry, started=len(starts), repeats=repeats)
+    return Plan(commit, entry, tiers, starts, consulted, evidence, experiment)
 
 
-def _runs_of(bot: Bot, commits: Sequence[str | None]) -> list[int]:
-    indexes = [index for commit in commits if commit for index in bot.ledger.indexes(commit, bot.policy.gate).values()]
+def _indexes_to_reuse(bot: Bot, commit: str, base: str | None, look_in: Sequence[str | None]) -> list[Index]:
+    """If any of the base's results cannot be read, none of them is reused: the unread one may be a failure."""
+    indexes = []
+    for other in dict.fromkeys(filter(None, look_in)):
+        with suppress(EnvironmentFault) if other == base != commit else nullcontext():
+            found = list(bot.ledger.indexes(other, bot.policy.gate).values())
+            bot.ledger.results_of(_runs_of(found), found)
+            indexes += found
+    return indexes
+
+
+def _runs_of(indexes: Iterable[Index]) -> list[int]:
     return sorted({run_id for index in indexes for run_id in index.runs_to_read})
 
 
 def _kept_outputs(bot: Bot, wanted: Sequence[Job], passes: Mapping[str, JobRecord]) -> dict[str, int]:
-    needed = {job.needs.fingerprint for job in wanted if job.needs} & passes.keys()
-    runs = {fingerprint: passes[fingerprint].run_id for fingerprint in needed}
-    return {key: run_id for key, run_id in runs.items() if outputs_artifact(key) in bot.forge.artifacts(run_id)}
+    """A build whose outputs cannot be shown to be there is run again."""
+    kept = {}
+    with suppress(EnvironmentFault):
+        for fingerprint in sorted({job.needs.fingerprint for job in wanted if job.needs} & passes.keys()):
+            if bot.forge.has_outputs(passes[fingerprint].run_id, fingerprint):
+                kept[fingerprint] = passes[fingerprint].run_id
+    return kept
 
 
 def open_pipeline(bot: Bot, plan: Plan) -> tuple[Pipeline, list[Standing]]:
@@ -158,22 +177,21 @@ def open_pipeline(bot: Bot, plan: Plan) -> tuple[Pipeline, list[Standing]]:
 
 def _lane(bot: Bot, plan: Plan, context: str) -> Lane:
     index, checklist = bot.ledger.index(plan.commit, context), bot.checklist(plan.commit, context, plan.entry)
-    own_runs = set(index.runs_to_read).intersection(plan.consulted)
-    running = bot.ledger.evidence(index).running if own_runs else frozenset()
-    evidence = Evidence(bot.ledger.records(plan.consulted), running)
+    own_runs = set(bot.ledger.runs_to_read(index)).intersection(plan.consulted) if plan.consulted else set()
+    evidence = replace(plan.evidence, running=bot.ledger.evidence(index).running if own_runs else frozenset())
     reuses = planner.runs_to_name(checklist.items, evidence, own_runs, time.time())
-    return Lane(context, replace(plan.entry, reuses=reuses, after=index.last_id), checklist)
+    entry = noting_failures(replace(plan.entry, reuses=reuses, after=index.last_id), checklist.items, evidence, index)
+    return Lane(context, entry, checklist)
 
 
 def base_results(bot: Bot, entry: Entry, tiers: Sequence[str | None]) -> dict[str, JobRecord]:
-    """By job id, the latest result on the base's own inputs, from the runs that its statuses point to."""
+    """By job id, the latest result on the base's own inputs. They only add marks, so a fault here stops nothing."""
     base = entry.basis.base
-    results = latest_results(bot.ledger.records(_runs_of(bot, [base])))
-    if not base or not results:
-        return {}
-    try:
-        revision = bot.revision(base, replace(entry.basis, base=None))
-        jobs = [job for tier in tiers for job in revision.jobs(tier)]
-    except InputError:
-        return {}
-    return {job.id: results[job.fingerprint] for job in jobs if job.fingerprint in results}
+    with suppress(InputError, EnvironmentFault):
+        indexes = list(bot.ledger.indexes(base, bot.policy.gate).values()) if base else []
+        results = latest_results(bot.ledger.results_of(_runs_of(indexes), indexes).records)
+        if base and results:
+            revision = bot.revision(base, replace(entry.basis, base=None))
+            jobs = [job for tier in tiers for job in revision.jobs(tier)]
+            return {job.id: results[job.fingerprint] for job in jobs if job.fingerprint in results}
+    return {}

@@ -1,4 +1,4 @@
-"""`pull_request`: a new head gets a hint or a pipeline, and a closed pull request stops its pipelines."""
+"""`pull_request`: a new head gets a hint or a pipeline, a new base a new verdict, and closing stops its pipelines."""
 
 from ci_bot.commands.command import Command
 from ci_bot.errors import InputError
@@ -7,6 +7,7 @@ from ci_bot.handlers.cancel import cancel_pipelines
 from ci_bot.handlers.forge import PullRequest
 from ci_bot.handlers.pipeline import Outcome
 from ci_bot.handlers.request import Request
+from ci_bot.handlers.retarget import follow_base
 from ci_bot.handlers.run import carry_out, plan_for
 from ci_bot.handlers.settle import hint, refuse_second_attempt, settle
 from ci_bot.handlers.thread import Thread
@@ -25,6 +26,8 @@ def on_pull_request(bot: Bot, seen: PullRequest) -> Outcome:
     if not pull.is_open:
         cancel_pipelines(bot, pull, thread)
         return Outcome("The pull request is closed, and none of its pipelines is left running.")
+    if follow_base(bot, pull):
+        return Outcome("The pull request has another base, so its gate was decided again.")
     mode, index = bot.policy.events.pull_request, bot.ledger.index(seen.head, bot.policy.gate)
     if index.entries and index.current and index.current.state == "pending":
         # The branch is back on an earlier commit, whose pipeline may have been lost while it was away.

@@ -18,21 +18,31 @@ from ci_bot.render.comment import render_board
 from ci_bot.render.replies import render_failure
 
 
-def report(forge: Forge, pipeline: Pipeline, attempt: int) -> Outcome:
+def reporter(forge: Forge, pipeline: Pipeline, attempt: int) -> Bot:
     entry = pipeline.entry
     checklists = {(pipeline.commit, lane.context, entry.basis): lane.checklist for lane in pipeline.lanes}
-    bot = Bot(forge, entry.basis.policy_commit, entry.run_id, attempt, pipeline.files).knowing(
-        pipeline.policy, checklists
-    )
+    bot = Bot(forge, entry.basis.policy_commit, entry.run_id, attempt, pipeline.files)
+    return bot.knowing(pipeline.policy, checklists)
+
+
+def report(bot: Bot, pipeline: Pipeline) -> Outcome:
+    entry = pipeline.entry
     try:
-        bot.ledger.await_jobs(entry, attempt, is_its_report=True)
-        return conclude(bot, pipeline, attempt)
+        bot.ledger.await_jobs(entry, bot.attempt, is_its_report=True)
+        return conclude(bot, pipeline, bot.attempt)
     except Exception as error:
         if entry.pull:
             with suppress(BotError):
-                text = render_failure(error, forge.run_url(entry.run_id), f"{pipeline.policy.prefix} status")
+                text = render_failure(error, bot.forge.run_url(entry.run_id), _line_to_finish(bot, pipeline))
                 Thread(bot, entry.pull).reply(text, entry.comment_id)
         raise
+
+
+def _line_to_finish(bot: Bot, pipeline: Pipeline) -> str:
+    """A `run` reuses what has passed, and sets the statuses that this report could not."""
+    tiers = [f" --tier {lane.checklist.tier}" for lane in pipeline.lanes if lane.checklist.tier]
+    line = pipeline.experiment.line if pipeline.experiment else "".join([f"{bot.policy.prefix} run", *tiers])
+    return f"{line} --commit {pipeline.commit}" if pipeline.is_fork else line
 
 
 def conclude(bot: Bot, pipeline: Pipeline, attempt: int, note: str = "") -> Outcome:

@@ -1,15 +1,16 @@
 """The commit under test, read as data: its matrix, its tree and so its jobs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ci_bot.errors import InputError
 from ci_bot.handlers.forge import Forge
 from ci_bot.matrix import cells
 from ci_bot.matrix.fingerprint import Fingerprinter
-from ci_bot.matrix.inputs import check_patterns
 from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import Matrix, load_matrix
+from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.checklist import Checklist, Item, MatrixChanges
 from ci_bot.model.index import Basis
 from ci_bot.model.job import BuildOptions, Job
@@ -62,13 +63,19 @@ class Revision:
         matrix = self.matrix
         wanted = cells.tier_cells(matrix, tier) if tier and tier in matrix.tiers else cells.required_cells(matrix)
         fleet = Fleet.of(self.policy, self.forge.this_machine)
-        return self._fingerprinter.stamp(place(matrix, wanted, fleet, options))
+        jobs = place(matrix, wanted, fleet, options)
+        return self._fingerprinter.stamp(
+            [replace(job, circumstances=self.forge.circumstances(job.recipe)) for job in jobs]
+        )
 
     def checklist(self, tier: str | None, *, against_base: bool) -> Checklist:
         items = tuple(map(Item.of, self.jobs(tier)))
-        return Checklist(
-            items, self._changes() if against_base else MatrixChanges(), tier if tier in self.matrix.tiers else None
-        )
+        changes = self._changes() if against_base else MatrixChanges()
+        return Checklist(items, changes, tier if tier in self.matrix.tiers else None, self.warnings)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        return matrix_warnings(self.matrix, self._fingerprinter.tree)
 
     def _changes(self) -> MatrixChanges:
         try:
@@ -77,4 +84,6 @@ class Revision:
         except InputError:
             # The change that mends a broken matrix must be able to pass, and so must the one that adds it.
             return MatrixChanges()
-        return cells.changes(before, cells.required_cells(self.matrix))
+        # A change that deletes the matrix is tested by the base's, but once it is merged nothing is required any more.
+        is_deleted = self.forge.file(self.commit, self.matrix_file) is None
+        return cells.changes(before, [] if is_deleted else cells.required_cells(self.matrix))

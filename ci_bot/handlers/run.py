@@ -53,4 +53,5 @@ def carry_out(request: Request, plan: Plan) -> Outcome:
         # The gate says that jobs are running, so they must run. Their report will be the answer.
         if not plan.starts:
             raise
-    return Outcome(text, board, pipeline if plan.starts else None, plan.starts, request.command.fail_fast, pull.is_fork)
+    started = replace(pipeline, is_fork=pull.is_fork) if plan.starts else None
+    return Outcome(text, board, started, plan.starts, request.command.fail_fast, pull.is_fork)

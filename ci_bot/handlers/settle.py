@@ -8,8 +8,10 @@ from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.gate import Standing
 from ci_bot.handlers.bot import Bot
 from ci_bot.model.checklist import Checklist
-from ci_bot.model.evidence import Evidence
+from ci_bot.model.deleted_runs import noting_failures
+from ci_bot.model.evidence import Evidence, repeats_of_passes
 from ci_bot.model.index import Entry, Index, Status
+from ci_bot.model.links import links_for
 
 MAX_WRITES = 4
 
@@ -18,26 +20,70 @@ def settle(bot: Bot, commit: str, context: str, entry: Entry) -> Standing:
     """Adds the entry to the index and sets the status, again if another writer came between the read and the write."""
     for _ in range(MAX_WRITES):
         before = bot.ledger.index(commit, context)
-        standing = _judge(bot, commit, context, replace(before, writing=entry), entry)
-        bot.forge.set_status(commit, standing.status, after=before.last_id)
+        standing, parts = _judge(bot, commit, context, before, entry)
+        for status in (*parts, standing.status):
+            bot.forge.set_status(commit, status, after=before.last_id)
         after = Index.of(bot.ledger.statuses(commit, fresh=True), context)
-        written = [status for status in after.statuses if status.id > before.last_id]
-        if all(status.url == standing.status.url for status in written):
+        written = {status.url for status in after.statuses if status.id > before.last_id}
+        is_alone = written <= {status.url for status in (*parts, standing.status)}
+        if is_alone and not _awaited_run_has_moved_on(bot, standing):
             return standing
         bot.ledger.forget_runs(but=bot.run_id)
     raise EnvironmentFault(f"other runs keep writing {context} on {commit}. Give the command again once they are done.")
 
 
-def _judge(bot: Bot, commit: str, context: str, index: Index, entry: Entry) -> Standing:
-    """The status that the index calls for, as `entry`'s run would write it."""
+def settle_again(bot: Bot, commit: str, context: str) -> Standing | None:
+    """Sets a status anew, with no new command. None if it has no entry, or if it stands as it should."""
+    index = bot.ledger.index(commit, context)
+    if not (index.entries and index.current):
+        return None
+    due = _judge(bot, commit, context, index, index.entries[-1])[0].status
+    if (due.state, due.description, due.linked_run) == (
+        index.current.state,
+        index.current.description,
+        index.current.linked_run,
+    ):
+        return None
+    return settle(bot, commit, context, index.entries[-1])
+
+
+def _awaited_run_has_moved_on(bot: Bot, standing: Standing) -> bool:
+    """That run's report looks for the statuses that wait for it, and may have looked before this one was written."""
+    run_id = standing.status.linked_run
+    if run_id is None or not gate.waits_for(standing.status, run_id):
+        return False
+    return not any(record.is_unfinished for record in repeats_of_passes(bot.forge.jobs(run_id)))
+
+
+def _judge(bot: Bot, commit: str, context: str, before: Index, entry: Entry) -> tuple[Standing, list[Status]]:
+    """The status that the index calls for once it has the entry, and any statuses that must hold parts of its link."""
+    if before.entry_of(entry.run_id):
+        # The failures that it noted when it was first written may have passed since.
+        entry = replace(entry, failed=())
+    index = _with_waivers(bot, commit, context, replace(before, writing=entry))
     checklist, evidence = Checklist(), Evidence()
     # A skip needs neither, and must work on the day when GitHub cannot give them.
     with suppress(EnvironmentFault) if gate.skip_in_force(index) else nullcontext():
         checklist = bot.checklist(commit, context, index.deciding or entry)
         evidence = bot.ledger.evidence(index)
     verdict = gate.decide(index, checklist, evidence, bot.policy.prefix)
-    url = f"{bot.forge.run_url(verdict.run_id or entry.run_id)}?{entry.query()}"
-    return Standing(Status(context, verdict.state, verdict.description, url), index, checklist, evidence)
+    if verdict.state == "success" and not gate.skip_in_force(index):
+        # Only a green's description says what was tested, so only a green pays for reading the jobs' own results.
+        evidence = replace(evidence, ran_no_test=bot.ledger.ran_no_test(checklist.items, evidence.records))
+        verdict = gate.decide(index, checklist, evidence, bot.policy.prefix)
+    fields = noting_failures(entry, checklist.items, evidence, before).fields()
+    *part_links, link = links_for(bot.forge.run_url(verdict.run_id or entry.run_id), fields)
+    known = {status.url.partition("?")[2] for status in before.statuses}
+    description = f"Recording a long command; {bot.policy.prefix} run if it stays so"
+    parts = [Status(context, "pending", description, url) for url in part_links if url.partition("?")[2] not in known]
+    return Standing(Status(context, verdict.state, verdict.description, link), index, checklist, evidence), parts
+
+
+def _with_waivers(bot: Bot, commit: str, context: str, index: Index) -> Index:
+    """Waivers are kept in the gate's index, and hold for the tiers that the pull request runs too."""
+    if context == bot.policy.gate or not (index.deciding and index.deciding.pull):
+        return index
+    return replace(index, gates_waivers=tuple(bot.ledger.index(commit, bot.policy.gate).entries))
 
 
 def refuse_second_attempt(bot: Bot, commit: str, context: str) -> None:
@@ -65,6 +111,6 @@ def current_status(bot: Bot, commit: str) -> Status:
 
 def observe(bot: Bot, commit: str, context: str, unrun: Checklist) -> Standing:
     """The status as it stands. `unrun` is what it requires where nothing has been done to the commit yet."""
-    index = bot.ledger.index(commit, context)
+    index = _with_waivers(bot, commit, context, bot.ledger.index(commit, context))
     checklist = bot.checklist(commit, context, index.deciding) if index.deciding else unrun
     return Standing(index.current or hint(bot), index, checklist, bot.ledger.evidence(index))

@@ -8,7 +8,7 @@ from ci_bot.handlers.boards import board_of
 from ci_bot.handlers.cancel import cancel_pipelines
 from ci_bot.handlers.pipeline import Outcome
 from ci_bot.handlers.request import Request
-from ci_bot.handlers.settle import settle
+from ci_bot.handlers.settle import settle, settle_again
 from ci_bot.model.checklist import check_names
 from ci_bot.model.index import MAX_REASON_CHARACTERS, Entry
 from ci_bot.render.board import Board
@@ -45,6 +45,9 @@ def _waive(request: Request) -> Board:
     except InputError as error:
         raise Refusal(str(error), f"{prefix} status") from None
     board = _override(request, replace(entry, waives=request.command.stages))
+    tiers = [context for context in bot.ledger.indexes(request.pull.head, bot.policy.gate) if bot.tier(context)]
+    changed = filter(None, [settle_again(bot, request.pull.head, context) for context in tiers])
+    board = replace(board, standings=(*board.standings, *changed))
     waived = {job.fingerprint for job in jobs if job.id in board.waivers}
     if any(record.is_unfinished and record.fingerprint in waived for record in board.records):
         return replace(board, note=f"The pipeline still waits for a waived job. `{prefix} run` goes on without it.")

@@ -6,19 +6,25 @@ from ci_bot.render.comment import render_issue
 from ci_bot.render.marker import Marker, read_marker, with_marker
 
 
-def track_schedule(hub: Hub, board: Board) -> None:
+def track_schedule(hub: Hub, board: Board, run_id: int) -> None:
+    """`run_id` is the scheduled run that has ended. The re-run of an older one says nothing about the newer ones."""
     status = board.standings[0].status
     if status.state == "pending":
         return
     marked = [(issue, read_marker(issue.body)) for issue in hub.own_open_issues()]
     issue, marker = next(((i, m) for i, m in marked if m and m.tracks == status.context), (None, None))
+    if marker and marker.by.isdecimal() and int(marker.by) > run_id:
+        return
     if status.state == "success":
         if issue and marker:
             hub.update_issue(issue, with_marker(marker, render_issue(board, None, [], 0)), close=True)
         return
-    last_pass = next(iter(marker.commits), None) if marker else hub.last_passed_schedule(board.run_id)
+    passed = hub.last_passed_schedule(run_id)
+    if passed and passed.id > run_id:
+        return
+    last_pass = next(iter(marker.commits), None) if marker else passed.commit if passed else None
     commits, total = hub.commits_between(last_pass, board.commit) if last_pass else ([], 0)
-    marker = Marker(by=str(board.run_id), tracks=status.context, commits=(last_pass,) if last_pass else ())
+    marker = Marker(by=str(run_id), tracks=status.context, commits=(last_pass,) if last_pass else ())
     body = with_marker(marker, render_issue(board, last_pass, commits, total))
     if issue:
         hub.update_issue(issue, body)

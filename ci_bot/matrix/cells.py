@@ -57,12 +57,20 @@ def tier_cells(matrix: Matrix, tier: str) -> list[Cell]:
 
 
 def changes(before: Sequence[Cell], after: Sequence[Cell]) -> MatrixChanges:
-    old, new = ({cell.id: _definition(cell) for cell in cells} for cells in (before, after))
+    old, new = ({cell.id: cell for cell in cells} for cells in (before, after))
     return MatrixChanges(
         added=tuple(name for name in new if name not in old),
-        dropped=tuple(name for name in old if name not in new),
-        redefined=tuple(name for name in new if name in old and old[name] != new[name]),
+        dropped=tuple(part for cell in before for part in _dropped(cell, new.get(cell.id))),
+        redefined=tuple(name for name in new if name in old and _definition(old[name]) != _definition(new[name])),
     )
+
+
+def _dropped(before: Cell, after: Cell | None) -> list[str]:
+    """Under `per_arch: false` one job stands for each of its architectures, and any of those can be dropped."""
+    if after is None:
+        return [before.id]
+    kept = {arch.sm for arch in after.archs}
+    return [f"{before.id} ({arch.sm})" for arch in before.archs if arch.sm not in kept]
 
 
 def _definition(cell: Cell) -> object:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ci_bot import __version__
+from ci_bot import FIRST_VERSION, __version__
 from ci_bot.matrix.inputs import select_inputs
 from ci_bot.model.job import FINGERPRINT_DIGITS, Job, Need
 from ci_bot.model.tree import Tree
@@ -40,6 +40,9 @@ class Fingerprinter:
             "commit": None if job.recipe.reuse else self.commit,
             "inputs": self._inputs_hash(job),
         }
+        if self.version != FIRST_VERSION:
+            described["history"] = self.commit if job.recipe.checkout.history else None
+            described["circumstances"] = job.circumstances
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:FINGERPRINT_DIGITS]
 
     def stamp(self, jobs: Sequence[Job]) -> list[Job]:

@@ -99,6 +99,8 @@ def _own_fault(target: Target) -> tuple[str | yamlfile.Key, str] | None:
     for key in _COMPILE_KEYS:
         if key in target.model_fields_set and not target.sources:
             return key, "this applies to `sources` only, and the target has none. Remove it."
+    if target.if_no_tests and not target.test:
+        return "if_no_tests", "this applies to `test` only, and the target has none. Remove it."
     if target.if_no_gpu == "build" and not target.builds:
         return (
             "if_no_gpu",

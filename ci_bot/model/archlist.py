@@ -60,8 +60,9 @@ def parse_arch_list(text: str) -> tuple[Arch, ...]:
 
 def _entries(word: str) -> list[Arch]:
     lower = word.lower()
-    if lower in _BY_LOWER_NAME:
-        return [_entry(entry) for entry in _BY_LOWER_NAME[lower].split()]
+    if (name := lower.removesuffix("+ptx")) in _BY_LOWER_NAME:
+        *others, last = map(_entry, _BY_LOWER_NAME[name].split())
+        return [*others, Arch(last.number, last.suffix, last.ptx or name != lower)]
     if lower in _MACHINE_DEPENDENT:
         raise InputError(f"{quoted(word)} depends on the machine that builds. Name the architectures, {_EXAMPLE}.")
     if lower.endswith("-virtual") or lower.startswith("compute_"):

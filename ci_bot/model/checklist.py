@@ -23,6 +23,8 @@ class Item:
     #: Its runner has GPUs, which wait while it runs, whether or not it uses them.
     holds_gpu: bool = False
     untested: bool = False
+    #: The job runs its target's `test`.
+    tests: bool = False
 
     @classmethod
     def of(cls, job: Job) -> Self:
@@ -36,6 +38,7 @@ class Item:
             uses_gpu=job.gpus > 0,
             holds_gpu=job.runner.arch is not None,
             untested=job.untested,
+            tests=bool(job.recipe.test),
         )
 
 
@@ -54,6 +57,8 @@ class Checklist:
     changes: MatrixChanges = field(default_factory=MatrixChanges)
     #: The matrix's tier that it comes from; None for the required list.
     tier: str | None = None
+    #: About the matrix itself, each with its file and line.
+    warnings: tuple[str, ...] = ()
 
     def named(self, patterns: Iterable[str]) -> set[str]:
         return {item.id for pattern in patterns for item in self.items if is_named(pattern, item)}

@@ -59,6 +59,13 @@ class Evidence:
 
     records: tuple[JobRecord, ...] = ()
     running: frozenset[int] = frozenset()
+    #: Runs of other commits, in which "Re-run" is repeating a job that had passed.
+    repeating: frozenset[int] = frozenset()
+    #: The runs that GitHub no longer has, and the passes that do not count because of that.
+    deleted: frozenset[int] = frozenset()
+    overturned: tuple[JobRecord, ...] = ()
+    #: The fingerprints of passed jobs that ran no test, as far as their own results could be had.
+    ran_no_test: frozenset[str] = frozenset()
 
 
 def latest_results(records: Iterable[JobRecord]) -> dict[str, JobRecord]:
@@ -67,6 +74,21 @@ def latest_results(records: Iterable[JobRecord]) -> dict[str, JobRecord]:
         (record for record in records if record.is_result), key=lambda record: (record.completed_at, record.id)
     )
     return {record.fingerprint: record for record in in_order}
+
+
+def repeats_of_passes(records: Sequence[JobRecord]) -> list[JobRecord]:
+    """The records of jobs that "Re-run" started again after they had passed in the same run. Copies are left out."""
+    first_passes: dict[tuple[int, str], JobRecord] = {}
+    for record in sorted(records, key=lambda record: record.attempt):
+        if record.is_result and record.state == "passed":
+            first_passes.setdefault((record.run_id, record.fingerprint), record)
+    return [
+        record
+        for record in records
+        if (first := first_passes.get((record.run_id, record.fingerprint)))
+        and record.attempt > first.attempt
+        and record.completed_at != first.completed_at
+    ]
 
 
 def count_results(records: Iterable[JobRecord]) -> int:

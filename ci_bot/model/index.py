@@ -3,16 +3,19 @@
 A link is a run's page, and its query is an `Entry`. This is a stored format: add keys, and never change one.
 """
 
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, cast, get_args
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
+
+from ci_bot.model import links
 
 State = Literal["pending", "success", "failure", "error"]
-#: `run` stands for `reuse-pipeline` and for events too.
-Action = Literal["run", "skip", "waive", "kill"]
+#: `run` stands for `reuse-pipeline` and for events too. `retarget` notes that the pull request has another base.
+Action = Literal["run", "skip", "waive", "kill", "retarget"]
 
 MAX_REASON_CHARACTERS = 100
 
@@ -25,6 +28,8 @@ class Status:
     url: str
     #: GitHub's, which grows with each status. Zero for one that is not written yet.
     id: int = 0
+    #: In seconds since the epoch.
+    created_at: float = 0
 
     @property
     def linked_run(self) -> int | None:
@@ -67,8 +72,13 @@ class Entry:
     reported: int = 0
     #: How many results its list of jobs held then. A list with fewer is behind.
     results: int = 0
+    #: The jobs that had failed, and not passed since, when this was written. `model/deleted_runs.py` has the rules.
+    failed: tuple[str, ...] = ()
 
     def query(self) -> str:
+        return urlencode(self.fields(), errors="replace")
+
+    def fields(self) -> dict[str, str]:
         fields = {
             "run": self.run_id,
             "verb": self.action,
@@ -84,17 +94,18 @@ class Entry:
             "why": self.reason,
             "reported": self.reported,
             "results": self.results,
+            "failed": ".".join(self.failed),
             "policy": self.basis.policy_commit,
             "base": self.basis.base,
             "bot": self.basis.version,
         }
-        return urlencode({key: value for key, value in fields.items() if value}, errors="replace")
+        return {key: str(value) for key, value in fields.items() if value}
 
 
-def entry_in(url: str) -> Entry | None:
+def entry_in(url: str, other_links: Iterable[str] = ()) -> Entry | None:
     """The entry that a link holds. A hint has none, nor has another workflow's status."""
     try:
-        fields = dict(parse_qsl(urlsplit(url).query))
+        fields = links.fields_in(url, other_links)
         if fields["verb"] not in get_args(Action):
             return None
         return Entry(
@@ -113,6 +124,7 @@ def entry_in(url: str) -> Entry | None:
             reason=fields.get("why", ""),
             reported=int(fields.get("reported", 0)),
             results=int(fields.get("results", 0)),
+            failed=tuple(filter(None, fields.get("failed", "").split("."))),
         )
     except (KeyError, ValueError):
         return None
@@ -125,6 +137,8 @@ class Index:
     statuses: tuple[Status, ...] = ()
     #: An entry whose status is about to be written.
     writing: Entry | None = None
+    #: For a tier's status on a pull request, the waivers in the gate's index. No `run` starts a waived job.
+    gates_waivers: tuple[Entry, ...] = ()
 
     @classmethod
     def of(cls, statuses: Sequence[Status], context: str) -> "Index":
@@ -141,13 +155,20 @@ class Index:
 
     @cached_property
     def _writes(self) -> list[tuple[int, Entry]]:
-        written = [(status.id, entry) for status in self.statuses if (entry := entry_in(status.url))]
+        urls = [status.url for status in self.statuses]
+        written = [(status.id, entry) for status in self.statuses if (entry := entry_in(status.url, urls))]
         return written + ([(self.last_id + 1, self.writing)] if self.writing else [])
 
     @cached_property
     def entries(self) -> list[Entry]:
         """Each entry once, in the order that they came. A run's report writes its entry again."""
         return list({entry.run_id: entry for _, entry in self._writes}.values())
+
+    @cached_property
+    def failed_until(self) -> dict[str, float]:
+        """For each item of any entry's `failed`, the time of the last status that has it."""
+        times = {status.id: status.created_at for status in self.statuses}
+        return {job: times.get(status_id, math.inf) for status_id, entry in self._writes for job in entry.failed}
 
     def entry_of(self, run_id: int) -> Entry | None:
         return next((entry for entry in self.entries if entry.run_id == run_id), None)
@@ -157,8 +178,16 @@ class Index:
 
     @property
     def deciding(self) -> Entry | None:
-        """The entry whose basis holds: the last run's, so that a green outlives a new policy or a new bot."""
-        return self.last("run") or self.last(*get_args(Action))
+        """The entry whose basis holds: the last run's, so that a green outlives a new policy or a new bot.
+
+        Its base is the last that is known of its pull request, as the base says which jobs the change drops.
+        """
+        entry = self.last("run") or self.last(*get_args(Action))
+        if entry is None:
+            return None
+        since = self.entries[self.entries.index(entry) :]
+        bases = [later.basis.base for later in since if later.action == "retarget" or later.pull == entry.pull]
+        return replace(entry, basis=replace(entry.basis, base=next(filter(None, reversed(bases)), None)))
 
     @property
     def runs_to_read(self) -> list[int]:

@@ -60,6 +60,8 @@ class Job:
     matrix_file: str = ""
     epoch: str = "1"
     options: BuildOptions = field(default_factory=BuildOptions)
+    #: Under `ci-bot local`, a digest of what the machine adds to the job's inputs, such as its variables.
+    circumstances: str = ""
     #: Empty under `ci-bot build`, which has no gate.
     fingerprint: str = ""
     #: Why no runner can take it. Such a job is still required: it can be waived, but not started.

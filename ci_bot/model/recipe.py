@@ -97,6 +97,10 @@ class Recipe(Section):
     exact: bool = Field(default=False, description="Fail on code for other architectures.")
     budgets: Budgets = Field(default_factory=Budgets, description="Limits for every kernel.")
     test: str | None = Field(default=None, description="A command that tests what was built.")
+    if_no_tests: Literal["pass", "fail"] | None = Field(
+        default=None,
+        description="Where `test` runs no test. By default it fails if it finds none, and passes if all are skipped.",
+    )
     gpus: NonNegativeInt | None = Field(default=None, description="GPUs that the job needs. Default: 1 with a test.")
     env: dict[Variable, Scalar] = Field(default={}, description="Variables for the compiler and the commands.")
     container: str | None = Field(default=None, description="The image that the job runs in.")

@@ -1,6 +1,7 @@
-"""What a job says about itself, in its result file. It enriches the comment; the gate never reads it."""
+"""What a job says about itself, in its result file. It adds detail, and never decides whether the gate passes."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ci_bot.model.image import Image, Problem
@@ -46,8 +47,18 @@ class JobResult:
     log_tail: str = ""
     #: Filled under `--dump compile_times`.
     compile_times: tuple[CompileTime, ...] = ()
+    #: The job passed, and its `test` ran no test: all were skipped, or `if_no_tests` allows that there is none.
+    ran_no_test: bool = False
 
     @property
     def uncompiled(self) -> list[str]:
         """The sources that failed to compile."""
         return list(dict.fromkeys(problem.source for problem in self.problems if problem.source))
+
+    def masked(self, mask: Callable[[str], str]) -> "JobResult":
+        """With no secret in its messages. Logs and failed tests are masked as they are read, before they are cut."""
+        problems, warnings = (
+            tuple(replace(each, message=mask(each.message), path=mask(each.path)) for each in some)
+            for some in (self.problems, self.warnings)
+        )
+        return replace(self, problems=problems, warnings=warnings, notes=tuple(map(mask, self.notes)))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ci_bot import globs
 
-_SUBMODULE_MODE = "160000"
+FILE_MODE, LINK_MODE, SUBMODULE_MODE = "100644", "120000", "160000"
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,20 @@ class Tree:
             self._selections[key] = globs.select(patterns, self.paths)
         return self._selections[key]
 
+    def has_under(self, prefix: str) -> bool:
+        return globs.any_starts_with(prefix, self.paths)
+
     @cached_property
     def paths(self) -> list[str]:
         return sorted(self.entries)
 
     @cached_property
     def submodules(self) -> list[str]:
-        return sorted(path for path, entry in self.entries.items() if entry.startswith(_SUBMODULE_MODE))
+        return sorted(path for path, entry in self.entries.items() if entry.startswith(SUBMODULE_MODE))
+
+    @cached_property
+    def links(self) -> list[str]:
+        return sorted(path for path, entry in self.entries.items() if entry.startswith(LINK_MODE))
 
     @cached_property
     def attribute_files(self) -> list[str]:

@@ -82,6 +82,8 @@ def _install_workflows(done: Installation, repository: Repository, action: str) 
         if workflow.state == "edited":
             done.changes.append(Change(workflow.path, "kept", diff))
             done.warnings.append(Problem(workflows.EDITED, workflow.path))
+            if workflow.keeps_a_schedule:
+                done.warnings.append(Problem(workflows.SCHEDULED, workflow.path))
         elif workflow.state == "current":
             done.changes.append(Change(workflow.path, "unchanged"))
         else:

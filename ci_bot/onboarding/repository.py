@@ -6,17 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ci_bot import yamlfile
 from ci_bot.errors import BotError, EnvironmentFault, InputError, listed, quoted
 from ci_bot.git import GitError, Repository
 from ci_bot.matrix.cells import required_cells, tier_cells
-from ci_bot.matrix.inputs import check_patterns
 from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import Matrix, load_matrix
+from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.job import BuildOptions
 from ci_bot.model.tree import Tree
 from ci_bot.onboarding import workflows
 from ci_bot.onboarding.finding import Finding
 from ci_bot.policy import Policy, load_policy
+from ci_bot.snapshot import take_snapshot
 
 #: From OWNER/NAME to the statuses that its default branch requires.
 RequiredChecks = Callable[[str], Sequence[str]]
@@ -29,10 +32,14 @@ def check_repository(
     repository: Repository, matrix_file: str, policy_file: str, required_checks: RequiredChecks
 ) -> Iterator[Finding]:
     """Each file is a path from the root, or an absolute one outside the repository."""
-    snapshot = repository.snapshot()
+    try:
+        snapshot = take_snapshot(repository, matrix_file, policy_file).tree
+    except InputError as error:
+        yield Finding.failure("policy" if str(error).startswith(policy_file) else "matrix", error)
+        return
 
     def read(file: str) -> bytes | None:
-        return Path(file).read_bytes() if Path(file).is_absolute() else repository.read(snapshot, file)
+        return yamlfile.read(Path(file), file) if Path(file).is_absolute() else repository.read(snapshot, file)
 
     matrix = policy = None
     try:
@@ -42,10 +49,11 @@ def check_repository(
             )
         else:
             loaded = load_matrix(content, matrix_file)
-            check_patterns(loaded, Tree(repository.tree(snapshot)))
+            check_patterns(loaded, tree := Tree(repository.tree(snapshot)))
             yield Finding(
                 "matrix", "ok", f"{matrix_file} requires {listed((cell.id for cell in required_cells(loaded)), 3)}"
             )
+            yield from (Finding("matrix", "warning", warning) for warning in matrix_warnings(loaded, tree))
             matrix = loaded
     except InputError as error:
         yield Finding.failure("matrix", error)
@@ -95,6 +103,9 @@ def _workflows(repository: Repository) -> Iterator[Finding]:
     }
     stale = [workflow for workflow in workflows.workflows_for(repository, action) if workflow.state != "current"]
     yield from (Finding("workflows", "warning", f"{workflow.path}: {faults[workflow.state]}") for workflow in stale)
+    for workflow in stale:
+        if workflow.keeps_a_schedule:
+            yield Finding("workflows", "warning", f"{workflow.path}: {workflows.SCHEDULED}")
     if not stale:
         yield Finding("workflows", "ok", f"current, at {action}")
 

@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ci_bot import capacity
 from ci_bot.errors import EnvironmentFault
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
 from ci_bot.onboarding.files import Files
 from ci_bot.onboarding.sources import Source
 from ci_bot.onboarding.trial import try_compiling
-from ci_bot.toolchain import capacity
 from ci_bot.toolchain.cache import cache_folder
 from ci_bot.toolchain.diagnostics import missing_header
 

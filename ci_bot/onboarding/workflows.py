@@ -13,12 +13,18 @@ from ci_bot.git import GitError, Repository
 from ci_bot.onboarding.shipped import shipped_text
 
 FOLDER = ".github/workflows"
-NAMES = ("ci-bot.yml", "ci-bot-reconcile.yml")
+NIGHTLY = "ci-bot-nightly.yml"
+NAMES = ("ci-bot.yml", NIGHTLY, "ci-bot-reconcile.yml")
 EDITED = (
     "it was edited, so init does not upgrade it. `ci-bot init` shows how it differs; "
     "delete it first to get this version's."
 )
+SCHEDULED = (
+    "it has a `schedule`, so after 60 idle days GitHub disables it, and comments go unanswered. "
+    f"Remove the `schedule`, and run `ci-bot init`: it writes {NIGHTLY} for that."
+)
 
+_SCHEDULE = re.compile(r"""^[^#\n]*(?<![\w-])["']?schedule["']? *:""", re.MULTILINE)
 _ACTION = re.compile(r"[A-Za-z0-9][\w-]*(/[\w.-]+)+(?<!\.git)@\w[\w./+-]*", re.ASCII)
 _PLACEHOLDER = "OWNER/REPO@" + "0" * 40
 _HEADER = "# Written by `ci-bot init`, which upgrades this file as long as nobody edits it. Checksum: "
@@ -43,6 +49,13 @@ class Workflow:
             return "current"
         header, _, body = self.found.partition("\n")
         return "outdated" if header == _HEADER + _checksum(body) else "edited"
+
+    @property
+    def keeps_a_schedule(self) -> bool:
+        """Whether this is an edited pipeline of the first release, which also ran the nightly build."""
+        return (
+            self.path.endswith(f"/{NAMES[0]}") and self.state == "edited" and bool(_SCHEDULE.search(self.found or ""))
+        )
 
 
 def check_action(action: str) -> None:
@@ -85,6 +98,9 @@ def workflows_for(repository: Repository, action: str) -> list[Workflow]:
         if found is not None:
             found = _OWN_STEP.sub(r"\1", found)
         workflows.append(Workflow(f"{FOLDER}/{name}", found, f"{_HEADER}{_checksum(body)}\n{body}"))
+    if workflows[0].keeps_a_schedule:
+        # A second workflow would build every night's jobs twice.
+        return [each for each in workflows if not (each.path.endswith(NIGHTLY) and each.found is None)]
     return workflows
 
 

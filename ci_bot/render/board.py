@@ -52,6 +52,8 @@ class Board:
     results: Mapping[tuple[int, str], JobResult] = field(default_factory=dict)
     #: By fingerprint, the end of the log of a job that left no result.
     logs: Mapping[str, str] = field(default_factory=dict)
+    #: The fingerprints of passed jobs that ran no test.
+    untested: frozenset[str] = frozenset()
     #: Links, by run and name.
     artifacts: Mapping[tuple[int, str], str] = field(default_factory=dict)
 
@@ -88,7 +90,15 @@ class Board:
 
     @cached_property
     def waivers(self) -> dict[str, Entry]:
-        return gate.waivers(self.standings[0].index, self.standings[0].checklist)
+        return {
+            job: entry
+            for standing in self.standings
+            for job, entry in gate.waivers(standing.index, standing.checklist).items()
+        }
+
+    def ran_no_test(self, line: Line) -> bool:
+        known = (self.untested, *(standing.evidence.ran_no_test for standing in self.standings))
+        return any(line.item.fingerprint in fingerprints for fingerprints in known)
 
     @cached_property
     def lines(self) -> list[Line]:

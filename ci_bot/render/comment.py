@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ci_bot import gate
+from ci_bot.model.deleted_runs import lost_passes
 from ci_bot.model.evidence import outputs_artifact
 from ci_bot.render.bill import bill
 from ci_bot.render.board import Board, Line
@@ -57,14 +58,18 @@ def render_board(board: Board) -> str:
     waivers: dict[int, list[str]] = {}
     for job, entry in board.waivers.items():
         waivers.setdefault(entry.run_id, []).append(job)
-    index = board.standings[0].index
+    first = board.standings[0]
+    index = first.index
     values = {
         "board": board,
         "grid": grid(board),
         "label": partial(label, board),
         "skip": gate.skip_in_force(index),
         "waivers": [(index.entry_of(run_id), jobs) for run_id, jobs in waivers.items()],
-        "changes": board.standings[0].checklist.changes,
+        "changes": first.checklist.changes,
+        "awaits_approval": board.head == board.commit and not gate.drop_is_approved(index),
+        "lost_passes": [item.id for item in lost_passes(first.checklist.items, first.evidence)],
+        "matrix_warnings": first.checklist.warnings,
         "failures": failed,
         "files": files_that_failed(failed),
         "remarks": list(remarks.items()),
@@ -84,6 +89,6 @@ def _outputs_url(board: Board, line: Line) -> str | None:
     return board.artifacts.get((line.record.run_id, outputs_artifact(line.item.fingerprint))) if line.record else None
 
 
-def render_issue(board: Board, last_pass: str | None, commits: Sequence[tuple[str, str]], total: int) -> str:
+def render_issue(board: Board, last_pass: str | None, commits: Sequence[tuple[str, str]], total: int | None) -> str:
     shown = commits[:MAX_COMMITS_IN_AN_ISSUE]
     return render("issue", board=board, text=render_board(board), last_pass=last_pass, commits=shown, total=total)

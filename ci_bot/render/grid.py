@@ -40,4 +40,6 @@ def grid(board: Board) -> Grid:
 def label(board: Board, line: Line) -> str:
     has_passed = line.state in ("passed", "reused")
     text = "✅ built, not tested" if has_passed and line.item.untested else _LABELS[line.state]
+    if has_passed and board.ran_no_test(line):
+        text = "✅ not tested"
     return f"{text} (flaky)" if passed_after_failing(board, line) else text

@@ -5,13 +5,16 @@ Code spans and fences are the only places where GitHub makes nothing of `@name` 
 
 import re
 
+from ci_bot.masking import mask_tokens
+
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _PLAIN_WORD = re.compile(r"""(?!.*(?:www\.|gh-[0-9]))[A-Za-z0-9,./+=;'"()-]*+[:?]?[)"'.,;]*""", re.IGNORECASE)
 _CODE_OR_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:]*)(?!\S)|\S+")
 
 
 def _cleaned(text: str, limit: int) -> str:
-    shown = _TERMINAL_COLOURS.sub("", text[: 2 * limit])
+    # A job hides its own secrets. This is for GitHub's logs, and for results that an older version wrote.
+    shown = mask_tokens(_TERMINAL_COLOURS.sub("", text[: 2 * limit]))
     shown = "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in shown)
     # Whoever looks for the bot's markers in the raw comment must not find one here either.
     shown = shown.replace("<!--", "<! --")

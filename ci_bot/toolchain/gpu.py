@@ -21,7 +21,10 @@ PATIENCE_SECONDS = 120.0
 
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,3})\.(\d{1,3})")
 _RELOCATABLE_ELF_TYPE = b"\x01\x00"
-_MACHINE_ERRORS = re.compile("OUT_OF_MEMORY|ECC_|JIT_COMPILER_NOT_FOUND|JIT_COMPILATION_DISABLED|SYSTEM_")
+#: The driver's answers that are about the code that it was given. Any other is about the machine.
+_CODE_ERRORS = re.compile(
+    "CUDA_ERROR_(INVALID_(IMAGE|PTX|SOURCE|VALUE)|NO_BINARY_FOR_GPU|NOT_FOUND|SHARED_OBJECT_)|^the driver "
+)
 
 
 class GpuFault(EnvironmentFault):
@@ -115,7 +118,7 @@ class Driver:
             if error := self._refusal(index, code):
                 if outdated or "UNSUPPORTED_PTX_VERSION" in error:
                     raise GpuFault(_outdated(image, release, gpu))
-                if _MACHINE_ERRORS.search(error):
+                if not _CODE_ERRORS.search(error):
                     raise GpuFault(f"GPU {index}, {gpu}, cannot load code: {error}. Check it with nvidia-smi.")
                 problems.append(Problem(f"its {image.arch_name} code does not load on {gpu}: {error}.", image.path))
         return Loaded(count, tuple(problems), too_old)

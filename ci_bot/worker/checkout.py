@@ -13,12 +13,6 @@ from ci_bot.model.recipe import Checkout
 from ci_bot.model.tree import Tree
 
 _NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-# Fixed, so that the same tree always stands for the same commit.
-_SNAPSHOT_AUTHOR = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "ci-bot"), ("EMAIL", "ci-bot@localhost"), ("DATE", "2000-01-01T00:00:00Z"))
-}
 
 
 class Origin(Repository):
@@ -57,6 +51,7 @@ class Revision:
 
     def check_out(self, folder: Path, inputs: Sequence[str], wanted: Checkout) -> list[str]:
         """Fills `folder` with `inputs` and a `.git`. Returns the files that are there, those of submodules too."""
+        self._fetch_missing(inputs)
         copy = self._new_repository(folder, wanted)
         copy.git("read-tree", self.id)
         if hidden := self.tree.entries.keys() - set(inputs):
@@ -73,6 +68,16 @@ class Revision:
             inner = self._submodule(path)
             files += (f"{path}/{file}" for file in inner.check_out(folder / path, inner.tree.paths, wanted))
         return sorted(files)
+
+    def _fetch_missing(self, inputs: Sequence[str]) -> None:
+        """A partial clone fetches a file when it is first read, and a checkout that borrows its objects cannot."""
+        if not any(self.git_folder.glob("objects/pack/*.promisor")):
+            return
+        listed = self.origin.git("rev-list", "--objects", "--missing=print", f"{self.id}^{{tree}}").splitlines()
+        missing = {line[1:] for line in listed if line.startswith("?")}
+        if wanted := missing.intersection(self.tree.entries[path].split()[1] for path in inputs):
+            # Unlike most of git's commands, this one fetches all that it lacks in one request.
+            self.origin.git_bytes("pack-objects", "--stdout", "--quiet", stdin="\n".join(wanted) + "\n")
 
     def _submodule(self, path: str) -> "Revision":
         try:
@@ -114,8 +119,7 @@ class Revision:
         head = self.origin.resolve("HEAD")
         if head and self.origin.resolve("HEAD^{tree}") == self.id:
             return head
-        parent = ["-p", head] if head and wanted.history else []
-        return copy.git("commit-tree", *parent, "-m", "The working tree", self.id, env=_SNAPSHOT_AUTHOR).strip()
+        return copy.commit_of(self.id, head if wanted.history else None)
 
 
 def _terminated(paths: Sequence[str]) -> str:

@@ -21,6 +21,8 @@ class CompileOrder:
     env: Mapping[str, str]
     #: By `time.monotonic()`.
     deadline: float
+    #: The limit behind the deadline and the remedy, for the message of a compile that meets it.
+    timeout: str = "Raise `timeout_minutes`."
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,7 @@ class Attempt:
             pass
         except TimedOut:
             self.timed_out = True
-            minutes = f"{self.order.job.recipe.timeout_minutes:g}"
-            self._fail(f"timed out: the job's {minutes} minutes passed before this compiled. Raise `timeout_minutes`.")
+            self._fail(f"timed out before this compiled: {self.order.timeout}")
         except BotError as error:
             self.fault = isinstance(error, EnvironmentFault)
             self._fail(str(error))

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 
+from ci_bot import capacity
 from ci_bot.model.job import Job
-from ci_bot.toolchain import capacity
 from ci_bot.toolchain.cache import Cache, size_limit
 from ci_bot.toolchain.pool import Pool, Work
 from ci_bot.toolchain.slot import Slot
@@ -19,7 +19,7 @@ from ci_bot.worker.compile_order import Compiled, CompileOrder
 from ci_bot.worker.compile_task import Task
 from ci_bot.worker.compile_tools import Toolbox, compiler_of, require_compiler
 
-__all__ = ["CompileOrder", "Compiled", "compile_jobs", "preflight"]
+__all__ = ["CompileOrder", "Compiled", "compile_jobs", "names_its_toolkit", "preflight"]
 
 #: Hears of a job, its cubins that are done, and all its cubins.
 Progress = Callable[[Job, int, int], None]
@@ -34,6 +34,10 @@ def preflight(jobs: Sequence[Job], environ: Mapping[str, str] = os.environ) -> N
         if "sass" in job.options.dump:
             toolkit.program("nvdisasm", env)
         size_limit(environ)
+
+
+def names_its_toolkit(job: Job) -> bool:
+    return bool({**job.runner.env, **job.recipe.env}.get("CUDA_HOME"))
 
 
 def compile_jobs(

@@ -13,7 +13,7 @@ _WITHHELD = frozenset(
         # These would lead git, or a shell, back to the checkout that the bot was started in.
         *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "OLDPWD"),
         # The bot's own, and those of a job that is itself running the bot.
-        *("CI_BOT_JOB", "CI_BOT_IN"),
+        *("CI_BOT_JOB", "CI_BOT_IN", "CI_BOT_COMMAND", "CI_BOT_PIPELINE", "CI_BOT_LOGIN"),
     }
 )
 

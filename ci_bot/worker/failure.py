@@ -23,6 +23,9 @@ class JobFailed(Exception):
         self.fault = fault
         self.log_tail = log_tail
 
+    def along_with(self, problems: Iterable[Problem]) -> "JobFailed":
+        return JobFailed(*self.problems, *problems, fault=self.fault, log_tail=self.log_tail)
+
     def caused_by_runner(self, cause: str) -> "JobFailed":
         """The same failure, now that the machine is known to be at fault."""
         return JobFailed(Problem(cause), *self.problems, fault="runner", log_tail=self.log_tail)

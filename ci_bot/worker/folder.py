@@ -1,6 +1,5 @@
 """A job's folder of outputs: filled out of sight, put in place whole, and handed on to the jobs that need it."""
 
-import os
 import posixpath
 import shutil
 from collections.abc import Iterable, Mapping
@@ -10,15 +9,15 @@ from pathlib import Path
 from ci_bot.binaries.limits import BadBinary
 from ci_bot.binaries.manifest import MANIFEST, Entry, Manifest, check_files, dump_manifest, file_entry, parse_manifest
 from ci_bot.errors import quoted
+from ci_bot.folders import remove_tree, walk
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job, Need
 from ci_bot.worker.failure import JobFailed
+from ci_bot.worker.ownership import ARTIFACTS, MARK_FILE, UNFINISHED, mark_as_own
 from ci_bot.worker.source import files_under
-from ci_bot.worker.workspace import remove_tree
 
-#: Under `out`, for all that is unfinished. No job's id has a tilde.
-UNFINISHED = ".unfinished~"
-ARTIFACTS = "artifacts"
+MAX_DEPTH = 100
+_MAX_WARNINGS = 5
 
 
 class JobFolder:
@@ -39,7 +38,7 @@ class JobFolder:
 
     def add_flat(self, root: Path, paths: Iterable[str], key: str) -> None:
         """Copies files in under their own names, without their folders."""
-        taken = {name: f"the bot's own {name}" for name in (MANIFEST, ARTIFACTS, *self._entries)}
+        taken = {name: f"the bot's own {name}" for name in (MANIFEST, ARTIFACTS, MARK_FILE, *self._entries)}
         for path in paths:
             name = posixpath.basename(path)
             if name in taken:
@@ -61,15 +60,21 @@ class JobFolder:
     def unlisted(self) -> list[str]:
         return sorted(set(files_under(self.staging)) - {MANIFEST, *self._entries})
 
-    def tidy(self) -> None:
-        """After a command. Removes links and pipes, which a reader or an upload would follow or wait on."""
+    def tidy(self) -> list[Problem]:
+        """After a command. Removes what a reader or an upload would follow, wait on or get lost in, and says so."""
         if self.staging.is_symlink() or not self.staging.is_dir():
             remove_tree(self.staging)
             self.staging.mkdir(parents=True)
-        for folder, folders, names in os.walk(self.staging):
-            for path in (Path(folder, name) for name in (*folders, *names)):
-                if path.is_symlink() or not (path.is_file() or path.is_dir()):
-                    path.unlink()
+        warnings = []
+        for path, entry in walk(self.staging, enters=lambda path: path.count("/") < MAX_DEPTH):
+            if entry.is_dir(follow_symlinks=False):
+                cause = f"it is more than {MAX_DEPTH} folders deep" if path.count("/") == MAX_DEPTH else ""
+            else:
+                cause = "" if entry.is_file(follow_symlinks=False) else "it is a link or a pipe. Put the file there"
+            if cause:
+                remove_tree(self.staging / path)
+                warnings.append(Problem(f"removed from CI_BOT_OUT unread, as {cause}.", path))
+        return warnings[:_MAX_WARNINGS]
 
     def drop_changed(self) -> list[str]:
         """After a command. What it changed or removed is no longer what was checked, and leaves the list."""
@@ -85,7 +90,10 @@ class JobFolder:
         remove_tree(self.staging / MANIFEST)
         (self.staging / MANIFEST).write_bytes(dump_manifest(Manifest(tuple(self._entries.values()), *job)))
 
-    def put_in_place(self) -> None:
+    def put_in_place(self, *, marked: bool) -> None:
+        """`marked` is for a place that the user chose, where the next build must know the folder for the bot's."""
+        if marked:
+            mark_as_own(self.staging)
         with suppress(FileNotFoundError):
             self.final.rename(self._own / "old")
         self.staging.rename(self.final)
@@ -99,25 +107,39 @@ class JobFolder:
     def receive(self, need: Need, folders: Mapping[str, Path]) -> list[str]:
         """Copies in what the build's manifest lists, and nothing else, once it is found to be intact."""
         folder = folders.get(need.id)
-        if folder is None or not (folder / MANIFEST).is_file():
-            raise build_failed(need, "its outputs did not arrive: it failed, was cancelled, or they have expired")
-        try:
-            manifest = parse_manifest((folder / MANIFEST).read_bytes())
-        except BadBinary as error:
-            raise build_failed(need, "its manifest is damaged", Problem(str(error), MANIFEST)) from None
-        if not manifest.job_id:
-            raise build_failed(need, "it failed")
-        if (manifest.job_id, manifest.fingerprint) != (need.id, need.fingerprint):
-            made_by = f"{quoted(manifest.job_id)} with the fingerprint {quoted(manifest.fingerprint)}"
-            raise build_failed(need, f"what arrived is from {made_by}, and not from {need.fingerprint}")
-        if problems := check_files(manifest.files, folder):
-            raise build_failed(need, "its outputs are not what it built", *problems)
+        manifest = _checked_manifest(folder, need)
+        assert folder
         _copy(folder / MANIFEST, self.received / MANIFEST)
         for entry in manifest.files:
             _copy(folder / entry.path, self.received / entry.path)
             # GitHub's artifacts do not keep permissions.
             (self.received / entry.path).chmod(0o755 if entry.executable else 0o644)
         return [entry.path for entry in manifest.files]
+
+
+def is_intact(folder: Path, need: Need) -> bool:
+    """Whether a job that needs this build would take the folder."""
+    with suppress(JobFailed, OSError):
+        return bool(_checked_manifest(folder, need))
+    return False
+
+
+def _checked_manifest(folder: Path | None, need: Need) -> Manifest:
+    if folder is None or not (folder / MANIFEST).is_file():
+        raise build_failed(need, "its outputs did not arrive: it failed, was cancelled, or they have expired")
+    try:
+        manifest = parse_manifest((folder / MANIFEST).read_bytes())
+    except BadBinary as error:
+        raise build_failed(need, "its manifest is damaged", Problem(str(error), MANIFEST)) from None
+    if not manifest.job_id:
+        raise build_failed(need, "it failed")
+    if (manifest.job_id, manifest.fingerprint) != (need.id, need.fingerprint):
+        made_by = f"{quoted(manifest.job_id)} with the fingerprint {quoted(manifest.fingerprint)}"
+        raise build_failed(need, f"what arrived is from {made_by}, and not from {need.fingerprint}")
+    if problems := check_files(manifest.files, folder):
+        remedy = Problem("to build it again, run with --disable-reuse-test.")
+        raise build_failed(need, "its outputs are not what it built", *problems, remedy)
+    return manifest
 
 
 def build_failed(need: Need, cause: str, *details: Problem) -> JobFailed:

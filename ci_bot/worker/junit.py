@@ -1,6 +1,7 @@
-"""The failed tests that JUnit XML names. The files come from the code under test, so every part of this is bounded."""
+"""Reads a test's JUnit XML. The files come from the code under test, so every part of this is bounded."""
 
-import io
+import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,81 +9,123 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import iterparse
 
+from ci_bot.masking import Masker, mask_tokens
 from ci_bot.model.image import Problem
 from ci_bot.model.result import MAX_FAILED_TESTS, FailedTest
 
-MAX_FILES = 1000
-MAX_BYTES = 32 << 20
-MAX_ELEMENTS = 500_000
+MAX_FILES = 20_000
+MAX_BYTES = 128 << 20
+MAX_ELEMENTS = 1_000_000
 MAX_DEPTH = 64
 MAX_CHARACTERS = 500
+
+_HEAD_BYTES = 1 << 16
+_PROLOGUE = re.compile(r"(?:[\s\0]+|<\?.*?\?>|<!--.*?-->|<!DOCTYPE(?:[^>\[]|\[.*?\])*+>)*+", re.DOTALL)
+_START_TAG = re.compile(r"<(?:[\w.-]+:)?([\w.-]+)[\s/>]")
+_JUNIT_TAG = re.compile(r"<(?:[\w.-]+:)?test(?:suite|case)")
+# XML forbids control characters, as they are and by number, and test runners write them all the same.
+_FORBIDDEN = re.compile(
+    r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#0*(?:[0-8]|1[124-9]|2[0-9]|3[01]);|&#x0*(?:[0-8bcef]|1[0-9a-f]);",
+    re.IGNORECASE,
+)
+_STRAY_BYTES_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+#: What googletest and CTest say of a test that is disabled.
+_NOT_RUN = ("notrun", "disabled")
 
 
 @dataclass
 class Report:
     """What all the files say together."""
 
+    files: int = 0
     tests: int = 0
     skipped: int = 0
     failures: int = 0
     #: The first MAX_FAILED_TESTS of them.
     failed: list[FailedTest] = field(default_factory=list)
+    #: Reports that could not be read to their end, and so may hide a failure.
+    unread: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
-    def add(self, case: Element) -> None:
-        outcomes = {_tag(child): child for child in case}
-        self.tests += 1
-        self.skipped += "skipped" in outcomes
+    def add(self, element: Element, mask: Masker) -> None:
+        """A test; or a suite, which holds a failure of its own where its set-up broke."""
+        outcomes = {_tag(child): child for child in element}
+        if _tag(element) == "testcase":
+            self.tests += 1
+            # pytest calls an expected failure skipped, though the test ran.
+            is_skipped = "skipped" in outcomes and outcomes["skipped"].get("type") != "pytest.xfail"
+            self.skipped += is_skipped or element.get("status") in _NOT_RUN
         if (failure := outcomes.get("failure", outcomes.get("error"))) is None:
             return
         self.failures += 1
         if len(self.failed) < MAX_FAILED_TESTS:
-            group, name = case.get("classname", ""), case.get("name", "")
             # CTest gives a test's name twice.
-            parts = filter(None, dict.fromkeys([group, name]))
+            name = ".".join(filter(None, dict.fromkeys([element.get("classname"), element.get("name")])))
             message = (failure.get("message") or failure.text or "").strip()
-            self.failed.append(FailedTest(".".join(parts)[:MAX_CHARACTERS] or "(no name)", message[:MAX_CHARACTERS]))
+            self.failed.append(FailedTest(mask(name)[:MAX_CHARACTERS] or "(no name)", mask(message)[:MAX_CHARACTERS]))
 
 
-def read_reports(folder: Path, names: Sequence[str]) -> Report:
-    """Reads these regular files. XML of another kind is passed over; what cannot be read gives a warning."""
+def read_reports(folder: Path, names: Sequence[str], mask: Masker = mask_tokens) -> Report:
+    """Reads these regular files. XML of another kind is passed over."""
     report, room = Report(), MAX_BYTES
-    if len(names) > MAX_FILES:
-        report.warnings.append(Problem(f"only {MAX_FILES} of the test's {len(names)} XML files were read."))
-    for name in names[:MAX_FILES]:
+    for name in names:
         try:
-            if (size := (folder / name).stat().st_size) > room:
-                raise ValueError(f"a test's XML may be {MAX_BYTES >> 20} MiB in all")
-            room -= size
-            for case in _cases(folder / name):
-                report.add(case)
-        except (OSError, ParseError, ValueError, LookupError) as error:
-            reason = str(error)[:MAX_CHARACTERS]
-            report.warnings.append(Problem(f"not read to its end as JUnit XML: {reason}.", name))
+            with (folder / name).open("rb") as file:
+                if not _may_be_junit(file.read(_HEAD_BYTES)):
+                    continue
+            report.files += 1
+            room -= (folder / name).stat().st_size
+            if room < 0 or report.files > MAX_FILES:
+                limit = f"the bot reads at most {MAX_FILES:,} reports and {MAX_BYTES >> 20} MiB in all"
+                report.unread.append(_unread(name, limit, "Write fewer, or keep the tests' output out of them."))
+                break
+            for element in _tests_and_suites(_text((folder / name).read_bytes())):
+                report.add(element, mask)
+        except (OSError, ParseError, ValueError) as error:
+            remedy = "Check that the test runner lived to finish it, and that nothing else writes there."
+            report.unread.append(_unread(name, mask(str(error))[:MAX_CHARACTERS], remedy))
     if report.failures > len(report.failed):
         report.warnings.append(Problem(f"only {len(report.failed)} of the {report.failures} failed tests are named."))
-    if report.tests and report.skipped == report.tests:
-        report.warnings.append(Problem(f"every test was skipped ({report.tests} in all), so this job tested nothing."))
     return report
 
 
-def _cases(file: Path) -> Iterator[Element]:
+def _unread(name: str, cause: str, remedy: str) -> Problem:
+    return Problem(f"this JUnit report cannot be read to its end, so it may hide a failure: {cause}. {remedy}", name)
+
+
+def _may_be_junit(head: bytes) -> bool:
+    """A file that ends before its first element may be a report whose writer died, and so it counts as one."""
+    text = head.decode(json.detect_encoding(head), "replace")
+    body = _PROLOGUE.sub("", text, count=1)
+    if root := _START_TAG.match(body):
+        return root[1] in ("testsuites", "testsuite")
+    return not body or body.startswith("<") or _JUNIT_TAG.search(body) is not None
+
+
+def _text(content: bytes) -> str:
+    text = content.decode(json.detect_encoding(content), "surrogateescape")
+    return _FORBIDDEN.sub("?", text.translate(_STRAY_BYTES_AS_LATIN_1)).lstrip()
+
+
+def _tests_and_suites(text: str) -> Iterator[Element]:
     depth = 0
-    # Expat scans an unfinished token again with each piece, so small pieces would take quadratic time.
-    for count, (event, element) in enumerate(iterparse(_InLargePieces(file.read_bytes()), events=("start", "end"))):
-        if count == 0 and _tag(element) not in ("testsuites", "testsuite"):
-            return
+    for count, (event, element) in enumerate(iterparse(_InLargePieces(text), events=("start", "end"))):
         depth += 1 if event == "start" else -1
         if depth > MAX_DEPTH or count > 2 * MAX_ELEMENTS:
-            raise ValueError(f"it has more than {MAX_ELEMENTS} elements, or {MAX_DEPTH} inside one another")
-        if event == "end" and _tag(element) == "testcase":
+            raise ValueError(f"it has more than {MAX_ELEMENTS:,} elements, or {MAX_DEPTH} inside one another")
+        if event == "end" and _tag(element) in ("testcase", "testsuite", "testsuites"):
             yield element
             element.clear()
 
 
-class _InLargePieces(io.BytesIO):
-    def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(1 << 18)
+class _InLargePieces:
+    """Expat scans an unfinished token again with each piece, so small pieces would take quadratic time."""
+
+    def __init__(self, text: str) -> None:
+        self._pieces = (text[start : start + (1 << 20)] for start in range(0, len(text), 1 << 20))
+
+    def read(self, _size: int = -1, /) -> str:
+        return next(self._pieces, "")
 
 
 def _tag(element: Element) -> str:

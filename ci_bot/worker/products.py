@@ -46,7 +46,11 @@ def match(patterns: Sequence[str], root: Path, out: Path) -> Matches:
     patterns = globs.with_contents(patterns)
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
     left_out = ["!**/.git/**", f"!{STATE_FOLDER}/**"]
-    on_disk = glob.glob(wanted, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.NODIR, root_dir=root, limit=0)
+    try:
+        on_disk = glob.glob(wanted, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.NODIR, root_dir=root, limit=0)
+    except RecursionError:
+        cause = f"{listed(map(quoted, wanted), 3)} lead into folders that are nested too deep to search."
+        raise JobFailed(Problem(f"{cause} Remove those in the command, or narrow the patterns.")) from None
     matches = Matches({}, [], [])
     for path in globs.select([*patterns, *left_out], sorted(on_disk)):
         real = Path(os.path.realpath(root / path))

@@ -1,27 +1,30 @@
-"""Runs jobs on this machine: all their compiles at once, and then their commands, one job at a time.
+"""Runs jobs on this machine: their compiles in one pool, and then their commands, one job at a time.
 
-A project's build takes every core, its tests take the GPU, and both install into the one Python environment.
+A project's build takes every core, its tests take the GPU, and both install into the one Python environment. A `setup`
+can change the machine too, so a job that has one takes all its steps in one go, with no other job between them.
 """
 
-import fcntl
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
 from ci_bot.errors import BotError
+from ci_bot.folders import held, remove_tree
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
 from ci_bot.toolchain.gpu import Driver
 from ci_bot.worker.compiling import compile_jobs
 from ci_bot.worker.environment import machine_environment
-from ci_bot.worker.folder import UNFINISHED, build_failed
+from ci_bot.worker.folder import build_failed
+from ci_bot.worker.host import Host
 from ci_bot.worker.listener import Listener
+from ci_bot.worker.ownership import UNFINISHED, require_own
 from ci_bot.worker.source import Commit, WorkingTree
 from ci_bot.worker.steps import JobRun
-from ci_bot.worker.workspace import Checkouts, InPlace, remove_tree
+from ci_bot.worker.workspace import Checkouts, InPlace
 
 
 def run_jobs(
@@ -34,6 +37,7 @@ def run_jobs(
     parallelism: int | None = None,
     cache: Path | None,
     listener: Listener,
+    host: Host = Host(),  # noqa: B008 - it is frozen
 ) -> list[JobResult]:
     """Replaces each `out/<job id>/`, and returns the results in the order of `jobs`. A job's failure is a result.
 
@@ -41,37 +45,25 @@ def run_jobs(
     """
     out = out.resolve()
     workspaces = InPlace(source, out) if isinstance(source, WorkingTree) else Checkouts(source)
-    runs = {job.id: JobRun(job, workspaces, out, listener) for job in jobs}
+    runs = {job.id: JobRun(job, workspaces, out, listener, host) for job in jobs}
     folders = {**received, **{job_id: run.folder.final for job_id, run in runs.items()}}
     batch = _Batch(runs, folders, fail_fast, parallelism, cache, listener)
+
+    def say_that_they_wait() -> None:
+        for job in jobs:
+            listener.step(job, "waiting for another run to finish")
+
     with ExitStack() as stack:
         for folder in sorted({out, source.scratch.resolve()} if isinstance(source, Commit) else {out}):
-            stack.enter_context(_held(folder, jobs, listener))
+            stack.enter_context(held(folder, say_that_they_wait))
+        if host.out_is_the_users:
+            require_own(out, runs)
         remove_tree(out / UNFINISHED)
         stack.callback(remove_tree, out / UNFINISHED)
         stack.callback(workspaces.close)
         batch.run_stage([run for run in runs.values() if not run.job.needs])
         batch.run_stage([run for run in runs.values() if run.job.needs])
     return [run.result for run in runs.values()]
-
-
-@contextmanager
-def _held(folder: Path, jobs: Sequence[Job], listener: Listener) -> Iterator[None]:
-    """Makes the folder, and waits until no other run is using it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        # NFS locks no folders.
-        with suppress(OSError):
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                for job in jobs:
-                    listener.step(job, "waiting for another run to finish")
-                fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)
 
 
 @dataclass
@@ -88,10 +80,20 @@ class _Batch:
             if run.job.needs and (build := self.runs.get(run.job.needs.id)) and build.result.state == "failed":
                 with run.attempt():
                     raise build_failed(run.job.needs, "it failed", *build.result.problems[:1])
-        compiling = [run for run in runs if run.job.recipe.sources]
-        for run in self._still_wanted(compiling):
+        pooled = [run for run in runs if run.job.recipe.sources and not run.job.recipe.setup]
+        self._prepare_and_compile(pooled)
+        for run in self._still_wanted(runs):
+            if run not in pooled:
+                self._prepare_and_compile([run])
+            if not run.has_ended:
+                with run.attempt():
+                    run.complete()
+
+    def _prepare_and_compile(self, runs: Sequence[JobRun]) -> None:
+        for run in self._still_wanted(runs):
             with run.attempt():
                 run.prepare(self.folders)
+        compiling = [run for run in runs if run.job.recipe.sources]
         try:
             self._compile(list(self._still_wanted(compiling)))
         except (BotError, OSError) as error:
@@ -99,11 +101,6 @@ class _Batch:
             for run in self._still_wanted(compiling):
                 with run.attempt():
                     raise error
-        for run in self._still_wanted(runs):
-            with run.attempt():
-                if not run.job.recipe.sources:
-                    run.prepare(self.folders)
-                run.complete()
 
     def _compile(self, runs: Sequence[JobRun]) -> None:
         """Jobs that have nothing else to do end here, while the others still compile."""

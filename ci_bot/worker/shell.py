@@ -13,12 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_bot.errors import EnvironmentFault
+from ci_bot.masking import Masker
 from ci_bot.toolchain.processes import ProcessGroup
 
 TAIL_LINES = 60
 TAIL_LINE_CHARACTERS = 300
 # Output without line ends is passed on in pieces of this size.
 _LINE_BYTES = 1 << 16
+_HELD_BACK_BYTES = 1 << 12
 # No pipe holds more.
 _READ_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
@@ -39,8 +41,9 @@ class Ended:
 
 
 class _Log:
-    def __init__(self, on_line: Callable[[str], None]) -> None:
+    def __init__(self, on_line: Callable[[str], None], mask: Masker) -> None:
         self._on_line = on_line
+        self._mask = mask
         self._unfinished = b""
         self.tail: deque[str] = deque(maxlen=TAIL_LINES)
 
@@ -53,7 +56,10 @@ class _Log:
         for line in lines:
             self._pass_on(line)
         if len(self._unfinished) >= _LINE_BYTES:
-            self.flush()
+            # The end may be the start of a secret, which can be hidden only once it is whole.
+            hidden = self._mask(self._unfinished.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            self._pass_on(hidden[:-_HELD_BACK_BYTES])
+            self._unfinished = hidden[-_HELD_BACK_BYTES:]
         return bool(chunk)
 
     def flush(self) -> None:
@@ -63,18 +69,18 @@ class _Log:
 
     def _pass_on(self, raw: bytes) -> None:
         # A progress bar redraws its line after each carriage return.
-        for line in raw.decode(errors="replace").removesuffix("\r").split("\r"):
+        for line in self._mask(raw.decode(errors="replace")).removesuffix("\r").split("\r"):
             self._on_line(line)
         self.tail.append(line[:TAIL_LINE_CHARACTERS])
 
 
 def run_script(
-    script: str, folder: Path, env: Mapping[str, str], deadline: float, on_line: Callable[[str], None]
+    script: str, folder: Path, env: Mapping[str, str], deadline: float, on_line: Callable[[str], None], mask: Masker
 ) -> Ended:
     """What the script leaves running ends with it. `deadline` is a `time.monotonic()`."""
     if not (bash := shutil.which("bash")):
         raise EnvironmentFault("bash is not installed. Install it, on the runner or in the target's `container`.")
-    log = _Log(on_line)
+    log = _Log(on_line, mask)
     with ProcessGroup() as group:
         command = [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", "--", script]
         child = group.start(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)

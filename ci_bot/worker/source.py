@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_bot.folders import walk
 from ci_bot.git import STATE_FOLDER, Repository
+from ci_bot.model.tree import FILE_MODE, LINK_MODE, SUBMODULE_MODE, Tree
+
+_FILE, _LINK, _SUBMODULE = (f"{mode} -" for mode in (FILE_MODE, LINK_MODE, SUBMODULE_MODE))
 
 
 @dataclass(frozen=True)
@@ -25,26 +29,45 @@ class WorkingTree:
     root: Path
 
     def files(self, out: Path) -> list[str]:
-        """Sorted paths of the files that git does not ignore, those of submodules too, and none from `out`."""
-        root = self.root.resolve()
+        """Sorted paths of the files that git does not ignore, those of submodules too, and none that a job made."""
+        return [path for path, entry in sorted(self.tree(out).entries.items()) if entry == _FILE]
+
+    def tree(self, out: Path) -> Tree:
+        """Those files; and the links to folders and the empty submodules, behind which the bot does not look."""
+        root, out = self.root.resolve(), out.resolve()
         in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
-        found = (in_git and list(_unignored(root))) or files_under(root, skip=out.resolve())
-        left_out = (f"{STATE_FOLDER}/", f"{os.path.relpath(out.resolve(), root)}/")
-        return sorted({path for path in found if not path.startswith(left_out)})
+        found = (in_git and dict(_unignored(root))) or dict(_everything(root))
+        in_out = f"{os.path.relpath(out, root)}/"
+        left_out = {path for path in found if path.startswith((f"{STATE_FOLDER}/", in_out))}
+        if in_git and any(path.startswith(in_out) for path in left_out):
+            # What git tracks there is the project's own, and to pass over a source would be to hide its errors.
+            left_out -= set(Repository(root).git("ls-files", "-z", "--", f":(literal){in_out}").split("\0"))
+        return Tree({path: entry for path, entry in found.items() if path not in left_out})
 
 
-def _unignored(root: Path) -> Iterator[str]:
+def _unignored(root: Path) -> Iterator[tuple[str, str]]:
     listed = Repository(root).git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     for path in listed.split("\0")[:-1]:
         if os.path.isfile(f"{root}/{path}"):  # noqa: PTH113 - a Path for each of 100,000 files is slow
-            yield path
+            yield path, _FILE
+        elif (root / path).is_symlink():
+            yield path, _LINK if (root / path).is_dir() else _FILE
         elif (root / path / ".git").exists():
-            yield from (f"{path.rstrip('/')}/{inner}" for inner in _unignored(root / path))
+            yield from ((f"{path.rstrip('/')}/{inner}", entry) for inner, entry in _unignored(root / path))
+        elif (root / path).is_dir():
+            yield path, _SUBMODULE
 
 
-def files_under(root: Path, *, skip: Path | None = None) -> Iterator[str]:
-    """The paths, from `root`, of all in it that is no folder. It enters no link to a folder."""
-    for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if name not in (".git", STATE_FOLDER) and Path(folder, name) != skip]
-        prefix = os.path.relpath(folder, root)
-        yield from (name if prefix == "." else f"{prefix}/{name}" for name in names)
+def _everything(root: Path) -> Iterator[tuple[str, str]]:
+    for path, entry in walk(root, enters=_is_ordinary):
+        if not entry.is_dir(follow_symlinks=False):
+            yield path, _LINK if entry.is_symlink() and entry.is_dir() else _FILE
+
+
+def _is_ordinary(folder: str) -> bool:
+    return folder.rpartition("/")[2] not in (".git", STATE_FOLDER)
+
+
+def files_under(root: Path) -> list[str]:
+    """The paths, from `root`, of all in it that is no folder and no link to one."""
+    return [path for path, entry in _everything(root) if entry == _FILE]

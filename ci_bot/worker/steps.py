@@ -3,25 +3,27 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from ci_bot.binaries.budgets import check_budgets
-from ci_bot.errors import BotError
+from ci_bot.errors import BotError, EnvironmentFault, quoted
+from ci_bot.masking import Masker
 from ci_bot.model.image import Image, Problem
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
 from ci_bot.toolchain.gpu import Driver, Loaded
+from ci_bot.toolchain.toolkit import find_toolkit
 from ci_bot.worker import products
-from ci_bot.worker.compiling import Compiled, CompileOrder, preflight
+from ci_bot.worker.compiling import Compiled, CompileOrder, names_its_toolkit, preflight
 from ci_bot.worker.environment import job_environment
 from ci_bot.worker.failure import JobFailed, as_failure, blaming_a_full_disk
 from ci_bot.worker.folder import JobFolder
 from ci_bot.worker.hardware import Binaries, Hardware, hold_to_policy, load_if_possible
+from ci_bot.worker.host import Host
 from ci_bot.worker.listener import Listener
 from ci_bot.worker.shell import run_script
 from ci_bot.worker.workspace import Checkouts, InPlace, Workspace
@@ -35,18 +37,20 @@ class JobRun:
     Steps that only some jobs have import their own modules: a warm `ci-bot build` takes a fraction of a second.
     """
 
-    def __init__(self, job: Job, workspaces: InPlace | Checkouts, out: Path, listener: Listener) -> None:
+    def __init__(self, job: Job, workspaces: InPlace | Checkouts, out: Path, listener: Listener, host: Host) -> None:
         self.job = job
         self.folder = JobFolder(job, out)
         runner_name = os.environ.get("RUNNER_NAME") or os.uname().nodename
         self.result = JobResult(job.id, job.fingerprint, "cancelled", runner_name=runner_name)
         self.has_ended = False
-        self._workspaces, self._out, self._listener = workspaces, out, listener
+        self._workspaces, self._out, self._listener, self._host = workspaces, out, listener, host
+        self._mask = Masker(os.environ, job.runner.env, job.recipe.env)
+        self._compiler_env: dict[str, str] = {}
         self._workspace: Workspace | None = None
         self._received: Sequence[str] = ()
         self._has_run_a_script = False
         self._paused_at: float | None = time.monotonic()
-        self._deadline = self._paused_at + job.recipe.timeout_minutes * 60
+        self._deadline = self._paused_at + min(job.recipe.timeout_minutes, host.max_minutes) * 60
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -67,25 +71,42 @@ class JobRun:
         if isinstance(self._workspaces, Checkouts):
             self._step("checking out")
         self._workspace = self._workspaces.open(self.job)
+        self._note(warnings=self._workspace.warnings)
         products.require_matches(recipe, self._paths)
         if not self.job.gpus:
             hold_to_policy(self.job)
         elif recipe.builds or recipe.setup:
             self._hardware().require()
         self._run("setup")
-        preflight([self.job])
+        self._compiler_env = self._choose_toolkit()
+
+    def _choose_toolkit(self) -> dict[str, str]:
+        """The variables under which `sources` compile. A CUDA_HOME that the matrix or the policy sets is meant."""
+        env, job = self._env(), self.job
+        try:
+            preflight([job])
+        except EnvironmentFault:
+            if not (self._host.has_spare_toolkit and env.get("CUDA_HOME")) or names_its_toolkit(job):
+                raise
+            preflight([job], {**os.environ, "CUDA_HOME": ""})
+            home, spare = env.pop("CUDA_HOME"), find_toolkit(env)
+            note = f"CUDA_HOME is {quoted(home, 200)}, which lacks the compiler, so CUDA {spare.version} was used."
+            self._update(notes=(note,))
+        return env
 
     def order(self) -> CompileOrder:
         self._resume_clock()
         self._step("compiling")
-        return CompileOrder(self.job, self._root, self._paths, self.folder.staging, self._env(), self._deadline)
+        return CompileOrder(
+            self.job, self._root, self._paths, self.folder.staging, self._compiler_env, self._deadline, self._timeout
+        )
 
     def take(self, compiled: Compiled) -> None:
-        for line in compiled.log.splitlines():
+        for line in self._mask(compiled.log).splitlines():
             self._listener.output(self.job, line)
         self.folder.add(compiled.files)
         self._update(compiled=compiled.compiled, cached=compiled.cached, compile_times=compiled.compile_times)
-        self._update(notes=compiled.notes)
+        self._update(notes=(*self.result.notes, *compiled.notes))
         self._note(compiled.images, compiled.warnings)
         if compiled.problems:
             raise JobFailed(*compiled.problems, fault="runner" if compiled.fault else None)
@@ -151,37 +172,63 @@ class JobRun:
 
     def _test(self, loaded: Loaded | None) -> None:
         from ci_bot.worker.junit import read_reports
+        from ci_bot.worker.tally import PrintedTally, why_untested
 
         self.folder.write_manifest(passed=False)
-        failure = None
+        failure, printed = None, PrintedTally()
         try:
-            self._run("test")
+            self._run("test", printed.read)
         except JobFailed as error:
             failure = error
-        report = read_reports(self.folder.staging, [name for name in self.folder.unlisted() if name.endswith(".xml")])
+        reports = [name for name in self.folder.unlisted() if name.lower().endswith(".xml")]
+        report = read_reports(self.folder.staging, reports, self._mask)
         self._update(failed_tests=tuple(report.failed))
         self._note(warnings=report.warnings)
         if report.failures and not failure:
             failure = JobFailed(
                 Problem(f"the test exited with status 0, but its XML lists {report.failures} as failed.")
             )
-        if failure:
-            raise self._hardware().explain(failure, loaded) if loaded else failure
+        if report.unread:
+            failure = (failure or JobFailed()).along_with(report.unread)
+        try:
+            if failure:
+                raise failure
+            if cause := why_untested(self.job.recipe, report, printed):
+                self._update(ran_no_test=True)
+                self._note(warnings=[Problem(f"{cause}, so this job tested nothing.")])
+        except JobFailed as error:
+            raise self._hardware().explain(error, loaded) if loaded else error from None
 
-    def _run(self, key: Script) -> None:
+    def _run(self, key: Script, read: Callable[[str], None] = lambda line: None) -> None:
         if not (script := getattr(self.job.recipe, key)):
             return
+
+        def on_line(line: str) -> None:
+            read(line)
+            self._listener.output(self.job, line)
+
         self._step(key)
         self._has_run_a_script = True
-        ended = run_script(script, self._root, self._env(), self._deadline, partial(self._listener.output, self.job))
-        self.folder.tidy()
-        spoilt = f"the {key} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."
-        self._note(warnings=[Problem(spoilt, path) for path in self.folder.drop_changed()])
+        ended = run_script(script, self._root, self._env(), self._deadline, on_line, self._mask)
+        self._note(warnings=self.folder.tidy())
+        cause = f"the {key} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."
+        spoilt = [Problem(cause, path) for path in self.folder.drop_changed()]
+        if key == "test":
+            # The test has had the file, and no later job gets it.
+            self._note(warnings=spoilt)
         if ended.status is None:
-            limit = f"timeout_minutes is {self.job.recipe.timeout_minutes:g}"
-            raise JobFailed(Problem(f"the {key} timed out: {limit}. Raise it, or do less."), log_tail=ended.tail)
+            raise JobFailed(Problem(f"the {key} timed out: {self._timeout}"), log_tail=ended.tail)
         if ended.status:
             raise JobFailed(Problem(f"the {key} {ended.how}."), log_tail=ended.tail)
+        if spoilt and key != "test":
+            raise JobFailed(*spoilt)
+
+    @property
+    def _timeout(self) -> str:
+        """The limit that a job which timed out has met, and the remedy."""
+        if self.job.recipe.timeout_minutes <= self._host.max_minutes:
+            return f"timeout_minutes is {self.job.recipe.timeout_minutes:g}. Raise `timeout_minutes`, or do less."
+        return f"a job has {self._host.max_minutes:g} minutes on GitHub's hosted runners. Do less, or use your own."
 
     def _end(self, failure: JobFailed | None) -> None:
         if failure:
@@ -191,7 +238,7 @@ class JobRun:
             if self._workspace and self.job.recipe.artifacts:
                 self._keep_artifacts()
             self.folder.write_manifest(passed=not failure)
-            self.folder.put_in_place()
+            self.folder.put_in_place(marked=self._host.out_is_the_users)
         except OSError as error:
             self.folder.withdraw()
             failure = failure or as_failure(error, after_a_script=self._has_run_a_script)
@@ -202,12 +249,17 @@ class JobRun:
         self._announce_end()
 
     def _keep_artifacts(self) -> None:
-        matches = products.match(self.job.recipe.artifacts, self._root, self._out)
+        try:
+            matches = products.match(self.job.recipe.artifacts, self._root, self._out)
+        except JobFailed as error:
+            self._note(warnings=error.problems)
+            return
         self.folder.add_artifacts(self._root, matches.files)
         self._note(warnings=[Problem("not kept: it links out of the checkout.", path) for path in matches.outside])
 
     def _announce_end(self) -> None:
         self.has_ended = True
+        self.result = self.result.masked(self._mask)
         self._listener.finished(self.job, self.result)
         if self._has_run_a_script:
             self._workspaces.spoil(self.job)

@@ -2,16 +2,17 @@
 
 import hashlib
 import os
-import shutil
+import posixpath
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ci_bot.errors import EnvironmentFault, InputError
+from ci_bot.errors import EnvironmentFault, InputError, quoted
+from ci_bot.folders import remove_tree
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.matrix.inputs import select_inputs
+from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
 from ci_bot.model.tree import Tree
 from ci_bot.worker.checkout import Revision
@@ -25,6 +26,7 @@ class Workspace:
     root: Path
     #: Sorted, from `root`.
     paths: Sequence[str]
+    warnings: Sequence[Problem] = ()
 
 
 class InPlace:
@@ -68,7 +70,8 @@ class Checkouts:
             remove_tree(folder)
             try:
                 inputs = select_inputs(job, self._revision.tree)
-                self._open[name] = Workspace(folder, self._revision.check_out(folder, inputs, job.recipe.checkout))
+                paths = self._revision.check_out(folder, inputs, job.recipe.checkout)
+                self._open[name] = Workspace(folder, paths, _links_to_hidden_files(folder, self._revision.tree))
             except BaseException:
                 remove_tree(folder)
                 raise
@@ -91,26 +94,20 @@ class Checkouts:
         return Fingerprinter(self._revision.tree, self._revision.id)
 
 
+def _links_to_hidden_files(root: Path, tree: Tree) -> list[Problem]:
+    """A test runner passes over a link that leads nowhere, and so over all the tests behind it."""
+    warnings = []
+    for link in tree.links:
+        if (root / link).is_symlink() and not os.path.exists(root / link):  # noqa: PTH110 - it never raises
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(link), (root / link).readlink()))
+            if target in tree.entries or tree.has_under(f"{target}/"):
+                cause = f"this link leads to {quoted(target)}, which the job does not see."
+                warnings.append(Problem(f"{cause} Add that to `inputs`, or leave the link out with !.", link))
+    return warnings
+
+
 def _name_for(job: Job) -> str:
     """The same from run to run: `-lineinfo` puts the folder into a cubin, and so into its key in the cache."""
     recipe = job.recipe
-    # Other commands run one at a time, after every compile.
-    own = job.id if recipe.setup and recipe.sources else ""
-    seen = (recipe.inputs, recipe.sources, recipe.archives, job.ignore, job.matrix_file, recipe.checkout, own)
+    seen = (recipe.inputs, recipe.sources, recipe.archives, job.ignore, job.matrix_file, recipe.checkout)
     return "checkout-" + hashlib.sha256(ascii(seen).encode()).hexdigest()[:12]
-
-
-def remove_tree(folder: Path) -> None:
-    """Also where a command took away its own permissions, as Go and Bazel do. Never raises."""
-    with suppress(OSError):
-        folder.unlink()
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        for parent, names, _ in os.walk(folder):
-            for inner in (Path(parent, name) for name in names):
-                with suppress(OSError):
-                    if not inner.is_symlink():
-                        inner.chmod(0o700)
-        with suppress(OSError):
-            folder.chmod(0o700)
-        shutil.rmtree(folder, ignore_errors=True)

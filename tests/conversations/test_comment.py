@@ -9,7 +9,7 @@ from ci_bot.commands.parse import parse_comment
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Image, Kernel, Problem
 from ci_bot.model.result import CompileTime, FailedTest
-from tests.support.github.hub import MATRIX_FILE, gemm
+from tests.support.github.hub import MATRIX, MATRIX_FILE, gemm
 
 JOB = "gemm-sm_80"
 
@@ -229,3 +229,30 @@ def test_a_file_that_stops_compiling_is_new_whatever_failed_on_the_base(github):
 def test_outputs_that_were_lost_on_the_way_are_no_failed_build(two_stages):
     pipeline = two_stages.comment("/bot run --archs 8.0").end_job(JOB).expire_artifacts("ci-bot-outputs-*")
     assert "`check-sm_80`: runner fault" in pipeline.finish().reply
+
+
+def test_a_job_that_ran_no_test_is_not_tested_for_as_long_as_its_result_lasts(two_stages):
+    first = two_stages.comment("/bot run").end_job("gemm-sm_80").end_job("gemm-sm_90a")
+    first.end_job("check-sm_80", result={"ran_no_test": True}).finish()
+    untested = ("success", "4 passed, 1 on a GPU, 1 not tested, as no test ran")
+    assert (two_stages.gate, two_stages.reply.count("✅ not tested")) == (untested, 1)
+
+    two_stages.push({"README.md": "Other words."})
+    for body in ("/bot run", "/bot status"):
+        assert (two_stages.comment(body).reply.count("✅ not tested"), two_stages.gate) == (1, untested)
+    first.expire_artifacts()
+    two_stages.comment("/bot run")
+    assert two_stages.gate == ("success", "4 passed, 2 on a GPU")
+
+
+def test_an_input_that_matches_nothing_is_named_in_every_comment(github):
+    pull = github.open_pull({MATRIX_FILE: MATRIX.replace('"kernels/**"', "kernels, benchmarks")})
+    for _ in range(2):
+        assert '"benchmarks" matches no file' in pull.comment("/bot run").finish().reply
+
+
+def test_a_token_in_a_log_that_the_bot_never_saw_stays_out_of_the_comment(pull):
+    pipeline = pull.comment("/bot run")
+    pipeline.record("gemm-sm_80").log = "fatal: https://x:gh" + "p_" + "a1" * 18 + "@host"
+    pipeline.end_job("gemm-sm_80", "failure", result=None).finish()
+    assert "https://x:***@host" in pull.reply

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.github.faults import ALWAYS
+from tests.support.github.hub import MATRIX_FILE
 
 STRIKES = {
     "502": lambda faults, pattern: faults.fail(pattern, 502, times=2),
@@ -124,3 +125,65 @@ def test_reconcile_finds_a_pipeline_that_the_live_comment_never_heard_of(github,
     pipeline.finish(lose_report=True)
     github.reconcile()
     assert github.gate(tested).state == "error"
+
+
+def test_a_list_of_jobs_that_fails_in_pages_of_100_is_read_in_pages_of_30(github):
+    github.commit(
+        {MATRIX_FILE: f"TORCH_CUDA_ARCH_LIST: 8.0\ntargets:\n  k: {{command: make, axes: {{V: {[*range(70)]}}}}}"}
+    )
+    pull = github.open_pull()
+    github.faults.fail(r"/jobs\?.*per_page=100", times=ALWAYS)
+    pull.comment("/bot run").finish()
+    assert pull.gate == ("success", "70 passed, 0 on a GPU")
+
+
+@pytest.mark.parametrize("what", ["statuses", "jobs", "tree"])
+def test_a_base_whose_results_cannot_be_read_stops_nothing(github, what):
+    base = github.push().finish()
+    pull = github.open_pull()
+    patterns = {"statuses": f"{github.sha}/statuses", "jobs": f"{base.run.id}/jobs", "tree": f"trees/{github.sha}"}
+    github.faults.fail(patterns[what], 500, times=ALWAYS)
+    assert "base unknown" in pull.comment("/bot run").finish(fail="*-sm_80").reply
+    assert (pull.comment("/bot status").planned.status, pull.gate.state) == (0, "failure")
+
+
+def test_none_of_the_bases_passes_is_reused_while_one_of_its_runs_cannot_be_read(github):
+    github.push().finish()
+    failed = github.schedule().finish(fail="*")
+    github.faults.fail(f"{failed.run.id}/jobs", 500, times=ALWAYS)
+    assert len(github.open_pull({"README.md": "Other words."}).comment("/bot run").job_ids) == 2
+
+
+@pytest.mark.parametrize("status", [422, 500, 502])
+def test_a_change_too_large_to_compare_still_has_a_merge_base(github, pull, status):
+    github.faults.fail(r"/compare/.*\?per_page=1$", status, times=ALWAYS)
+    pull.comment("/bot run").finish()
+    assert pull.gate.state == "success"
+
+
+def test_the_nightlys_issue_opens_though_the_commits_cannot_be_listed(github):
+    github.schedule().finish()
+    github.faults.fail("/compare/", times=ALWAYS)
+    github.schedule().finish(fail="*")
+    assert "could not list the commits" in github.issues[0].body
+
+
+@pytest.mark.parametrize(("reads", "state"), [(10, "success"), (ALWAYS, "pending")])
+def test_report_gives_a_lagging_list_all_its_patience_and_then_offers_a_run(github, monkeypatch, reads, state):
+    pull, waits = github.open_pull(fork=True), []
+    pipeline = pull.comment(f"/bot run --commit {pull.sha}")
+    monkeypatch.setattr("time.sleep", waits.append)
+    github.variables["CI_BOT_PATIENCE"] = "90"
+    github.faults.lag("jobs", reads=reads)
+    pipeline.finish()
+    assert pull.gate.state == state
+    if state == "pending":
+        assert (round(sum(waits)), f"```\n/bot run --commit {pull.sha}\n```" in pull.reply) == (90, True)
+
+
+def test_no_record_of_pushes_is_no_proof_that_the_head_stood_still(github, pull):
+    github.repo.pushes.clear()
+    assert f"--commit {pull.sha}" in pull.comment("/bot skip --comment urgent").reply
+    assert pull.gate.state == "pending"
+    pull.comment(f"/bot skip --comment urgent --commit {pull.sha}")
+    assert pull.gate.state == "success"

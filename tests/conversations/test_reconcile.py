@@ -138,3 +138,16 @@ def test_a_lost_run_that_is_cancelled_before_its_second_plan_is_settled(github, 
     pull.comment("/bot run")
     github.reconcile()
     assert pull.gate.state == "success"
+
+
+@pytest.mark.parametrize("listing", ["runs", "filtered runs"])
+def test_a_run_that_a_stale_list_hid_is_not_passed_over_for_ever(github, pull, listing):
+    github.reconcile()
+    pull.comment("/bot run").finish(lose_report=True)
+    github.age(hours=1)
+    github.faults.lag(listing, reads=ALWAYS, seconds=7200)
+    assert "lists of runs are behind" in github.reconcile().stderr
+    assert pull.gate.state == ("pending" if listing == "runs" else "success")
+    github.faults.clear()
+    github.age(minutes=30)
+    assert (github.reconcile().status, pull.gate.state) == (0, "success")

@@ -127,3 +127,12 @@ def test_a_fresh_rerun_does_not_renew_its_runs_old_passes(github, pull):
     pull.push({"README.md": "Other words."})
     pull.comment("/bot run").end_job("gemm-sm_80", "cancelled").finish()
     assert pull.gate.state == "error"
+
+
+def test_a_job_that_sees_the_history_is_not_reused_on_another(github):
+    github.commit({MATRIX_FILE: MATRIX + "    checkout: {history: true}\n"})
+    pull = github.open_pull()
+    pull.comment("/bot run").finish()
+    assert pull.comment("/bot run").job_ids == []
+    pull.push({})
+    assert len(pull.comment("/bot run").job_ids) == 2

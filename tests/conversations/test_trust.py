@@ -173,3 +173,18 @@ def test_a_custom_role_counts_as_what_it_is_built_on(github, pull):
     github.repo.custom_roles["writer"] = "kernel-reviewer"
     assert len(pull.comment("/bot run", by="writer").job_ids) == 2
     assert "does not hold the override role" in pull.comment(SKIP, by="writer").reply
+
+
+@pytest.mark.parametrize("waived_first", [True, False])
+def test_a_waiver_holds_for_the_pull_requests_tiers(two_targets, waived_first):
+    waiver = f"{SKIP} --stage-list sort"
+    for body in (waiver, "/bot run --post-merge")[:: 1 if waived_first else -1]:
+        two_targets.comment(body).finish(fail="sort-*")
+    assert two_targets.status("gpu-ci/post-merge").description.startswith("2 passed, 0 on a GPU; 2 waived")
+    assert two_targets.gate.state == "success"
+
+
+def test_a_waiver_does_not_hold_for_the_push_of_the_same_commit(github, two_targets):
+    two_targets.comment(f"{SKIP} --stage-list sort")
+    github.push(to=two_targets.sha).finish(fail="sort-*")
+    assert two_targets.status("gpu-ci/post-merge").state == "failure"

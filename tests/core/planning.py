@@ -4,8 +4,8 @@ import textwrap
 
 from ci_bot.matrix.cells import required_cells, tier_cells
 from ci_bot.matrix.fingerprint import Fingerprinter
-from ci_bot.matrix.inputs import check_patterns
 from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import load_matrix
 from ci_bot.model.job import BuildOptions
 from ci_bot.model.tree import Tree

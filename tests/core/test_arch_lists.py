@@ -185,3 +185,11 @@ def test_the_command_refuses_with_status_2():
     done = ci_bot("archs", "native", "--json")
     assert (done.status, done.json["schema_version"]) == (2, 1)
     assert "native" in done.json["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [("Ampere+Tegra+PTX", "8.7+PTX"), ("kepler+tesla + ptx", "3.7+PTX"), ("Ampere+PTX", "8.0;8.6+PTX")],
+)
+def test_a_name_may_end_in_ptx(text, meant):
+    assert parse_arch_list(text) == parse_arch_list(meant)

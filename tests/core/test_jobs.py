@@ -76,7 +76,7 @@ TREE = {
     [
         ("k/*.cuh", ".gitattributes a.cu k/.gitattributes k/b.cuh"),
         ("[k/, '!**/*.cuh']", ".gitattributes a.cu k/.gitattributes k/b.cu k/docs/c.cu"),
-        ("[docs, arch_matrix.yaml]", ".gitattributes a.cu"),
+        ("['[da]*', arch_matrix.yaml]", ".gitattributes a.cu"),
         ("third/cutlass/include/**", ".gitattributes .gitmodules a.cu third/cutlass"),
     ],
 )

@@ -92,11 +92,11 @@ def test_an_older_versions_workflow_is_upgraded(project, monkeypatch):
 
 def test_an_edited_workflow_is_kept_and_the_difference_shown(project):
     init(project, OLD)
-    edited = (project.root / MAIN).read_text().replace("23 3 * * *", "0 9 * * 1")
+    edited = (project.root / MAIN).read_text().replace("timeout-minutes: 10", "timeout-minutes: 12")
     done = project.write({MAIN: edited.encode(), RECONCILE: "name: mine\n"}).run("init", "--action", NEW, "--json")
     assert states(done)[MAIN] == states(done)[RECONCILE] == "kept"
     assert (project.root / MAIN).read_text() == edited
-    assert '-    - cron: "0 9 * * 1"' in next(entry["diff"] for entry in done.json["files"] if entry["path"] == MAIN)
+    assert "-    timeout-minutes: 12" in next(entry["diff"] for entry in done.json["files"] if entry["path"] == MAIN)
 
 
 def test_an_upgrade_that_an_edited_workflow_misses_is_named(project):

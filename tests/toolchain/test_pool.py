@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from ci_bot import capacity
 from ci_bot.model.job import BuildOptions
-from ci_bot.toolchain import capacity
 from ci_bot.toolchain.pool import Pool, Work
 from tests.support.project import kernel
 

@@ -13,9 +13,10 @@
 
 namespace {
 
-enum Status { kSuccess, kOutOfMemory, kNoDevice, kInvalidImage, kUnsupportedPtx };
+enum Status { kSuccess, kOutOfMemory, kNoDevice, kInvalidImage, kUnsupportedPtx, kUnknown };
 const char* const kNames[] = {"CUDA_SUCCESS", "CUDA_ERROR_OUT_OF_MEMORY", "CUDA_ERROR_NO_DEVICE",
-                              "CUDA_ERROR_INVALID_IMAGE", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"};
+                              "CUDA_ERROR_INVALID_IMAGE", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+                              "CUDA_ERROR_UNKNOWN"};
 
 std::vector<int> gpus;
 
@@ -46,6 +47,7 @@ int cuInit(unsigned) {
 int cuModuleLoadData(void**, const char* image) {
   if (strstr(image, "sum_of_squares")) return kSuccess;
   if (memcmp(image, "\177ELF", 4)) return trouble("refuses-code") ? kUnsupportedPtx : kSuccess;
+  if (trouble("falls-off-the-bus")) return kUnknown;
   if (trouble("crashes-on-code")) abort();
   std::ofstream(getenv("FAKE_LOADS"), std::ios::app) << "cubin\n";
   return trouble("refuses-code") ? kInvalidImage : kSuccess;

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from ci_bot.git import Repository
+from ci_bot.snapshot import take_snapshot
 from ci_bot.worker.source import WorkingTree
 from tests.support.project import Project, kernel
 from tests.worker.rig import Rig, said
@@ -117,7 +118,7 @@ def test_history_and_tags_are_there_only_when_asked_for(rig, history, expected):
 def test_a_snapshot_becomes_a_commit_on_top_of_head(rig, commits, expected):
     for _ in range(commits):
         rig.project.commit()
-    snapshot = Repository(rig.project.write({"new": "untracked\n"}).root).snapshot()
+    snapshot = take_snapshot(Repository(rig.project.write({"new": "untracked\n"}).root)).tree
     rig.test("cat new; git status --short; git rev-list --count HEAD", "checkout: {history: true}", revision=snapshot)
     assert rig.log() == ["untracked", expected]
 

@@ -12,6 +12,7 @@ import pytest
 from ci_bot.errors import InputError
 from ci_bot.model.runner import Runner
 from ci_bot.model.wire import to_json
+from ci_bot.worker.ownership import mark_as_own
 from ci_bot.worker.shell import TAIL_LINE_CHARACTERS, TAIL_LINES
 from tests.support.project import CI_BOT
 from tests.worker.rig import is_running, said, warned
@@ -123,13 +124,15 @@ def test_an_interrupt_leaves_no_process_and_the_earlier_outputs_whole(project, c
     command = f'echo half > "$CI_BOT_OUT/new"; {START_CHILDREN}; wait'
     matrix = f"TORCH_CUDA_ARCH_LIST: 9.0\ntargets:\n  t:\n    command: |\n      {command}\n"
     project.write({"arch_matrix.yaml": matrix, "out/t-sm_90/old": ""})
+    mark_as_own(project.root / "out/t-sm_90")
     with subprocess.Popen([*CI_BOT, "build", "--out", "out"], cwd=project.root, stderr=subprocess.DEVNULL) as bot:
         while not children() and bot.poll() is None:
             time.sleep(0.05)
         bot.send_signal(number)
     assert bot.returncode == 130
     assert children() == [False] * 3
-    assert [path.name for path in (project.root / "out").rglob("*")] == ["t-sm_90", "old"]
+    assert [path.name for path in (project.root / "out").rglob("[!.]*")] == ["t-sm_90", "old"]
+    assert [path.name for path in (project.root / "out").iterdir()] == ["t-sm_90"]
 
 
 def test_a_run_that_waits_for_another_says_so(rig):

@@ -148,3 +148,9 @@ def test_a_job_that_needs_no_gpu_passes_beside_a_busy_one_and_says_so(rig, drive
     ampere, hopper = rig.run(KERNELS % "", archs="8.0;9.0", runner=H100)
     assert (ampere.state, ampere.warnings, hopper.state) == ("passed", (), "passed")
     assert "not loaded on a GPU" in warned(hopper)
+
+
+def test_an_error_of_the_driver_that_is_not_about_the_code_is_the_runners(rig, driver):
+    driver.trouble.write_text("falls-off-the-bus")
+    (result,) = rig.run(KERNELS % ", test: 'true'", runner=H100)
+    assert (result.fault, "CUDA_ERROR_UNKNOWN" in said(result)) == ("runner", True)

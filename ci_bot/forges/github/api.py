@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import Any, Self, TypeVar
@@ -17,10 +17,12 @@ from ci_bot.errors import EnvironmentFault, quoted
 
 API_VERSION = "2022-11-28"
 PAGE_SIZE = 100
-MAX_PAGES = 100
+MAX_ENTRIES = 10_000
 ATTEMPTS = 4
 #: What GitHub asks for after a rate limit that names no time.
 _UNNAMED_LIMIT_SECONDS = 60
+_PAUSES_FOR_LAG = (1, 2, 4)
+_LATER_PAUSES_FOR_LAG = 10
 
 Payload = TypeVar("Payload", bound=BaseModel)
 Value = TypeVar("Value")
@@ -30,6 +32,10 @@ class ApiError(EnvironmentFault):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Unavailable(ApiError):
+    """GitHub answered with a 5xx, or not at all, for as long as the bot tried."""
 
 
 class _Passing(ApiError):
@@ -83,6 +89,8 @@ class Api:
     #: The seconds that this process may spend waiting, in all. With none, it tries again at once.
     patience: float
     waited: float = 0
+    #: Whether a 5xx or a timeout ends a request at once, for a caller that has a lighter one to try.
+    is_hasty: bool = False
 
     @classmethod
     def connect(cls, environ: Mapping[str, str], repository: str) -> Self:
@@ -106,6 +114,18 @@ class Api:
             client, f"{base}/repos/{repository}", graphql_url, token, timeout, _seconds(environ, "CI_BOT_PATIENCE", 90)
         )
 
+    def either(self, usual: Callable[[Self], Value], lighter: Callable[[Self], Value]) -> Value:
+        """For an answer that can be too much for GitHub to put together, however often it is asked."""
+        hasty = replace(self, is_hasty=True)
+        try:
+            return usual(hasty)
+        except ApiError as error:
+            if not isinstance(error, Unavailable) and error.status != 422:
+                raise
+        finally:
+            self.waited = hasty.waited
+        return lighter(self)
+
     def get(self, model: type[Payload], path: str, **query: str | int) -> Payload:
         return parsed(model, self.get_json(path, **query))
 
@@ -116,8 +136,8 @@ class Api:
         self, model: type[Payload], path: str, key: str | None = None, /, **query: str | int
     ) -> Iterator[Payload]:
         """Each item of a list, under `key` if it has one. A page is fetched when it is reached."""
-        for page in range(1, MAX_PAGES + 1):
-            asked = {**query, "per_page": PAGE_SIZE, **({"page": page} if page > 1 else {})}
+        for page in range(1, MAX_ENTRIES // int(query.setdefault("per_page", PAGE_SIZE)) + 1):
+            asked = {**query, **({"page": page} if page > 1 else {})}
             headers, data = self._persist(partial(self._send, "GET", self.url + path, asked))
             items = data.get(key) if key and isinstance(data, dict) else data
             if not isinstance(items, list):
@@ -125,9 +145,7 @@ class Api:
             yield from (parsed(model, item) for item in items)
             if 'rel="next"' not in headers.get("link", ""):
                 return
-        raise ApiError(
-            f"GitHub lists more than {MAX_PAGES * PAGE_SIZE} entries at {path}, which is more than the bot reads."
-        )
+        raise ApiError(f"GitHub lists more than {MAX_ENTRIES} entries at {path}, which is more than the bot reads.")
 
     def write(
         self, method: str, path: str, body: object = None, *, has_landed: Callable[[], bool] = lambda: False
@@ -156,6 +174,14 @@ class Api:
         time.sleep(seconds if self.patience else 0)
         return True
 
+    def pauses(self, *, patient: bool) -> Iterator[None]:
+        for seconds in _PAUSES_FOR_LAG:
+            if self.pause(seconds):
+                yield
+        while patient and (left := self.patience - self.waited) > 0.01:
+            self.pause(min(_LATER_PAUSES_FOR_LAG, left - 0.001))
+            yield
+
     def _persist(
         self, send: Callable[[], Value], has_landed: Callable[[], bool] = lambda: False, unseen: Value | None = None
     ) -> Value:
@@ -165,11 +191,12 @@ class Api:
             try:
                 return send()
             except _Passing as fault:
-                may_go_on = attempt < ATTEMPTS and self.pause(2 ** (attempt - 1) if fault.wait is None else fault.wait)
+                is_worth_it = attempt < ATTEMPTS and not (self.is_hasty and fault.wait is None)
+                may_go_on = is_worth_it and self.pause(2 ** (attempt - 1) if fault.wait is None else fault.wait)
                 if unseen is not None and fault.wait is None and has_landed():
                     return unseen
                 if not may_go_on:
-                    raise ApiError(f"{fault} Try again later.") from None
+                    raise (Unavailable if fault.wait is None else ApiError)(f"{fault} Try again later.") from None
 
     def _send(
         self, method: str, url: str, query: Mapping[str, str | int] | None = None, body: object = None

@@ -17,6 +17,8 @@ from ci_bot.handlers.pipeline import Outcome, Pipeline
 from ci_bot.handlers.pull_request import on_pull_request
 from ci_bot.handlers.reconcile.walk import reconcile as reconcile_runs
 from ci_bot.handlers.report import report as report_pipeline
+from ci_bot.handlers.report import reporter
+from ci_bot.handlers.rerun import settle_waiting_statuses
 from ci_bot.handlers.tracking import track_schedule
 from ci_bot.model import wire
 from ci_bot.render.text import prose
@@ -38,6 +40,7 @@ class _Event(payloads.Payload):
     issue: payloads.Issue | None = None
     pull_request: payloads.PullRequest | None = None
     merge_group: _MergeGroup | None = None
+    changes: dict[str, object] | None = None
     ref: str = ""
     before: str = ""
     deleted: bool = False
@@ -65,6 +68,8 @@ def _dispatch(step: Step, files: Files) -> Outcome:
             return Outcome()
         return on_comment(_bot(step, hub, event, files), event.issue.number, event.comment.seen_by(hub.login))
     if name == "pull_request" and event.pull_request:
+        if event.action == "edited" and "base" not in (event.changes or {}):
+            return Outcome("Only its title or its text was edited.")
         return on_pull_request(_bot(step, hub, event, files), event.pull_request.seen_from(hub.repository))
     if name == "merge_group" and (group := event.merge_group):
         if event.action == "destroyed":
@@ -87,10 +92,12 @@ def _dispatch(step: Step, files: Files) -> Outcome:
 
 def report(step: Step) -> Outcome:
     pipeline, hub = wire.decode(Pipeline, step.text("CI_BOT_PIPELINE"), "CI_BOT_PIPELINE"), _hub(step)
-    outcome = report_pipeline(hub, pipeline, step.attempt)
+    bot = reporter(hub, pipeline, step.attempt)
+    outcome = report_pipeline(bot, pipeline)
     step.summarize(outcome.text)
     if pipeline.is_scheduled and outcome.board:
-        track_schedule(hub, outcome.board)
+        track_schedule(hub, outcome.board, bot.run_id)
+    settle_waiting_statuses(bot, hub, bot.run_id, pipeline.entry.pull)
     return outcome
 
 

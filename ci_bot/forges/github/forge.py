@@ -1,21 +1,23 @@
 """`Forge` over GitHub's API."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from urllib.parse import quote
 
 from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.forges.github import payloads
-from ci_bot.forges.github.api import Api, ApiError, ignoring, parsed
+from ci_bot.forges.github.api import PAGE_SIZE, Api, ApiError, ignoring, parsed
 from ci_bot.forges.github.outputs import check_size
 from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES, MERGED_ARTIFACT, log_tail, results_in
 from ci_bot.forges.github.trees import read_tree
 from ci_bot.handlers.forge import Comment, Gone, PullRequest
-from ci_bot.model.evidence import JobRecord, Time, result_artifact
+from ci_bot.model.evidence import JobRecord, Time, outputs_artifact, result_artifact
 from ci_bot.model.index import Status
+from ci_bot.model.recipe import Recipe
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
@@ -25,6 +27,8 @@ from ci_bot.policy import PERMISSIONS, Permission
 WORKFLOW_LOGIN = "github-actions[bot]"
 #: Of a run whose results were not merged, as when it is still under way.
 MAX_SINGLE_RESULTS = 4
+#: For a list of jobs that is too much for GitHub in pages of 100.
+SMALL_PAGE_SIZE = 30
 _MINIMIZE = "mutation($id: ID!) { minimizeComment(input: {subjectId: $id, classifier: OUTDATED}) { clientMutationId } }"
 
 
@@ -42,6 +46,7 @@ class GitHubForge:
         self._content = cache(self._fetch_content)
         self._tree = cache(lambda commit: read_tree(self.api, commit))
         self._artifacts = cache(self._fetch_artifacts)
+        self._results = cache(self._fetch_results)
 
     def file(self, commit: str, path: str) -> bytes | None:
         return self._content(commit, path)
@@ -69,7 +74,16 @@ class GitHubForge:
     def merge_base(self, pull: PullRequest) -> str:
         # By the branch's name, as the pull request's own record of its base falls behind.
         path = f"/compare/{quote(pull.base_branch)}...{pull.head}"
-        return self.api.get(payloads.Comparison, path, per_page=1).merge_base_commit.sha
+        # Only the first page has the changed files, and working those out can time out for a large change.
+        comparison = self.api.either(
+            lambda api: api.get(payloads.Comparison, path, per_page=1),
+            lambda api: api.get(payloads.Comparison, path, per_page=1, page=2),
+        )
+        return comparison.merge_base_commit.sha
+
+    def circumstances(self, recipe: Recipe) -> str:
+        """The policy's entry for a runner stands for the machine."""
+        return ""
 
     def permission(self, user: str) -> Permission | None:
         with ignoring(404):
@@ -82,8 +96,8 @@ class GitHubForge:
     def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
         pushes = self.api.pages(payloads.Activity, "/activity", ref=f"refs/heads/{pull.branch}")
         last = next(pushes, None)
-        # Times are whole seconds; and a record that does not end at the head is behind.
-        return last is not None and (last.timestamp >= since or last.after != pull.head)
+        # Times are whole seconds. A record that is empty, or does not end at the head, is behind or has expired.
+        return last is None or last.timestamp >= since or last.after != pull.head
 
     def statuses(self, commit: str) -> list[Status]:
         listed: dict[int, payloads.Status] = {}
@@ -91,7 +105,10 @@ class GitHubForge:
         with ignoring(404, 422):
             listed = {status.id: status for status in self.api.pages(payloads.Status, f"/commits/{commit}/statuses")}
         own = [status for status in listed.values() if self._is_own(status.creator)]
-        return [Status(each.context, each.state, each.description, each.target_url, each.id) for each in own]
+        return [
+            Status(each.context, each.state, each.description, each.target_url, each.id, each.created_at)
+            for each in own
+        ]
 
     def set_status(self, commit: str, status: Status, *, after: int) -> None:
         body = {
@@ -102,7 +119,9 @@ class GitHubForge:
         }
 
         def has_landed() -> bool:
-            return any(each.id > after and replace(each, id=0) == status for each in self.statuses(commit))
+            return any(
+                each.id > after and replace(each, id=0, created_at=0) == status for each in self.statuses(commit)
+            )
 
         written = self.api.write("POST", f"/statuses/{commit}", body, has_landed=has_landed)
         creator = parsed(payloads.Status, written).creator if written else None
@@ -122,10 +141,27 @@ class GitHubForge:
         check_size(starts)
 
     def jobs(self, run_id: int) -> list[JobRecord]:
-        jobs = self.api.pages(payloads.Job, f"/actions/runs/{run_id}/jobs", "jobs", filter="all")
-        with ignoring(404, 410):
+        def read(api: Api, per_page: int) -> list[JobRecord]:
+            jobs = api.pages(payloads.Job, f"/actions/runs/{run_id}/jobs", "jobs", filter="all", per_page=per_page)
             return [job.as_record(run_id) for job in jobs]
+
+        with ignoring(404, 410):
+            return self.api.either(partial(read, per_page=PAGE_SIZE), partial(read, per_page=SMALL_PAGE_SIZE))
         return []
+
+    def attempts(self, run_ids: Collection[int]) -> dict[int, int]:
+        # Where there are many, the list of all runs may have them in a page or two. It is newest first.
+        listed = islice(self.api.pages(payloads.Run, "/actions/runs", "workflow_runs"), len(run_ids) // 3 * PAGE_SIZE)
+        attempts = {}
+        for run in listed:
+            if run.id in run_ids:
+                attempts[run.id] = run.run_attempt
+            if run.id <= min(run_ids):
+                break
+        for run_id in sorted(set(run_ids) - attempts.keys()):
+            with ignoring(404, 410):
+                attempts[run_id] = self.api.get(payloads.Run, f"/actions/runs/{run_id}").run_attempt
+        return attempts
 
     def ended_at(self, run_id: int) -> Time | None:
         with ignoring(404, 410):
@@ -141,6 +177,9 @@ class GitHubForge:
 
     def artifacts(self, run_id: int) -> dict[str, str]:
         return {name: f"{self.run_url(run_id)}/artifacts/{found.id}" for name, found in self._artifacts(run_id).items()}
+
+    def has_outputs(self, run_id: int, fingerprint: str) -> bool:
+        return outputs_artifact(fingerprint) in self._artifacts(run_id)
 
     def _fetch_artifacts(self, run_id: int) -> dict[str, payloads.Artifact]:
         with ignoring(404, 410):
@@ -158,8 +197,11 @@ class GitHubForge:
         results = []
         for artifact in [*merged, *unmerged[:MAX_SINGLE_RESULTS]]:
             with suppress(ApiError):
-                results += results_in(self.api.download(f"/actions/artifacts/{artifact.id}/zip", MAX_ARTIFACT_BYTES))
+                results += self._results(artifact.id)
         return results
+
+    def _fetch_results(self, artifact_id: int) -> list[JobResult]:
+        return results_in(self.api.download(f"/actions/artifacts/{artifact_id}/zip", MAX_ARTIFACT_BYTES))
 
     def log_tail(self, record: JobRecord) -> str:
         return log_tail(self.api.download(f"/actions/jobs/{record.id}/logs", MAX_ARTIFACT_BYTES))
@@ -187,5 +229,5 @@ class GitHubForge:
         with suppress(ApiError):
             self.api.graphql(_MINIMIZE, id=comment.node_id)
 
-    def pause(self, seconds: float) -> None:
-        self.api.pause(seconds)
+    def pauses(self, *, patient: bool) -> Iterator[None]:
+        return self.api.pauses(patient=patient)

@@ -1,12 +1,13 @@
 """`Hub` over GitHub's API: the runs that `reconcile` walks, and the issue that follows a schedule."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import islice, takewhile
 
 from ci_bot.forges.github import payloads
-from ci_bot.forges.github.api import PAGE_SIZE, ignoring
+from ci_bot.forges.github.api import PAGE_SIZE, ApiError, ignoring
 from ci_bot.forges.github.forge import GitHubForge
 from ci_bot.handlers.forge import Issue, PullRequest, Run
 from ci_bot.model.evidence import Time
@@ -21,17 +22,25 @@ _SCHEDULE_TITLE = "ci-bot: schedule"
 _UNDER_WAY = ("queued", "in_progress")
 _UNSUCCESSFUL = ("failure", "cancelled", "timed_out")
 MAX_EARLIER_HEADS = 20
+MAX_RECENT_RUNS = 1000
+MAX_ISSUE_EVENTS = 1000
+#: The second comes when the branch below a stacked pull request is merged, and starts no workflow.
+_RETARGETED = ("base_ref_changed", "automatic_base_change_succeeded")
 
 
 class GitHubHub(GitHubForge):
+    def __init__(self, environ: Mapping[str, str], repository: str) -> None:
+        super().__init__(environ, repository)
+        self._listed_runs: set[int] = set()
+
     def last_reconcile(self) -> Time | None:
         run = self._last_success("/actions/runs", _RECONCILE_TITLE)
         return run.created_at if run else None
 
-    def last_passed_schedule(self, run_id: int) -> str | None:
+    def last_passed_schedule(self, run_id: int) -> Run | None:
         workflow = self.api.get(payloads.Run, f"/actions/runs/{run_id}").workflow_id
         run = self._last_success(f"/actions/workflows/{workflow}/runs", _SCHEDULE_TITLE)
-        return run.head_sha if run else None
+        return _as_run(run) if run else None
 
     def _last_success(self, path: str, title: str) -> payloads.Run | None:
         runs = self.api.pages(payloads.Run, path, "workflow_runs", event="schedule", status="success")
@@ -51,22 +60,25 @@ class GitHubHub(GitHubForge):
         runs = {}
         for status in statuses:
             for run in self.api.pages(payloads.Run, "/actions/runs", "workflow_runs", status=status, **filters):
-                # Anyone can title a run so, through a commit's message; it is then in no index, and is left alone.
-                if (title := _TITLE.fullmatch(run.display_title)) and run.conclusion not in ("success", "skipped"):
-                    pull, comment = (int(title[part] or 0) or None for part in ("pull", "comment"))
-                    has_ended = run.status == "completed"
-                    runs[run.id] = Run(
-                        run.id,
-                        run.run_attempt,
-                        run.event,
-                        run.head_sha,
-                        run.head_branch,
-                        has_ended,
-                        run.updated_at,
-                        pull,
-                        comment,
-                    )
+                self._listed_runs.add(run.id)
+                if (own := _as_run(run)) and not own.has_succeeded:
+                    runs[run.id] = own
         return list(runs.values())
+
+    def has_listed(self, run_id: int) -> bool:
+        return run_id in self._listed_runs
+
+    def recent_runs(self, created_since: Time) -> list[Run]:
+        # With any filter, GitHub answers from a search index.
+        runs = islice(self.api.pages(payloads.Run, "/actions/runs", "workflow_runs"), MAX_RECENT_RUNS)
+        return list(filter(None, map(_as_run, takewhile(lambda run: run.created_at >= created_since, runs))))
+
+    def retargeted_pulls(self, since: Time) -> list[int]:
+        events = islice(self.api.pages(payloads.IssueEvent, "/issues/events"), MAX_ISSUE_EVENTS)
+        with ignoring(404, 410):
+            recent = takewhile(lambda event: event.created_at >= since, events)
+            return sorted({event.issue.number for event in recent if event.issue and event.event in _RETARGETED})
+        return []
 
     def has_branch(self, name: str) -> bool:
         with ignoring(404):
@@ -77,14 +89,15 @@ class GitHubHub(GitHubForge):
         runs = self.api.pages(payloads.Run, "/actions/runs", "workflow_runs", event="pull_request", branch=pull.branch)
         return list(dict.fromkeys(run.head_sha for run in islice(runs, PAGE_SIZE)))[:MAX_EARLIER_HEADS]
 
-    def commits_between(self, base: str, head: str) -> tuple[list[tuple[str, str]], int]:
-        with ignoring(404):
+    def commits_between(self, base: str, head: str) -> tuple[list[tuple[str, str]], int | None]:
+        # A force-push takes the base away, and many changes make GitHub time out. The issue is wanted all the same.
+        with suppress(ApiError):
             comparison = self.api.get(payloads.Comparison, f"/compare/{base}...{head}", per_page=PAGE_SIZE)
             subjects = [
                 (each.sha, each.commit.message.partition("\n")[0]) for each in comparison.commits if each.commit
             ]
             return subjects, comparison.total_commits
-        return [], 0
+        return [], None
 
     def own_open_issues(self) -> list[Issue]:
         issues = self.api.pages(payloads.Issue, "/issues", state="open", creator=self.login)
@@ -101,3 +114,23 @@ class GitHubHub(GitHubForge):
     def update_issue(self, issue: Issue, body: str, *, close: bool = False) -> None:
         closing = {"state": "closed", "state_reason": "completed"} if close else {}
         self.api.write("PATCH", f"/issues/{issue.number}", {"body": body, **closing})
+
+
+def _as_run(run: payloads.Run) -> Run | None:
+    """None for another workflow's, and for one that was skipped whole."""
+    # Anyone can title a run so, through a commit's message; it is then in no index, and is left alone.
+    title = _TITLE.fullmatch(run.display_title)
+    if title is None or run.conclusion == "skipped":
+        return None
+    return Run(
+        id=run.id,
+        attempt=run.run_attempt,
+        event=run.event,
+        commit=run.head_sha,
+        branch=run.head_branch,
+        has_ended=run.status == "completed",
+        updated_at=run.updated_at,
+        has_succeeded=run.conclusion == "success",
+        pull=int(title["pull"] or 0) or None,
+        comment_id=int(title["comment"] or 0) or None,
+    )

@@ -1,15 +1,20 @@
 """`ci-bot event job`: one entry of the matrix, on its runner. It has no token, and calls no API."""
 
 import json
+import math
 from pathlib import Path
 
 from ci_bot.errors import InputError
+from ci_bot.folders import remove_tree
+from ci_bot.forges.github.hosted import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
+from ci_bot.forges.github.names import escape_names, restore_names
 from ci_bot.forges.github.workflow import Step
 from ci_bot.git import Repository
 from ci_bot.model import wire
 from ci_bot.model.job import Assignment
 from ci_bot.model.result import JobResult
 from ci_bot.toolchain.cache import cache_folder
+from ci_bot.worker.host import Host
 from ci_bot.worker.listener import Listener
 from ci_bot.worker.run import run_jobs
 from ci_bot.worker.source import Commit
@@ -21,6 +26,12 @@ def run_entry(step: Step, listener: Listener) -> JobResult:
     job, repository = assignment.job, Repository(Path.cwd())
     temporary = step.environ.get("RUNNER_TEMP")
     folder = (Path(temporary) if temporary else repository.state_folder()) / "ci-bot-job"
+    # A job that was killed on this runner may have left its own, and the workflow would upload them as this job's.
+    for name in ("out", "result"):
+        remove_tree(folder / name)
+    restore_names(folder / "in")
+    hosted = is_hosted(job.runner) or step.environ.get("RUNNER_ENVIRONMENT") == "github-hosted"
+    max_minutes = HOSTED_LIMIT_MINUTES - TIMEOUT_MARGIN_MINUTES if hosted else math.inf
     (result,) = run_jobs(
         [job],
         Commit(repository, "HEAD", folder / "work"),
@@ -29,7 +40,9 @@ def run_entry(step: Step, listener: Listener) -> JobResult:
         fail_fast=assignment.fail_fast,
         cache=cache_folder(step.environ, fork=assignment.is_fork),
         listener=listener,
+        host=Host(max_minutes, has_spare_toolkit=True),
     )
+    escape_names(folder / "out" / job.id)
     (folder / "result").mkdir(exist_ok=True)
     (folder / "result" / f"{job.fingerprint}.json").write_bytes(wire.to_json(result))
     return result

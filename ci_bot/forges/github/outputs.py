@@ -4,14 +4,13 @@ import json
 from collections.abc import Sequence
 
 from ci_bot.errors import InputError
+from ci_bot.forges.github.hosted import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
 from ci_bot.handlers.pipeline import Outcome
 from ci_bot.model import wire
 from ci_bot.model.evidence import job_name, outputs_artifact, result_artifact
 from ci_bot.model.job import Assignment
 from ci_bot.planner import Start
 
-#: The bot ends a job itself, so that a timeout is a failure with a log. This leaves time for checkout and uploads.
-TIMEOUT_MARGIN_MINUTES = 30
 #: A job's outputs hold 1 MB, counted in UTF-16, and the pipeline needs some of it. One variable holds 128 KiB.
 MAX_MATRIX_CHARACTERS = 440_000
 MAX_ENTRY_CHARACTERS = 100_000
@@ -19,6 +18,7 @@ MAX_ENTRY_CHARACTERS = 100_000
 
 def _entry(start: Start, commit: str, *, fail_fast: bool, is_fork: bool) -> dict[str, object]:
     job, checkout = start.job, start.job.recipe.checkout
+    minutes = int(job.recipe.timeout_minutes) + TIMEOUT_MARGIN_MINUTES
     return {
         "name": job_name(job),
         "id": job.id,
@@ -27,7 +27,7 @@ def _entry(start: Start, commit: str, *, fail_fast: bool, is_fork: bool) -> dict
         "container": job.recipe.container or "",
         # Some versions of the runner refuse empty options, even where there is no container.
         "container_options": job.runner.container_options or "--label ci-bot",
-        "timeout_minutes": int(job.recipe.timeout_minutes) + TIMEOUT_MARGIN_MINUTES,
+        "timeout_minutes": min(minutes, HOSTED_LIMIT_MINUTES) if is_hosted(job.runner) else minutes,
         "lfs": checkout.lfs,
         "submodules": "recursive" if checkout.submodules else "false",
         "fetch_depth": 0 if checkout.history else 1,

@@ -70,6 +70,12 @@ class Issue(Payload):
     pull_request: object = None
 
 
+class IssueEvent(Payload):
+    event: str
+    created_at: Time
+    issue: Issue | None = None
+
+
 class Status(Payload):
     id: int
     context: str
@@ -77,6 +83,7 @@ class Status(Payload):
     description: Text = ""
     target_url: Text = ""
     creator: User | None = None
+    created_at: Time = 0
 
 
 class Permission(Payload):

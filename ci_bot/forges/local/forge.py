@@ -1,38 +1,52 @@
 """`Forge` on one machine: a snapshot of the working tree is the pull request, and the user holds every role."""
 
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ci_bot import yamlfile
+from ci_bot.forges.local.circumstances import digest_of_circumstances
 from ci_bot.forges.local.store import Store
 from ci_bot.git import STATE_FOLDER, Repository
+from ci_bot.handlers.bot import Files
 from ci_bot.handlers.forge import Comment, PullRequest, Run
 from ci_bot.model.evidence import JobRecord, Time, outputs_artifact
 from ci_bot.model.index import Status
+from ci_bot.model.job import Need
+from ci_bot.model.recipe import Recipe
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
 from ci_bot.planner import Start
 from ci_bot.policy import Permission
 from ci_bot.render.marker import read_marker
+from ci_bot.snapshot import take_snapshot
 from ci_bot.worker.compiling import preflight
+from ci_bot.worker.folder import is_intact
 
 PULL_NUMBER = 1
 CANCEL_SECONDS = 15
 
 
 class LocalForge:
-    def __init__(self, repository: Repository, this_machine: Runner | None) -> None:
+    def __init__(self, repository: Repository, this_machine: Runner | None, files: Files) -> None:
         self.repository = repository
         self.this_machine = this_machine
         #: The text of this process's last comment.
         self.said = ""
-        self.head = repository.snapshot()
+        self.snapshot = take_snapshot(repository, files.matrix, files.policy)
+        self.head = self.snapshot.tree
         self.store = Store(repository.root / STATE_FOLDER)
+        self._last_commit = repository.resolve("HEAD")
+
+    def circumstances(self, recipe: Recipe) -> str:
+        # `ci-bot plan` shows the fingerprints that GitHub's runners would get.
+        return digest_of_circumstances(recipe, os.environ, self._last_commit) if self.this_machine else ""
 
     def file(self, commit: str, path: str) -> bytes | None:
-        return Path(path).read_bytes() if Path(path).is_absolute() else self.repository.read(commit, path)
+        return yamlfile.read(Path(path), path) if Path(path).is_absolute() else self.repository.read(commit, path)
 
     def tree(self, commit: str) -> Tree:
         return Tree(self.repository.tree(commit))
@@ -54,7 +68,7 @@ class LocalForge:
         return self.store.state().statuses.get(commit, [])
 
     def set_status(self, commit: str, status: Status, *, after: int) -> None:
-        numbered = replace(status, id=self.store.next_id())
+        numbered = replace(status, id=self.store.next_id(), created_at=time.time())
         with self.store.changing() as state:
             state.statuses.setdefault(commit, []).append(numbered)
 
@@ -76,9 +90,12 @@ class LocalForge:
     def ended_at(self, run_id: int) -> Time | None:
         return None if self.store.run(run_id).is_alive() else 0
 
+    def attempts(self, run_ids: Collection[int]) -> dict[int, int]:
+        return dict.fromkeys(run_ids, 1)
+
     def runs_under_way(self) -> list[Run]:
         alive = [run_id for run_id in self.store.run_ids() if self.store.run(run_id).is_alive()]
-        return [Run(run_id, 1, "issue_comment", "", "", False, time.time(), PULL_NUMBER) for run_id in alive]
+        return [Run(run_id, 1, "issue_comment", "", "", False, time.time(), pull=PULL_NUMBER) for run_id in alive]
 
     def cancel(self, run_id: int) -> bool:
         """It waits, unlike GitHub's: the jobs that come next need the same cores and the same GPU."""
@@ -101,6 +118,12 @@ class LocalForge:
             outputs_artifact(fingerprint): f"{self.run_url(run_id)}/out/{job_id}"
             for fingerprint, job_id in kept.items()
         }
+
+    def has_outputs(self, run_id: int, fingerprint: str) -> bool:
+        """They are ordinary files here, which anything may have changed."""
+        run = self.store.run(run_id)
+        result = run.result(fingerprint)
+        return result is not None and is_intact(run.out / result.job_id, Need(result.job_id, fingerprint))
 
     def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
         return [result for fingerprint in fingerprints if (result := self.store.run(run_id).result(fingerprint))]
@@ -130,5 +153,6 @@ class LocalForge:
     def minimize(self, comment: Comment) -> None:
         """The new live comment has replaced it."""
 
-    def pause(self, seconds: float) -> None:
+    def pauses(self, *, patient: bool) -> Iterator[None]:
         """Files do not lag."""
+        yield from ()

@@ -12,8 +12,8 @@ from ci_bot.handlers.bot import Bot, Files
 from ci_bot.handlers.comment import on_comment
 from ci_bot.handlers.forge import Comment
 from ci_bot.handlers.pipeline import Outcome
-from ci_bot.handlers.report import report
-from ci_bot.handlers.settle import current_status, settle
+from ci_bot.handlers.report import report, reporter
+from ci_bot.handlers.settle import current_status, settle, settle_again
 from ci_bot.model.index import Status
 from ci_bot.model.job import Job
 from ci_bot.worker.listener import Listener
@@ -36,7 +36,7 @@ def comment_locally(forge: LocalForge, files: Files, body: str, following: Follo
         with forge.store.turn():
             forge.store.expire_outputs()
             bot = Bot(forge, forge.head, forge.store.next_id(), files=files)
-            _settle_lost_runs(bot, forge)
+            _bring_statuses_up_to_date(bot, forge)
             try:
                 outcome = _plan(bot, body)
             except BotError as refusal:
@@ -53,7 +53,7 @@ def comment_locally(forge: LocalForge, files: Files, body: str, following: Follo
         except KeyboardInterrupt as error:
             interrupt = None if forge.store.run(bot.run_id).cancel_request.exists() else error
     with forge.store.turn():
-        reported = report(forge, outcome.pipeline, attempt=1)
+        reported = report(reporter(forge, outcome.pipeline, attempt=1), outcome.pipeline)
         bot.ledger.statuses(forge.head, fresh=True)
     if interrupt:
         raise interrupt
@@ -67,12 +67,19 @@ def _plan(bot: Bot, body: str) -> Outcome:
     return outcome
 
 
-def _settle_lost_runs(bot: Bot, forge: LocalForge) -> None:
-    """What `reconcile` is on GitHub: a process that was killed has left its status saying that jobs are running."""
+def _bring_statuses_up_to_date(bot: Bot, forge: LocalForge) -> None:
+    """What `reconcile` is on GitHub, and more.
+
+    A process that was killed has left its status saying that jobs are running. And a status belongs to a tree, while
+    its results also depend on the shell's variables, on `--matrix` and on files that anyone can delete.
+    """
     for context, index in bot.ledger.indexes(forge.head, bot.policy.gate).items():
         for entry in index.entries:
             if entry.started and not entry.reported and not forge.store.run(entry.run_id).is_alive():
                 settle(bot, forge.head, context, replace(entry, reported=1))
+        settle_again(bot, forge.head, context)
+    # The command may end a run that has just been seen alive.
+    bot.ledger.forget_runs(but=bot.run_id)
 
 
 def _user() -> str:

@@ -9,7 +9,6 @@ This is a stored format: add keys, and raise `VERSION` with a migration for any 
 """
 
 import fcntl
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ci_bot.errors import InputError
+from ci_bot.folders import remove_tree
 from ci_bot.handlers.forge import Comment
 from ci_bot.model import wire
 from ci_bot.model.evidence import JobRecord
@@ -145,4 +145,4 @@ class Store:
         oldest = time.time() - MAX_RESULT_AGE_DAYS * 24 * 3600
         for folder in [*self.path.glob("runs/*/out"), *self.path.glob("runs/*/logs")]:
             if folder.stat().st_mtime < oldest:
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_tree(folder)

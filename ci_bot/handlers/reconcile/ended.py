@@ -8,6 +8,7 @@ from ci_bot.handlers.forge import Hub, Run
 from ci_bot.handlers.pipeline import Lane, Pipeline, base_results
 from ci_bot.handlers.reconcile.locate import find_entries, likely_commits
 from ci_bot.handlers.report import conclude
+from ci_bot.handlers.rerun import settle_waiting_statuses
 from ci_bot.handlers.settle import write_error
 from ci_bot.handlers.thread import Thread
 from ci_bot.handlers.tracking import track_schedule
@@ -21,6 +22,13 @@ _LOST_REPORT = "The run ended without its report, so this was put together after
 
 
 def finish(bot: Bot, hub: Hub, run: Run) -> str | None:
+    deeds = [_finish_its_own(bot, hub, run)]
+    if run.attempt > 1:
+        deeds += [f"settled {commit[:12]}" for commit in settle_waiting_statuses(bot, hub, run.id, run.pull)]
+    return ", ".join(filter(None, deeds)) or None
+
+
+def _finish_its_own(bot: Bot, hub: Hub, run: Run) -> str | None:
     pull = hub.pull(run.pull) if run.pull else None
     thread = Thread(bot, pull.number) if pull else None
     if thread and thread.has_refused(run.id):
@@ -45,7 +53,9 @@ def _fail_unplanned(bot: Bot, hub: Hub, run: Run) -> str | None:
     elif status.linked_run != run.id or run.event != "schedule":
         return None
     if run.event == "schedule":
-        track_schedule(hub, board_of(bot, run.commit, [Standing(status, Index(), Checklist(), Evidence())], None))
+        track_schedule(
+            hub, board_of(bot, run.commit, [Standing(status, Index(), Checklist(), Evidence())], None), run.id
+        )
     return f"failed {context} on {run.commit[:12]}"
 
 
@@ -67,7 +77,7 @@ def _conclude(
         return None
     board = conclude(bot, _pipeline_of(bot, commit, entries), run.attempt, _LOST_REPORT).board
     if board and run.event == "schedule":
-        track_schedule(hub, board)
+        track_schedule(hub, board, run.id)
     return f"settled {commit[:12]}"
 
 

@@ -1,4 +1,7 @@
-"""What GitHub does on a bad day. A `pattern` is a regular expression, searched for in a request's "METHOD /path"."""
+"""What GitHub does on a bad day. A `pattern` is a regular expression, searched for in a request's "METHOD /path".
+
+One that holds `\\?` is searched for in "METHOD /path?query".
+"""
 
 import math
 import re
@@ -68,7 +71,7 @@ class Faults:
         """Lets something happen between two of the bot's requests: a push, a job's end, another pipeline's plan."""
         self._armed.append(Fault(pattern, action=action, **when))
 
-    def lag(self, listing: Literal["jobs", "runs"], *, reads=1, seconds=0):
+    def lag(self, listing: Literal["jobs", "runs", "filtered runs"], *, reads=1, seconds=0):
         """The next reads of such lists show them as they were `seconds` before this call."""
         self._lags[listing] = _Lag(self._clock.now() - seconds, reads)
 
@@ -76,9 +79,10 @@ class Faults:
     def will_time_out(self):
         return any(fault.reply == "time out" and fault.times for fault in self._armed)
 
-    def strike(self, line):
+    def strike(self, request):
         """The fault that this request meets, if any."""
         for fault in self._armed:
+            line = str(request) if r"\?" in fault.pattern else f"{request.method} {request.path}"
             if fault.times and re.search(fault.pattern, line):
                 if not fault.skip:
                     fault.times -= 1

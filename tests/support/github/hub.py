@@ -3,7 +3,7 @@
 from tests.support.github.pipeline import Pipeline
 from tests.support.github.pull import Gate, Pull
 from tests.support.github.repository import DAY, Head, Repository
-from tests.support.github.runs import RECONCILE_WORKFLOW
+from tests.support.github.runs import NIGHTLY_WORKFLOW, RECONCILE_WORKFLOW, WORKFLOW
 from tests.support.github.server import Server
 from tests.support.github.workflow import WorkflowRun
 
@@ -101,8 +101,14 @@ class GitHub:
         payload = {"ref": f"refs/heads/{branch}", "before": before, "after": self.sha, "deleted": False}
         return self.start("push", payload, queued=queued)
 
-    def schedule(self, *, queued=False):
-        return self.start("schedule", {"schedule": "23 3 * * *"}, queued=queued)
+    def schedule(self, *, workflow=NIGHTLY_WORKFLOW, queued=False):
+        return self.start("schedule", {"schedule": "23 3 * * *"}, workflow=workflow, queued=queued)
+
+    def branch(self, name, files=None, *, at=None):
+        """Sets the scene: another branch, by default from the default one, with these changes."""
+        at = at or self.sha
+        self.repo.move_branch(name, self.new_commit(at, files) if files else at, "maintainer")
+        return name
 
     def dispatch(self, tier=None, *, branch=None, by="maintainer", queued=False):
         branch = branch or self.repo.default_branch
@@ -116,10 +122,24 @@ class GitHub:
         run = self.repo.add_run("schedule", "ci-bot: reconcile", "maintainer", self.sha, branch, RECONCILE_WORKFLOW)
         return WorkflowRun(self, run, {"schedule": "17,47 * * * *"}).run_alone("reconcile")
 
-    def start(self, event, payload, *, title=None, by="maintainer", sha=None, branch=None, queued=False, **more):
+    def start(
+        self,
+        event,
+        payload,
+        *,
+        title=None,
+        by="maintainer",
+        sha=None,
+        branch=None,
+        workflow=WORKFLOW,
+        queued=False,
+        **more,
+    ):
         self.repo.clock.tick()
         branch = branch or self.repo.default_branch
-        run = self.repo.add_run(event, f"ci-bot: {title or event}", by, sha or self.repo.branches[branch], branch)
+        run = self.repo.add_run(
+            event, f"ci-bot: {title or event}", by, sha or self.repo.branches[branch], branch, workflow
+        )
         pipeline = Pipeline(self, run, payload, **more)
         self.pipelines.append(pipeline)
         return pipeline if queued else pipeline.plan()

@@ -140,6 +140,12 @@ class Pipeline(WorkflowRun):
         self._rerun({"plan"})
         return self if queued else self.plan()
 
+    def delete(self):
+        """The button "Delete workflow run"."""
+        assert self.ended, "only a run that has ended can be deleted"
+        del self.repo.runs[self.run.id]
+        return self
+
     def expire_artifacts(self, pattern="*"):
         for artifact in self.run.artifacts:
             if _matches(artifact.name, pattern):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tests.support.github.api import shapes
+from tests.support.github.repository import IssueEvent
 
 
 class Gate(NamedTuple):
@@ -70,6 +71,14 @@ class Pull:
         """The button "Update branch"."""
         base = self.repo.branches[self.issue.head.base]
         return self.push(to=self.repo.objects.merge(self.sha, base, "Merge the base\n"), queued=queued)
+
+    def retarget(self, base, *, by_github=False, queued=False):
+        """Another base. GitHub's own change, after the branch below was merged, starts no workflow."""
+        repo, head, before = self.repo, self.issue.head, self.issue.head.base
+        head.base, head.base_sha = base, repo.branches[base]
+        kind = "automatic_base_change_succeeded" if by_github else "base_ref_changed"
+        repo.issue_events.append(IssueEvent(repo.new_id(), self.issue, kind, repo.clock.tick()))
+        return None if by_github else self.event("edited", queued=queued, changes={"base": {"ref": {"from": before}}})
 
     def close(self, *, queued=False):
         self.issue.closed = self.repo.clock.tick()

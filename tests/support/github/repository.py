@@ -81,6 +81,14 @@ class Push:
 
 
 @dataclass
+class IssueEvent:
+    id: int
+    issue: Issue
+    kind: str
+    moment: int
+
+
+@dataclass
 class Token:
     login: str
     permissions: dict
@@ -100,6 +108,7 @@ class Repository:
         self.pushes = []
         self.statuses = []
         self.issues = {}
+        self.issue_events = []
         self.comments = {}
         self.runs = {}
         self.tokens = {}

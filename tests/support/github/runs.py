@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-WORKFLOW, RECONCILE_WORKFLOW = "ci-bot.yml", "ci-bot-reconcile.yml"
+WORKFLOW, NIGHTLY_WORKFLOW, RECONCILE_WORKFLOW = "ci-bot.yml", "ci-bot-nightly.yml", "ci-bot-reconcile.yml"
 
 
 def reached(moment, now):

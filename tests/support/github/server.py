@@ -104,7 +104,7 @@ class Server:
         return self._despite_faults(request, lambda request: actions.download(self.repo, request))
 
     def _despite_faults(self, request, serve):
-        fault = self.faults.strike(f"{request.method} {request.path}") or Fault("")
+        fault = self.faults.strike(request) or Fault("")
         reply = None
         try:
             if fault.action:

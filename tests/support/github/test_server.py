@@ -45,6 +45,7 @@ def test_every_route_agrees_with_githubs_description(hub, call):
     job = repo.add_job(run, "gemm", started=now, completed=now, conclusion="failure", lost=True, log="Killed")
     artifact = repo.add_artifact(run, "results", {"a.json": b"{}"})
     repo.protection["main"] = repo.rules["main"] = ["gpu-ci"]
+    pull.retarget("main", by_github=True)
     writes = [
         ("POST", f"/statuses/{pull.sha}", {"state": "pending", "context": "gpu-ci"}),
         ("POST", "/issues/1/comments", {"body": "Hello"}),
@@ -62,7 +63,7 @@ def test_every_route_agrees_with_githubs_description(hub, call):
         /issues?state=all /issues/1/comments /issues/comments/{comment.id} /actions/runs?created=>=2020-01-01
         /actions/workflows/ci-bot.yml/runs?event=issue_comment /actions/runs/{run.id} /actions/runs/{run.id}/artifacts
         /actions/runs/{run.id}/jobs?filter=all /actions/artifacts /actions/artifacts/{artifact.id}/zip
-        /actions/jobs/{job.id}/logs"""
+        /actions/jobs/{job.id}/logs /issues/events"""
     for method, path, body in [*writes, *(("GET", path, {}) for path in ["", *reads.split()])]:
         assert call(method, path, **body).is_success, path
     hub.server.check()

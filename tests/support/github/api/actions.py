@@ -68,6 +68,8 @@ def _list_runs(server, request, runs):
         "created": _created_filter(repo.clock, query.get("created", ">=1970-01-01")),
     }
     asked = [test for name, test in tests.items() if name in query]
+    # GitHub answers a filter from a search index, which can be behind when the plain list is not.
+    now = min(now, server.faults.moment_shown("filtered runs")) if asked else now
     found = [run for run in reversed(runs) if run.created <= now and all(test(run) for test in asked)]
     found = found[:FILTERED_LIMIT] if asked else found
     return page(repo, request, found, lambda run: _show_run(repo, run, now), key="workflow_runs")

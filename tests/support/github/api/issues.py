@@ -39,6 +39,23 @@ def get_pull(server, request, pull_number):
     return shapes.pull(server.repo, issue)
 
 
+@route("GET", "/issues/events", "issues:read", "pull-requests:read")
+def list_events(server, request):
+    def show(event):
+        return {
+            **shapes.identity("IE", event.id),
+            **dict.fromkeys(("commit_id", "commit_url")),
+            "url": f"{repo.url}/issues/events/{event.id}",
+            "actor": shapes.user(repo, event.issue.author),
+            "event": event.kind,
+            "created_at": repo.clock.stamp(event.moment),
+            "issue": shapes.issue(repo, event.issue),
+        }
+
+    repo = server.repo
+    return page(repo, request, repo.issue_events[::-1], show)
+
+
 @route("GET", "/issues/{issue_number}/comments")
 def list_comments(server, request, issue_number):
     repo = server.repo

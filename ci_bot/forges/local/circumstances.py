@@ -1,0 +1,29 @@
+"""What a local result depends on beside the working tree: the shell's variables and, for some jobs, HEAD."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+
+from ci_bot.model.recipe import Recipe
+
+_READ_BY_COMPILERS = re.compile(
+    r"(NVCC|NVRTC|NVVM|NVSHMEM|CICC|GCC|LD)\w*|\w*(_FLAGS|INCLUDES|INCLUDE_PATH)|CUDA_HOME|C?PATH|(COMPILER|LIBRARY)_PATH"
+)
+#: These differ from one terminal, login or CI run to the next, and say nothing about a build or a test. The GPUs that
+#: CUDA_VISIBLE_DEVICES leaves are in the fingerprint already.
+_OF_THE_SESSION = re.compile(
+    r"_|(OLD)?PWD|SHLVL|PS[0-4]|PROMPT\w*|HIST\w+|COLUMNS|LINES|\w*COLOR\w*|(WAYLAND_)?DISPLAY|XAUTHORITY|WINDOW\w*|STY"
+    r"|\w*(SESSION|_TTY|_PID)\w*|(TERM|TMUX|ZELLIJ|SSH|XDG|DBUS|GNOME|KONSOLE|KITTY|ITERM|ALACRITTY|WEZTERM|VTE|WT|WSL"
+    r"|VSCODE|STARSHIP|ATUIN|DIRENV|SYSTEMD|JOURNAL|INVOCATION|GIT|GITHUB|ACTIONS|RUNNER|CI_BOT)(_\w*)?"
+    r"|CUDA_VISIBLE_DEVICES|PYTEST_CURRENT_TEST"
+)
+
+
+def digest_of_circumstances(recipe: Recipe, environ: Mapping[str, str], head: str | None) -> str:
+    """A project's own command may read any variable. The bot's compiles read only those that the compilers know."""
+    if recipe.setup or recipe.command or recipe.test:
+        names = [name for name in environ if not _OF_THE_SESSION.fullmatch(name)]
+    else:
+        names = [name for name in environ if _READ_BY_COMPILERS.fullmatch(name)]
+    variables = sorted((name, environ[name]) for name in names if name not in recipe.env)
+    return hashlib.sha256(ascii([variables, recipe.checkout.history and head]).encode()).hexdigest()[:16]

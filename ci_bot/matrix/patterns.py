@@ -1,0 +1,111 @@
+"""Refuses a matrix whose patterns would build or test less of the tree than they say."""
+
+import posixpath
+
+from ci_bot import globs
+from ci_bot.errors import InputError, quoted
+from ci_bot.matrix.inputs import ignored_files, is_absent, named_by, reached_into, seen_by
+from ci_bot.matrix.near_miss import near_miss
+from ci_bot.matrix.schema import Matrix, Target
+from ci_bot.matrix.units import compile_units, sources_named_by
+from ci_bot.model.tree import Tree
+
+
+def check_patterns(matrix: Matrix, tree: Tree) -> None:
+    ignored = set(ignored_files(matrix.ignore, tree))
+    for name in matrix.targets:
+        _check_built_files(matrix, name, "sources", tree, ignored)
+        _check_built_files(matrix, name, "archives", tree, ignored)
+        _check_units(matrix, name, tree)
+        _check_inputs(matrix, name, tree, ignored)
+
+
+def _check_built_files(matrix: Matrix, name: str, key: str, tree: Tree, ignored: set[str]) -> None:
+    target = matrix.targets[name]
+    patterns: tuple[str, ...] = getattr(target, key)
+    for position, pattern in enumerate(patterns):
+        if fault := _pattern_fault(pattern, tree, has_submodules=target.checkout.submodules):
+            raise matrix.error(name, (key, position), fault)
+    # The tree does not show what is inside a submodule; the runner finds out.
+    matched = named_by(patterns, tree) if target.checkout.submodules else tree.select(patterns)
+    if patterns and not matched:
+        raise matrix.error(name, key, "the ! patterns leave no file. Remove one.")
+    if hidden := ignored.intersection(tree.select(patterns)):
+        message = f"`ignore` hides {quoted(min(hidden))} from every job. Narrow `ignore`, or leave it out here with !."
+        raise matrix.error(name, key, message)
+
+
+def _check_inputs(matrix: Matrix, name: str, tree: Tree, ignored: set[str]) -> None:
+    """A test runner that finds its own files passes without those that the job cannot see."""
+    target = matrix.targets[name]
+    for position, pattern in enumerate(target.inputs):
+        if pattern.startswith("!"):
+            continue
+        if is_absent(pattern, target, tree):
+            fault = _misspelling(pattern, _unseen(target, tree, {*ignored, matrix.places.file}))
+        else:
+            fault = _hiding(pattern, target, tree, ignored)
+        if fault:
+            raise matrix.error(name, ("inputs", position), fault)
+    names_its_inputs = "inputs" in target.model_fields_set and target.inputs
+    if names_its_inputs and (target.command or target.test) and not named_by(globs.with_contents(target.inputs), tree):
+        raise matrix.error(
+            name, "inputs", "these match no file, so the job would never run again. Check their spelling."
+        )
+
+
+def _misspelling(pattern: str, unseen: list[str]) -> str | None:
+    if meant := near_miss(pattern, unseen):
+        return (
+            f"{quoted(pattern)} matches no file, and the job would not see {quoted(meant, 200)}. "
+            f"Correct the pattern or, if the job is meant to go without that path, add {quoted('!' + meant, 200)}."
+        )
+    return None
+
+
+def _hiding(pattern: str, target: Target, tree: Tree, ignored: set[str]) -> str | None:
+    left_out = [other for other in target.inputs if other.startswith("!")]
+    if not (kept := named_by(globs.with_contents([pattern, *left_out]), tree)):
+        return (
+            f"the ! patterns leave out all that {quoted(pattern)} names, wherever they stand in the list. "
+            "Narrow them, or remove the pattern."
+        )
+    if ignored.issuperset(kept):
+        return f"`ignore` hides all that {quoted(pattern)} names. Narrow `ignore`, or remove the pattern."
+    return None
+
+
+def _unseen(target: Target, tree: Tree, hidden: set[str]) -> list[str]:
+    """The files that the job does not see, though nothing in the matrix leaves them out."""
+    left_out = globs.with_contents([pattern[1:] for pattern in target.inputs if pattern.startswith("!")])
+    accounted_for = {*hidden, *seen_by(target, tree, hidden=hidden), *tree.select(left_out)}
+    return [path for path in tree.paths if path not in accounted_for]
+
+
+def _pattern_fault(pattern: str, tree: Tree, *, has_submodules: bool) -> str | None:
+    if pattern.startswith("!") or tree.select([pattern]):
+        return None
+    if submodules := reached_into([pattern], tree.submodules):
+        if has_submodules:
+            return None
+        if not pattern.startswith("*"):
+            return f"{quoted(pattern)} points into {submodules[0]}. Add `checkout: {{submodules: true}}`."
+    if tree.select([f"{pattern}/**"]):
+        return (
+            f"{quoted(pattern)} matches no file: it is a folder. Write a pattern such as {quoted(pattern + '/*.cu')}."
+        )
+    elsewhere = tree.select([f"**/{posixpath.basename(pattern)}"])
+    hint = f"Patterns start at the repository's root; there is {quoted(elsewhere[0])}." if elsewhere else ""
+    return f"{quoted(pattern)} matches no file. {hint or 'Check its spelling, and that git does not ignore the files.'}"
+
+
+def _check_units(matrix: Matrix, name: str, tree: Tree) -> None:
+    target = matrix.targets[name]
+    try:
+        sources = sorted({unit.source for unit in compile_units(target, tree.select(target.sources))})
+    except InputError as error:
+        raise matrix.error(name, "sources", str(error)) from None
+    if not target.checkout.submodules:
+        for pattern in (pattern for pattern in target.instantiate if not sources_named_by(pattern, sources)):
+            message = f"{quoted(pattern)} is none of the target's sources. Name one, such as {quoted(sources[0])}."
+            raise matrix.error(name, ("instantiate", pattern), message)

@@ -1,0 +1,94 @@
+"""What a valid matrix may test less of than its author thinks. The comment shows these on every run."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from ci_bot import globs
+from ci_bot.errors import listed, quoted
+from ci_bot.matrix.inputs import ignored_files, is_absent, named_by, reached_into
+from ci_bot.matrix.schema import Matrix, Target
+from ci_bot.model.tree import Tree
+from ci_bot.yamlfile import Key
+
+MAX_WARNINGS = 20
+
+_INSTALL_OF_THE_BUILD = re.compile(r"(?<!uv )\bpip[0-9.]* install\b[^;&|\n]*CI_BOT_IN")
+_FRESH_INSTALL = re.compile(
+    r"--force-reinstall|--ignore-installed|--target|\s-[It]\s|venv|virtualenv|conda create|uninstall|PIP_[A-Z]"
+)
+
+#: The key of a target that a warning is about, and its text.
+_Warning = tuple[Key, str]
+
+
+def matrix_warnings(matrix: Matrix, tree: Tree) -> tuple[str, ...]:
+    """Each begins with its file and line. A warning that several targets share through an anchor is given once."""
+    ignored = set(ignored_files(matrix.ignore, tree))
+    linked_folders = [link for link in _links_to_folders(tree) if link not in ignored]
+    submodules = [path for path in tree.submodules if path not in ignored]
+    warnings: dict[str, str] = {}
+    for name, target in matrix.targets.items():
+        for key, text in (
+            *_absent_inputs(target, tree),
+            *_unbuilt_folders(target, linked_folders, submodules),
+            *_stale_installs(target),
+        ):
+            warnings.setdefault(text, str(matrix.error(name, key, text)))
+    shown = list(warnings.values())
+    more = [f"{matrix.places.file} has {len(shown) - MAX_WARNINGS} more warnings."] * (len(shown) > MAX_WARNINGS)
+    return (*shown[:MAX_WARNINGS], *more)
+
+
+def _absent_inputs(target: Target, tree: Tree) -> Iterator[_Warning]:
+    for position, pattern in enumerate(target.inputs):
+        if pattern.startswith("!") or pattern == "**":
+            continue
+        named = named_by(globs.with_contents([pattern]), tree)
+        if is_absent(pattern, target, tree):
+            yield ("inputs", position), f"{quoted(pattern)} matches no file. Check its spelling, or remove it."
+        elif not target.checkout.submodules and set(tree.submodules).issuperset(named):
+            cause = f"{quoted(pattern)} names only the submodule {quoted(named[0])}, which is empty for this job."
+            yield ("inputs", position), f"{cause} Add `checkout: {{submodules: true}}`."
+
+
+def _unbuilt_folders(target: Target, linked_folders: list[str], submodules: list[str]) -> Iterator[_Warning]:
+    for key, patterns in (("sources", target.sources), ("archives", target.archives)):
+        # Whoever leaves out all that a folder holds has left out the folder.
+        trimmed = [pattern.removesuffix("/**") if pattern.startswith("!") else pattern for pattern in patterns]
+        patterns = (*patterns, *trimmed)
+        if links := reached_into(patterns, linked_folders):
+            cause = f"patterns do not follow links, so files behind {listed(map(quoted, links), 3)} are passed over."
+            yield (key,), f"{cause} Name them where they really are, and add {quoted('!' + links[0])}."
+        if not target.checkout.submodules and (empty := reached_into(patterns, submodules)):
+            cause = f"files in the submodule {listed(map(quoted, empty), 3)} are passed over."
+            yield (
+                (key,),
+                f"{cause} Check it out with `checkout: {{submodules: true}}`, or add {quoted('!' + empty[0])}.",
+            )
+
+
+def _links_to_folders(tree: Tree) -> list[str]:
+    """A tree does not say where a link leads. One whose name ends as that of a file does is taken to lead to a file."""
+    if not (links := set(tree.links)):
+        return []
+    endings = {_ending(path) for path in tree.paths if path not in links}
+    return [link for link in tree.links if _ending(link) not in endings]
+
+
+def _ending(path: str) -> str:
+    """`.cu` for `k/a.cu`. A name such as `LICENSE` or `cutlass-3.5` is its own ending."""
+    name = posixpath.basename(path)
+    ending = posixpath.splitext(name)[1]
+    return ending if ending[1:2].isalpha() else name
+
+
+def _stale_installs(target: Target) -> Iterator[_Warning]:
+    """A container starts afresh for each job. Any other Python keeps the wheel that the last job installed."""
+    scripts = {key: (getattr(target, key) or "").replace("\\\n", " ") for key in ("setup", "command", "test")}
+    if target.container or _FRESH_INSTALL.search("\n".join([*scripts.values(), *target.env])):
+        return
+    for key, script in scripts.items():
+        if _INSTALL_OF_THE_BUILD.search(script):
+            cause = "pip keeps a package whose version it has already, so this can test the wheel of an earlier job."
+            yield (key,), f"{cause} Install with `--force-reinstall` or `--target`, or into a new venv."

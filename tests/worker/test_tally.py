@@ -1,0 +1,88 @@
+"""A `test` that exits with 0 and has run no test, with the real test runners."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.worker.rig import said, warned
+
+PYTEST = f"{sys.executable} -m pytest -p no:cacheprovider"
+XML = '"$CI_BOT_OUT/junit.xml"'
+FILES = {
+    "none/CTestTestfile.cmake": "",
+    "disabled/CTestTestfile.cmake": "add_test(a true)\nset_tests_properties(a PROPERTIES DISABLED TRUE)\n",
+    "skipped/CTestTestfile.cmake": "add_test(a false)\nset_tests_properties(a PROPERTIES SKIP_RETURN_CODE 1)\n",
+    "passing/CTestTestfile.cmake": "add_test(a true)\n",
+    "test_skipped.py": "import pytest\ndef test_a(): pytest.skip('no GPU')\n",
+    "test_expected.py": "import pytest\n@pytest.mark.xfail\ndef test_a(): assert False\n",
+    "test_passing.py": "def test_a(): pass\n",
+    "empty.xml": "<testsuites><testsuite tests='0'/></testsuites>",
+    # As googletest writes them.
+    "disabled.xml": '<testsuites><testsuite><testcase status="notrun" result="suppressed"/></testsuite></testsuites>',
+    "filtered.log": "[==========] 0 tests from 0 test suites ran. (0 ms total)\n[  PASSED  ] 0 tests.\n",
+    "passing.log": "[==========] 2 tests from 1 test suite ran. (3 ms total)\n[  PASSED  ] 2 tests.\n",
+}
+FOUND_NONE = [
+    "ctest --test-dir none",
+    "ctest --test-dir passing -R misspelt",
+    "ctest --test-dir passing; ctest --test-dir none",
+    f"ctest --test-dir none --output-junit {XML}",
+    f"cp empty.xml {XML}",
+    f"{PYTEST} test_passing.py -k misspelt --junitxml {XML} || true",
+    f"{sys.executable} -m unittest discover none || true",
+    "cat filtered.log",
+]
+RAN_NONE = [
+    "ctest --test-dir disabled",
+    f"ctest --test-dir disabled --output-junit {XML}",
+    f"ctest --test-dir skipped --output-junit {XML}",
+    f"{PYTEST} test_skipped.py --junitxml {XML}",
+    f"{PYTEST} test_skipped.py --color yes",
+    f"{PYTEST} -q test_skipped.py",
+    f"cp disabled.xml {XML}",
+]
+RAN_SOME = [
+    "true",
+    "ctest --test-dir disabled; ctest --test-dir passing",
+    f"{PYTEST} test_skipped.py test_passing.py",
+    f"{PYTEST} test_expected.py --junitxml {XML}",
+    f'cp empty.xml "$CI_BOT_OUT"; {PYTEST} test_passing.py --junitxml {XML}',
+    "cat filtered.log passing.log",
+]
+
+
+@pytest.fixture
+def run(rig):
+    def run(script, keys=""):
+        if "ctest" in script and not shutil.which("ctest"):
+            pytest.skip("CMake is not installed")
+        rig.project.write(FILES)
+        return rig.test(script, keys)
+
+    return run
+
+
+@pytest.mark.parametrize("script", FOUND_NONE)
+def test_finding_no_test_fails_unless_the_target_allows_it(run, script):
+    result = run(script)
+    assert (result.state, "`if_no_tests: pass`" in said(result)) == ("failed", True)
+    allowed = run(script, "if_no_tests: pass")
+    assert (allowed.state, allowed.ran_no_test) == ("passed", ";" not in script)
+
+
+@pytest.mark.parametrize("script", RAN_NONE)
+def test_skipping_every_test_passes_as_not_tested_unless_the_target_forbids_it(run, script):
+    result = run(script)
+    assert (result.state, result.ran_no_test, "every test was skipped" in warned(result)) == ("passed", True, True)
+    assert "every test was skipped" in said(run(script, "if_no_tests: fail"))
+
+
+@pytest.mark.parametrize("script", RAN_SOME)
+def test_one_test_that_ran_is_enough(run, script):
+    result = run(script, "if_no_tests: fail")
+    assert (result.state, result.ran_no_test, result.warnings) == ("passed", False, ())
+
+
+def test_allowing_no_tests_excuses_no_failure(run):
+    assert run(f"cp empty.xml {XML}; exit 5", "if_no_tests: pass").state == "failed"
