@@ -1,6 +1,7 @@
 """`arch_matrix.yaml`: its keys, and the rules between them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -70,6 +71,8 @@ class Matrix:
         return self.places.error(("targets", target, *([key] if isinstance(key, str) else key)), message)
 
 
+# A change and its base mostly have the same matrix, and so do the commits that `reconcile` looks at.
+@lru_cache(8)
 def load_matrix(content: bytes | None, file: str = MATRIX_FILE) -> Matrix:
     if content is None:
         raise InputError(f"{file}: there is no such file at the root, or git ignores it. `ci-bot init` writes one.")

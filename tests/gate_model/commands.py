@@ -34,6 +34,7 @@ class Line:
 RUN = Line("/bot run", "run")
 RUN_AGAIN = Line("/bot run --disable-reuse-test", "run", repeats=True)
 RUN_THE_TEST = Line("/bot run --stage-list check-*", "run", (TEST,))
+RUN_THE_TIER = Line("/bot run --tier nightly", "run")
 RUNS = [
     RUN,
     Line("/bot run --disable-fail-fast", "run"),
@@ -41,7 +42,8 @@ RUNS = [
     Line("/bot run --archs 8.0", "run", ("gemm-sm_80", SORT)),
     RUN_THE_TEST,
     Line("/bot run --stage-list gemm-* --dump ptx", "run", ("gemm-sm_80", BUILD), repeats=True),
-    Line("/bot run --tier nightly", "run"),
+    RUN_THE_TIER,
+    Line("/bot run --tier nightly --disable-reuse-test", "run", repeats=True),
 ]
 KILL = Line("/bot kill", "kill")
 OTHERS = [
@@ -49,7 +51,7 @@ OTHERS = [
     Line("/bot skip --comment urgent", "skip"),
     Line("/bot skip --stage-list gemm-sm_90a --comment broken", "waive", (BUILD, TEST)),
     Line("/bot skip --stage-list check-* --comment flaky", "waive", (TEST,)),
-    Line("/bot skip --stage-list *-sm_80 --comment retired", "waive", ("gemm-sm_80", SORT)),
+    Line("/bot skip --stage-list *[0t] --comment retired", "waive", ("gemm-sm_80", SORT)),
     KILL,
     Line("/bot run --skip-test", "experiment"),
     Line("/bot run --enable kernel_lineinfo", "experiment"),

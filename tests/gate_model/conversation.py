@@ -1,26 +1,27 @@
 """One pull request's life. Each method is something that can happen, and hands what the bot then did to the oracle."""
 
 from tests.gate_model import world
-from tests.gate_model.commands import RUN
+from tests.gate_model.commands import RUN_THE_TIER
 from tests.gate_model.ledger import Order
 from tests.gate_model.oracle import Oracle, Seen, Written
 from tests.support.github.hub import GitHub
 
 
-def _gate(request):
-    return Written(request.path[-40:], *map(request.body.get, ("state", "description", "target_url")))
+def _written(request):
+    return Written(request.path[-40:], *map(request.body.get, ("context", "state", "description", "target_url")))
 
 
 class Conversation:
-    def __init__(self, *, fork, run_on_push, base_passed):
+    def __init__(self, *, fork, run_on_push, base_passed, on_lax_base=False):
         self.github = GitHub(world.first_files(run_on_push=run_on_push), described=False)
         self.repo = self.github.repo
         base = self.github.push(queued=True) if base_passed else None
-        self.pull = self.github.open_pull(world.EDITS[1], fork=fork, queued=True)
+        lax = self.github.branch(world.LAX, world.MATRIX_EDITS[0])
+        self.pull = self.github.open_pull(world.EDITS[1], base=lax if on_lax_base else None, fork=fork, queued=True)
         self.oracle = Oracle(self.pull)
         self.orders = self.oracle.ledger.orders
         self.heads = [self.pull.sha]
-        self.transcript = [f"{fork=}, {run_on_push=}, {base_passed=}, head {self.pull.sha[:7]}"]
+        self.transcript = [f"{fork=}, {run_on_push=}, {base_passed=}, {on_lax_base=}, head {self.pull.sha[:7]}"]
         self._steps = 0
         if base:
             self.finish(self._add(base, "push to main"))
@@ -66,6 +67,21 @@ class Conversation:
     def close_or_reopen(self):
         change = self.pull.close if self.pull.issue.state == "open" else self.pull.reopen
         return self._add(change(queued=True), change.__name__)
+
+    def retarget(self, *, by_github):
+        """To the other base. Gives the order of its event, if there is one."""
+        bases, old = self.oracle.ledger.bases, self.pull.issue.head.base
+        new = "main" if old == world.LAX else world.LAX
+        bases.update({sha: {*bases.get(sha, [old]), new} for sha in self.heads})
+        self.oracle.retargeted = self.pull.sha
+        if pipeline := self.pull.retarget(new, by_github=by_github, queued=True):
+            return self._add(pipeline, f"the base becomes {new}")
+        return self.tell(None, f"GitHub makes {new} the base")
+
+    def delete(self, order):
+        self.tell(order, "is deleted")
+        order.deleted = True
+        order.pipeline.delete()
 
     # Actions
 
@@ -115,7 +131,6 @@ class Conversation:
         if lost:
             self.tell(order, "report lost")
             order.pipeline.report(lost=True)
-            order.awaits_reconcile = True
         else:
             self.oracle.after_report(self._watch(order, "report", lambda: order.pipeline.report().reported, trouble))
 
@@ -138,11 +153,12 @@ class Conversation:
         """Whatever came before: once GitHub is well, reconcile comes to rest, and a passing run gives a green."""
         self.drain()
         again = self.reconcile()
-        assert not (again.gates or again.comments or again.cancelled), "reconcile does not come to rest"
+        assert not (again.statuses or again.comments or again.cancelled), "reconcile does not come to rest"
         if self.pull.issue.state == "closed":
             self.finish(self.close_or_reopen())
-        self.finish(self.comment(RUN, commit=self.pull.sha))
+        self.finish(self.comment(RUN_THE_TIER, commit=self.pull.sha))
         assert self.pull.gate.state == "success", "a run in which every job passed left the gate shut"
+        assert self.pull.status(world.TIER).state == "success", "and so did the tier's status"
 
     def _watch(self, order, name, run_step, trouble):
         first_head, steps_before = len(self.heads) - 1, self._steps
@@ -151,12 +167,12 @@ class Conversation:
         step = run_step()
         self.github.faults.clear()
         writes = [request for request in step.requests if request.took_effect and request.method != "GET"]
-        gates = [_gate(request) for request in writes if (request.body or {}).get("context") == world.GATE]
+        statuses = [_written(request) for request in writes if "/statuses/" in request.path]
         posted = [request.body["body"] for request in writes if request.path.endswith("/comments")]
         edited = [request.body["body"] for request in writes if request.method == "PATCH"]
         if self._steps > steps_before:
             # Another writer came between, so a write may be stale; the one that stays must be right.
-            gates = list({status.sha: status for status in gates}.values())
+            statuses = list({(status.sha, status.context): status for status in statuses}.values())
         self._steps += 1
         stopped = {request.path.split("/")[-2] for request in writes if request.path.endswith("cancel")}
         cancelled = [other for other in self.orders if str(other.pipeline.run.id) in stopped]
@@ -164,7 +180,9 @@ class Conversation:
         self.transcript.append(
             f"    exit {step.status} {step.stderr.strip()[:120]}; starts {order.pipeline.waiting if order else []}; "
             f"cancels {[self.orders.index(other) for other in cancelled]}; {len(posted + edited)} comments; "
-            f"gate {[(status.sha[:7], status.state, status.description) for status in gates]}"
+            f"writes {[(status.sha[:7], *status[1:4]) for status in statuses]}"
         )
         troubled = failed or lagged_to is not None
-        return Seen(order, step.status, gates, posted, edited, cancelled, self.heads[first_head:], troubled, lagged_to)
+        return Seen(
+            order, step.status, statuses, posted, edited, cancelled, self.heads[first_head:], troubled, lagged_to
+        )

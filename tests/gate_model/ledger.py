@@ -28,8 +28,12 @@ class Order:
     #: Whether that plan wrote a comment; and whether anything has, about this command.
     announced: bool = False
     answered: bool = False
-    #: A report of it was lost, and no untroubled reconcile has come since.
-    awaits_reconcile: bool = False
+    #: The last attempt whose results a step of the bot was sure to read; and whether someone has deleted the run.
+    told: int = 0
+    deleted: bool = False
+    #: The merge base of its commit when it was planned, and the statuses beside the gate that it wrote.
+    merge_base: str | None = None
+    tiers: set = field(default_factory=set)
     #: The id of each job that it started, by GitHub's name for the job.
     jobs: dict = field(default_factory=dict)
 
@@ -69,16 +73,30 @@ class Result(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, repo):
-        self.repo = repo
+    def __init__(self, pull):
+        self.pull, self.repo = pull, pull.repo
         self.orders = []
         self.pushes = 0
+        #: For a commit, the base branches that it has had since the bot was last sure to hear of one.
+        self.bases = {}
 
     def on(self, sha):
         return [order for order in self.orders if order.sha == sha]
 
-    def required(self, sha):
-        return world.required(self.repo.objects, sha)
+    def merge_base(self, sha, branch=None):
+        return self.repo.objects.merge_base(self.repo.branches[branch or self.pull.issue.head.base], sha)
+
+    def merge_bases(self, sha):
+        """Those that the bot may take the commit to have."""
+        if others := [order.merge_base for order in self.on(sha) if not order.on_the_pull]:
+            return others
+        return [self.merge_base(sha, branch) for branch in self.bases.get(sha, [None])]
+
+    def required(self, sha, context=world.GATE, *, beyond_doubt=False):
+        """The jobs that the status must wait for; or with `beyond_doubt`, all that it may wait for."""
+        lists = [world.required(self.repo.objects, sha, base) for base in self.merge_bases(sha)]
+        jobs = set.union(*lists) if beyond_doubt else set.intersection(*lists)
+        return jobs | {world.TIER_ONLY} if context == world.TIER else jobs
 
     def work(self, sha, job):
         return world.work(self.repo.objects, sha, job)
@@ -114,12 +132,19 @@ class Ledger:
         return {job for order in self.overrides(sha, "waive") if order.wrote_gate for job in order.line.jobs}
 
     def drop_is_unapproved(self, sha, *, beyond_doubt=False):
-        """A run approves only the commit that its author saw. After any push, the bot may doubt which that was."""
-        approvals = [
-            order
+        """A run approves only the commit that its author saw, against the base that it had then.
+
+        After any push the bot may doubt which commit that was, and until it hears of a new base it goes by the old.
+        """
+        approved = {
+            order.merge_base
             for order in self.on(sha)
             if order.kind in ("run", "reuse") and order.author == "maintainer" and order.meant == sha
             if not (beyond_doubt and order.overtaken)
+        }
+        if any(order.kind == "merge_group" for order in self.on(sha)):
+            return False
+        drops = [
+            world.drops_a_job(self.repo.objects, sha, base) and base not in approved for base in self.merge_bases(sha)
         ]
-        in_the_queue = any(order.kind == "merge_group" for order in self.on(sha))
-        return world.drops_a_job(self.repo.objects, sha) and not approvals and not in_the_queue
+        return any(drops) if beyond_doubt else all(drops)

@@ -25,7 +25,7 @@ def _at_work(talk):
 
 
 def _ended(talk):
-    return [order for order in talk.orders if order.pipeline.ended and order.jobs]
+    return [order for order in talk.orders if order.pipeline.ended and order.jobs and not order.deleted]
 
 
 def _is_open(talk):
@@ -73,7 +73,7 @@ def give_another_command(talk, draw):
 
 
 def push(talk, draw):
-    _deliver(talk, draw, talk.push(draw(st.sampled_from([*world.EDITS, *world.MATRIX_EDITS * 2]))))
+    _deliver(talk, draw, talk.push(draw(st.sampled_from([*world.EDITS, *world.MATRIX_EDITS]))))
 
 
 def push_back(talk, draw):
@@ -121,6 +121,15 @@ def rerun(talk, draw):
         _finish(talk, draw, order)
 
 
+def delete_a_run(talk, draw):
+    talk.delete(draw(_newest_first(_ended(talk))))
+
+
+def change_the_base(talk, draw):
+    if order := talk.retarget(by_github=draw(rarely)):
+        _deliver(talk, draw, order)
+
+
 def outputs_expire(talk, draw):
     talk.expire_outputs()
 
@@ -141,12 +150,14 @@ def next_moves(talk):
         push: 5 * _is_open(talk),
         push_back: 2 * (_is_open(talk) and len(set(talk.heads)) > 1),
         main_moves: 1,
-        enqueue: 1,
+        change_the_base: 3 * _is_open(talk),
+        enqueue: talk.pull.issue.head.base == "main",
         close_or_reopen: 1 if _is_open(talk) else 12,
         move_a_pipeline_on: 7 * bool(_running(talk)),
         end_a_job: 4 * bool(_at_work(talk)),
         cancel_by_hand: 2 * bool(_running(talk)),
-        rerun: 4 * bool(_ended(talk)),
+        rerun: 6 * bool(_ended(talk)),
+        delete_a_run: 3 * bool(_ended(talk)),
         reconcile: 2,
     }
     return st.sampled_from([move for move, weight in weights.items() for _ in range(weight)])

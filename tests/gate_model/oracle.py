@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tests.gate_model.ledger import Ledger, Order
-from tests.gate_model.world import BUILD, GATE, TEST
+from tests.gate_model.world import BUILD, GATE, PUSH, TEST, TIER
 from tests.support.github import runner
 from tests.support.github.repository import DAY
 
@@ -17,6 +17,7 @@ PATIENCE = 3600
 
 class Written(NamedTuple):
     sha: str
+    context: str
     state: str
     description: str
     target_url: str
@@ -28,7 +29,7 @@ class Seen:
 
     order: Order | None
     status: int
-    gates: list
+    statuses: list
     #: The texts that it posted, and those that it put in place of others.
     posted: list
     edited: list
@@ -40,101 +41,140 @@ class Seen:
     lagged_to: int | None
 
     @property
+    def gates(self):
+        return [status for status in self.statuses if status.context == GATE]
+
+    @property
     def comments(self):
         return self.edited + self.posted
 
 
 class Oracle:
     def __init__(self, pull):
-        self.pull, self.repo, self.ledger = pull, pull.repo, Ledger(pull.repo)
+        self.pull, self.repo, self.ledger = pull, pull.repo, Ledger(pull)
+        #: The head when the base last changed, until reconcile has come.
+        self.retargeted = None
         self._fingerprints = {}
         self._ever_troubled = False
 
     # 1. No false green
 
-    def _why_not_green(self, sha, seen):
+    def _why_not_green(self, sha, context, seen):
         ledger = self.ledger
-        if ledger.skips(sha):
+        if context == GATE and ledger.skips(sha):
             return None
         for order in ledger.on(sha):
             unseen = seen.lagged_to is not None and len(order.pipeline.run.attempts) > 1
-            if order.gates and order.at_work and not order.pipeline.cancelled and not unseen:
+            is_awaited = order.gates if context == GATE else context in order.tiers
+            if is_awaited and order.at_work and not order.pipeline.cancelled and not unseen:
                 return f"{order.pipeline.waiting} are still running"
-        if ledger.drop_is_unapproved(sha):
+        if context == GATE and ledger.drop_is_unapproved(sha):
             return "it drops a job, and no run came from the override role"
-        for job in set(ledger.required(sha)) - ledger.waived(sha):
-            results = [result for result in ledger.results(sha, job) if self._bears_on(sha, result, seen)]
+        for job in ledger.required(sha, context) - ledger.waived(sha):
+            results = [result for result in ledger.results(sha, job) if self._bears_on(sha, context, result, seen)]
             if not results:
                 return f"{job} has not passed on these inputs"
             if not results[-1].passed:
                 return f"the latest result of {job} is a failure"
         return None
 
-    def _bears_on(self, sha, result, seen):
+    def _bears_on(self, sha, context, result, seen):
         """A pass elsewhere may be reused for 14 days; a failure elsewhere need not be known."""
-        if result.order.sha != sha:
-            return result.passed and any(order.planned - result.moment < REUSE_WINDOW for order in self.ledger.on(sha))
+        order = result.order
+        if order.sha != sha:
+            return result.passed and any(other.planned - result.moment < REUSE_WINDOW for other in self.ledger.on(sha))
+        if result.passed:
+            return True
+        # A limit: a re-run that is deleted before any report of it leaves no trace.
+        if order.deleted and result.attempt > max(order.told, 1):
+            return False
+        # A tier's status is that of the runs that asked for the tier, and of what they found.
+        if context != GATE and context not in order.tiers:
+            return any(context in other.tiers and other.planned > result.moment for other in self.ledger.on(sha)) and (
+                result.attempt <= order.told
+            )
         # A lagging list hides a re-run of another pipeline whole, and nothing else tells of it.
-        hidden = seen.lagged_to is not None and result.attempt > 1 and result.order is not seen.order
-        return result.passed or not (result.order.gates and hidden and result.moment > seen.lagged_to)
+        hidden = seen.lagged_to is not None and result.attempt > 1 and order is not seen.order
+        return not (hidden and result.moment > seen.lagged_to)
 
     def _hold_green(self, status, seen):
         if status.state == "success":
-            reason = self._why_not_green(status.sha, seen)
-            assert reason is None, f"false green on {status.sha[:7]}: {reason}"
+            reason = self._why_not_green(status.sha, status.context, seen)
+            assert reason is None, f"false green of {status.context} on {status.sha[:7]}: {reason}"
 
     def _every_step(self, seen):
         self._ever_troubled |= seen.troubled
         assert seen.status != 3 or seen.troubled, "the bot blames a GitHub that did nothing wrong"
-        assert all(first != second for first, second in pairwise(seen.gates)), "a status was sent twice"
+        assert all(first != second for first, second in pairwise(seen.statuses)), "a status was sent twice"
         shown = {re.sub("<!--.*?-->", "", text) for text in seen.posted}
         assert len(shown) == len(seen.posted), "a comment was sent twice"
-        for status in seen.gates:
+        for status in seen.statuses:
             self._hold_green(status, seen)
 
-    def _hold_verdict(self, sha, seen):
-        """After a step that had to decide and met no trouble, the gate is right whether or not that step wrote it."""
-        ledger, gate = self.ledger, self.repo.statuses_of(sha, GATE)[-1]
-        self._hold_green(gate, seen)
-        # A limit: a run with both a lost report and a re-run may be settled only by reconcile.
-        if any(order.awaits_reconcile and len(order.pipeline.run.attempts) > 1 for order in ledger.on(sha)):
-            return
-        self._hold_not_stuck(sha)
-        results = [ledger.results(sha, job) for job in set(ledger.required(sha)) - ledger.waived(sha)]
-        if gate.state == "failure":
-            assert not all(result.passed for each in results for result in each), "a red gate, and no job failed"
-        under_way = any(order.jobs and not order.pipeline.ended for order in ledger.on(sha))
-        if under_way or ledger.drop_is_unapproved(sha, beyond_doubt=True):
+    def _hold_verdict(self, sha, seen, context=GATE):
+        """After a step that had to decide and met no trouble, the status is right whether or not that step wrote it."""
+        ledger, status = self.ledger, self.repo.statuses_of(sha, context)[-1]
+        self._hold_green(status, seen)
+        self._hold_not_stuck(sha, context)
+        jobs = ledger.required(sha, context, beyond_doubt=True) - ledger.waived(sha)
+        results = [ledger.results(sha, job) for job in jobs]
+        if status.state == "failure":
+            assert not all(result.passed for each in results for result in each), "a red status, and no job failed"
+        under_way = any(order.jobs and not order.pipeline.ended for order in ledger.on(sha)) or self._reruns()
+        if under_way or (context == GATE and ledger.drop_is_unapproved(sha, beyond_doubt=True)):
             return
         # 6. Partial runs add up to a pass.
-        if results and all(any(result.order in ledger.on(sha) for result in self._standing(each)) for each in results):
-            assert gate.state == "success", "every required job has passed on this commit, and the gate is not green"
+        own = [order for order in ledger.on(sha) if context == GATE or context in order.tiers]
+        if results and all(any(result.order in own for result in self._standing(each)) for each in results):
+            assert status.state == "success", f"every job has passed on this commit, and {context} is not green"
 
-    @staticmethod
-    def _standing(results):
-        """The passes that no failure anywhere came after."""
+    def _standing(self, results):
+        """The passes that no failure anywhere came after, and that no deleted run can have put in doubt."""
         last_failure = max((result.moment for result in results if not result.passed), default=0)
-        return [result for result in results if result.moment > last_failure]
+        deleted = [order for order in self.ledger.orders if order.deleted and order.jobs]
+        if deleted and (last_failure or any(not order.told for order in deleted)):
+            return []
+        return [result for result in results if result.moment > last_failure and not result.order.deleted]
+
+    def _reruns(self):
+        return [each for each in self.ledger.orders if len(each.pipeline.run.attempts) > 1 and not each.pipeline.ended]
 
     # 2. No stuck gate
 
-    def _hold_not_stuck(self, sha):
-        """A pending gate either says what to type, or has a pipeline behind it."""
-        gate = self.pull.github.gate(sha)
-        if gate and gate.state == "pending" and "/bot" not in gate.description:
+    def _hold_not_stuck(self, sha, context):
+        """A pending status either says what to type, or has a pipeline behind it."""
+        status = self.pull.github.gate(sha, context)
+        if not status or status.state != "pending":
+            return
+        # A limit: reconcile cannot find a run that was deleted before its report.
+        if any(order.deleted and order.told < len(order.pipeline.run.attempts) for order in self.ledger.orders):
+            return
+        if status.description.startswith("Waiting"):
+            is_wanted = sha == self.pull.sha or "/bot" not in status.description
+            assert self._reruns() or not is_wanted, f"{context} on {sha[:7]} waits for a re-run that has ended"
+        elif "/bot" not in status.description:
             behind = [order for order in self.ledger.on(sha) if order.jobs and not order.pipeline.ended]
-            assert behind, f"stuck gate on {sha[:7]}: {gate.description!r}"
+            assert behind, f"{context} is stuck on {sha[:7]}: {status.description!r}"
 
     def after_report(self, seen):
         order = seen.order
         self._every_step(seen)
         order.answered |= bool(seen.comments)
-        assert {status.sha for status in seen.gates} <= {order.sha}, "the report wrote the gate of another commit"
+        if seen.statuses and not seen.troubled:
+            order.told = len(order.pipeline.run.attempts)
+        own = [status for status in seen.statuses if not self._had_waited(status)]
+        assert {status.sha for status in own} <= {order.sha}, "the report wrote the status of another commit"
         assert not seen.cancelled
         if order.kind in ("experiment", "push"):
-            assert not seen.gates, "it has no business with the gate"
-        elif not seen.troubled and order.gates:
-            self._hold_verdict(order.sha, seen)
+            assert {status.context for status in own} <= order.tiers, "it has no business with the gate"
+        if not seen.troubled and order.kind != "experiment":
+            for context in order.tiers | ({GATE} if order.gates else set()):
+                self._hold_verdict(order.sha, seen, context)
+
+    def _had_waited(self, written):
+        return any(
+            each.description.startswith("Waiting") for each in self.repo.statuses_of(written.sha, written.context)
+        )
 
     def after_reconcile(self, seen):
         self._every_step(seen)
@@ -146,13 +186,24 @@ class Oracle:
             assert self._outdated(order, seen) or waited > PATIENCE, "reconcile cancelled a pipeline that is wanted"
         if seen.troubled:
             return
-        for sha in {status.sha for status in self.repo.statuses}:
-            self._hold_not_stuck(sha)
+        for sha, context in {(status.sha, status.context) for status in self.repo.statuses}:
+            self._hold_not_stuck(sha, context)
+        if self.retargeted == self.pull.sha and len(seen.heads) == 1:
+            self._hold_base_is_heard()
+        self.retargeted = None
         for order in self.ledger.orders:
-            order.awaits_reconcile = False
-            assert order.answered or not (order.line and order.pipeline.ended), f"{order.line} was never answered"
+            if order.pipeline.ended and not order.deleted:
+                order.told = len(order.pipeline.run.attempts)
+                assert order.answered or not order.line, f"{order.line} was never answered"
             if order.gates and order.at_work and self._outdated(order, seen) and len(seen.heads) == 1:
                 assert order.pipeline.cancelled, "reconcile left an outdated pipeline running"
+
+    def _hold_base_is_heard(self):
+        ledger, sha = self.ledger, self.pull.sha
+        if self.pull.issue.state == "open" and not ledger.skips(sha):
+            ledger.bases.pop(sha, None)
+            if self.pull.gate and self.pull.gate.state == "success":
+                assert not ledger.drop_is_unapproved(sha), "the gate is green against a base that is gone"
 
     def _outdated(self, order, seen):
         return order.on_the_pull and ({order.sha} != set(seen.heads) or self.pull.issue.state == "closed")
@@ -169,6 +220,8 @@ class Oracle:
             assert self.pull.github.gate(order.sha).state == "pending" or self.ledger.skips(order.sha), (
                 "jobs started, and the gate does not wait for them"
             )
+        if order.kind == "pull_request" and not (seen.troubled or seen.status) and len(seen.heads) == 1:
+            self._hold_base_is_heard()
         if order.line is None:
             return
         order.answered |= bool(seen.comments)
@@ -190,10 +243,16 @@ class Oracle:
         order.planned, order.wrote_gate, order.announced = self.repo.clock.now(), bool(seen.gates), bool(seen.comments)
         order.overtaken = not order.named and order.pushes != self.ledger.pushes
         order.jobs |= {entry["name"]: entry["id"] for entry in entries}
-        commits = {entry["sha"] for entry in entries} | {status.sha for status in seen.gates}
+        commits = {entry["sha"] for entry in entries} | {status.sha for status in seen.statuses}
+        order.tiers = {status.context for status in seen.statuses if order.kind != "waive"} & {TIER, PUSH}
         allowed = {order.meant} if order.named or not order.on_the_pull else {order.meant, *seen.heads}
         assert len(commits) <= 1 and commits <= allowed, f"one plan touched {commits}, and the command meant {allowed}"
         order.sha = next(iter(commits), None)
+        if order.sha:
+            # The queue and a push stand on the default branch, whose matrix never changes.
+            order.merge_base = self.ledger.merge_base(order.sha, None if order.on_the_pull else "main")
+        if order.kind in ("run", "reuse") and order.wrote_gate:
+            self.ledger.bases.pop(order.sha, None)
         assert not (entries and order.on_the_pull and self.pull.is_fork and not order.named), (
             "a fork's code ran unnamed"
         )
@@ -243,7 +302,8 @@ class Oracle:
         else:
             assert not started, "it started jobs"
         if order.wrote_gate and order.kind != "kill":
-            self._hold_verdict(sha, seen)
+            for context in {GATE, *order.tiers}:
+                self._hold_verdict(sha, seen, context)
 
     # 6. No work twice
 
@@ -251,7 +311,7 @@ class Oracle:
         ledger = self.ledger
         recent = [other for other in ledger.orders if other.on_the_pull and other.sha and other is not order]
         recent = sorted(recent, key=lambda other: other.planned)[-3:]
-        merge_base = self.repo.objects.merge_base(self.pull.github.sha, sha)
+        merge_base = ledger.merge_base(sha)
         searched = [*recent, *(other for other in ledger.on(merge_base) if other.kind == "push")]
         for job in wanted - started:
             passed = any(result.passed for result in ledger.results(sha, job))

@@ -2,17 +2,19 @@
 
 import os
 import sys
+from contextlib import nullcontext
 
 import pytest
-from hypothesis import HealthCheck, note, seed, settings
+from hypothesis import HealthCheck, Phase, note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from tests.gate_model.commands import RUN
 from tests.gate_model.conversation import Conversation
 from tests.gate_model.moves import next_moves, rarely
+from tests.support.github.direct import without_sockets
 
-SEQUENCES = int(os.environ.get("GATE_MODEL_SEQUENCES", 20))
+SEQUENCES = int(os.environ.get("GATE_MODEL_SEQUENCES", 100))
 FIRST_SEED = int(os.environ.get("GATE_MODEL_SEED", 0))
 #: After its tenth example Hypothesis turns to near copies of earlier ones, which are too dear here.
 BATCH = 10
@@ -24,7 +26,7 @@ class Machine(RuleBasedStateMachine):
 
     talk = None
 
-    @initialize(fork=rarely, run_on_push=rarely, base_passed=rarely, passed=st.booleans())
+    @initialize(fork=rarely, run_on_push=rarely, base_passed=rarely, on_lax_base=rarely, passed=st.booleans())
     def open_a_pull_request(self, passed, **scene):
         self.talk = Conversation(**scene)
         if passed:
@@ -55,6 +57,10 @@ def test_random_conversations_keep_the_promises(number):
         database=None,
         derandomize=False,
         report_multiple_bugs=False,
+        # Shrinking takes minutes, and the transcript of a failure is short enough without it.
+        phases=[Phase.generate, *([Phase.shrink] if "GATE_MODEL_SHRINK" in os.environ else [])],
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(number)(Machine), settings=options)
+    # Sockets take half of the time, so only a run's first batch goes over them.
+    with without_sockets() if number > FIRST_SEED else nullcontext():
+        run_state_machine_as_test(seed(number)(Machine), settings=options)

@@ -55,7 +55,7 @@ class Objects:
         files = self.files(parents[0]) if parents else {}
         for path, content in changes.items():
             if content is None:
-                del files[path]
+                files.pop(path, None)
             else:
                 files[path] = content if isinstance(content, Entry) else self.blob(content)
         person = "Test <test@example.invalid> 1700000000 +0000"

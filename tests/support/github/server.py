@@ -16,6 +16,16 @@ from tests.support.github.faults import Fault, Faults
 from tests.support.github.protocol import ROUTES, Misuse, Refusal, Reply, Request, require
 
 API_VERSION = "2022-11-28"
+#: Each server that is listening, by its port.
+ORIGINS = {}
+
+
+def encoded(reply):
+    """Its headers and its body."""
+    is_json = not isinstance(reply.body, bytes)
+    content = json.dumps(reply.body, ensure_ascii=False).encode(errors="replace") if is_json else reply.body
+    kind = "application/json; charset=utf-8" if is_json else "application/octet-stream"
+    return {"Content-Type": kind, "Content-Length": str(len(content)), **reply.headers}, content
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -42,14 +52,8 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = _serve
 
     def _send(self, reply):
-        is_json = not isinstance(reply.body, bytes)
-        content = json.dumps(reply.body, ensure_ascii=False).encode(errors="replace") if is_json else reply.body
-        headers = {
-            "Content-Type": "application/json; charset=utf-8" if is_json else "application/octet-stream",
-            "Content-Length": len(content),
-            "Date": self.date_time_string(),
-            **reply.headers,
-        }
+        headers, content = encoded(reply)
+        headers = {"Date": self.date_time_string(), **headers}
         lines = [f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}"]
         lines += [f"{name}: {value}" for name, value in headers.items()]
         self.wfile.write("\r\n".join([*lines, "", ""]).encode() + content)
@@ -63,9 +67,11 @@ class _Origin(ThreadingTCPServer):
         self.answer = answer
         self.connections = set()
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        ORIGINS[self.server_address[1]] = self
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def close(self):
+        del ORIGINS[self.server_address[1]]
         # Shutting a socket down wakes the thread that waits on it.
         for connection in [self.socket, *self.connections]:
             with contextlib.suppress(OSError):
@@ -82,7 +88,7 @@ class Server:
         self.requests = []
         self._violations = []
         self._described = described and description.PATH.exists()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._api, self._storage = _Origin(self._answer), _Origin(self._download)
         repo.api_url, repo.storage_url = self._api.url, self._storage.url
 
