@@ -1,5 +1,6 @@
 """`config/ci-bot.yaml`: who may do what, and where jobs run."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
@@ -67,6 +68,8 @@ class Policy(Section):
     )
 
 
+# Each entry names the commit of its policy, and those commits mostly have the same one.
+@lru_cache(8)
 def load_policy(content: bytes | None, file: str = POLICY_FILE) -> Policy:
     """The policy in a file's bytes; every default where there is no file."""
     policy, places = yamlfile.load(Policy, content or b"", file)

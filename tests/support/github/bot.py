@@ -3,17 +3,20 @@
 import contextlib
 import io
 import json
-import os
+import signal
 import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from unittest import mock
 
+import pytest
 import yaml
 
-from ci_bot.cli.main import main
+from ci_bot.cli import main as cli
 from tests.support.project import ROOT, Finished
+
+# Setting argparse up takes a fifth of a step's time, and there are only three command lines.
+_parse_once = cache(cli._parse)
 
 
 @dataclass
@@ -43,12 +46,15 @@ def read_outputs(text):
 def _in_this_process(arguments, environment):
     stdout, stderr = io.StringIO(), io.StringIO()
     with contextlib.ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
         # The signals stay pytest's. This also lets `Faults.before` run a step from the server's thread.
-        stack.enter_context(mock.patch("signal.signal"))
-        stack.enter_context(mock.patch.dict(os.environ, environment))
+        patch.setattr(signal, "signal", lambda *_: None)
+        patch.setattr(cli, "_parse", _parse_once)
+        for name, value in environment.items():
+            patch.setenv(name, value)
         stack.enter_context(contextlib.redirect_stdout(stdout))
         stack.enter_context(contextlib.redirect_stderr(stderr))
-        status = main(arguments)
+        status = cli.main(arguments)
     return Finished(status, stdout.getvalue(), stderr.getvalue())
 
 
@@ -61,7 +67,7 @@ def run_step(server, command, environment, payload):
         environment = {**environment, **{name: str(path) for name, path in files.items()}, "RUNNER_TEMP": folder}
         # Loopback needs no proxy and no certificates, and looking for them would take most of a step's time.
         environment |= {"no_proxy": "127.0.0.1", "SSL_CERT_FILE": "", "SSL_CERT_DIR": folder}
-        done = _in_this_process(["event", command], environment)
+        done = _in_this_process(("event", command), environment)
         outputs, summary = read_outputs(files["GITHUB_OUTPUT"].read_text()), files["GITHUB_STEP_SUMMARY"].read_text()
     requests = [request for request in server.requests[first_request:] if request.token is token]
     return Step(done.status, done.stdout, done.stderr, outputs, summary, requests)
