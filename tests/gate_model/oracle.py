@@ -115,6 +115,9 @@ class Oracle:
         """After a step that had to decide and met no trouble, the status is right whether or not that step wrote it."""
         ledger, status = self.ledger, self.repo.statuses_of(sha, context)[-1]
         self._hold_green(status, seen)
+        # A cancel ends a re-run that has not begun, without a report. It is for reconcile to settle that.
+        if any(len(order.pipeline.run.attempts) > 1 and not order.told for order in seen.cancelled):
+            return
         self._hold_not_stuck(sha, context)
         jobs = ledger.required(sha, context, beyond_doubt=True) - ledger.waived(sha)
         results = [ledger.results(sha, job) for job in jobs]

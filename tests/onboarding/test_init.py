@@ -13,10 +13,12 @@ from ci_bot.onboarding import workflows
 from ci_bot.onboarding.install import install
 from ci_bot.policy import Policy, load_policy
 from tests.support.project import ci_bot
+from tests.workflows.act import first_release
 
 OLD, NEW = "acme/gpu-ci-bot@" + "a" * 40, "acme/gpu-ci-bot@" + "b" * 40
 MAIN, RECONCILE = ".github/workflows/ci-bot.yml", ".github/workflows/ci-bot-reconcile.yml"
 TWO_FILES = ("arch_matrix.yaml", "config/ci-bot.yaml")
+NIGHTLY = ".github/workflows/ci-bot-nightly.yml"
 
 
 def init(project, action):
@@ -88,6 +90,23 @@ def test_an_older_versions_workflow_is_upgraded(project, monkeypatch):
     project.write({each.path: each.wanted for each in workflows.workflows_for(Repository(project.root), OLD)})
     assert states(project.run("init", "--json"))[MAIN] == "upgraded"
     assert "timeout-minutes: 10" in (project.root / MAIN).read_text()
+
+
+def test_the_first_releases_workflows_are_upgraded_and_get_the_nightly(project):
+    done = project.write({**first_release(OLD), **dict.fromkeys(TWO_FILES, "# mine")}).run("init", "--json")
+    assert [states(done)[path] for path in (MAIN, NIGHTLY)] == ["upgraded", "created"]
+    assert "cron" not in (project.root / MAIN).read_text()
+
+
+def test_no_second_nightly_is_added_beside_a_kept_workflow_with_a_schedule(project):
+    edited = first_release(OLD)[MAIN].replace("23 3 * * *", "0 9 * * 1")
+    done = project.write({MAIN: edited}).run("init", "--json")
+    assert (states(done)[MAIN], NIGHTLY in states(done)) == ("kept", False)
+    assert "Remove the `schedule`" in done.json["warnings"][-1]["message"]
+    assert f"{NIGHTLY}: it is missing" not in project.run("doctor").stdout
+
+    project.write({MAIN: re.sub(r"  (schedule:|  - cron)", r"  # \1", edited)})
+    assert states(project.run("init", "--json"))[NIGHTLY] == "created"
 
 
 def test_an_edited_workflow_is_kept_and_the_difference_shown(project):

@@ -58,3 +58,17 @@ def test_a_checkout_that_does_not_fit(project, run_on_small_disk):
 
 def test_another_failure_on_a_small_disk_is_the_changes(run_on_small_disk):
     assert run_on_small_disk("t: {command: 'false'}")[:2] == ["failed", None]
+
+
+@pytest.mark.parametrize("room", ["0", "8k", "24k", "48k", "96k"])
+def test_a_local_run_that_fills_the_disk_says_so_and_the_next_one_works(project, tmp_path, room, run_on_small_disk):
+    project.commit(
+        {"arch_matrix.yaml": "TORCH_CUDA_ARCH_LIST: 8.0\ntargets:\n  t: {gpus: 0, test: 'seq 20000; false'}"}
+    )
+    bot = f'{sys.executable} -m ci_bot local "/bot run" 2>&1; echo "status $?"'
+    steps = f'cp -r "$1"/. .; echo 1 > new; cat /dev/zero > .git/filler; truncate -s -{room} .git/filler; {bot}'
+    script = f'mount -t tmpfs -o size=4m none "$0"; cd "$0"; {steps}; rm .git/filler; {bot}'
+    command = ["unshare", "-rm", "sh", "-c", script, tmp_path / "disk", project.root]
+    first, second = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\nstatus ", 1)
+    assert ("No space left" in first, "Traceback" in first, second[0]) == (True, False, "3"), first
+    assert second.endswith("status 1\n"), second

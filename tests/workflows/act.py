@@ -27,6 +27,19 @@ _PERMISSIONS = {
 _UNKNOWN_TO_ACT = re.compile(r"^ *(queue|cache-mode): .*\n", re.MULTILINE)
 
 
+def first_release(action):
+    """The workflows as `init` of version 0.1.0 wrote them, by path."""
+    header = "# Written by `ci-bot init`, which upgrades this file as long as nobody edits it. Checksum: "
+    return {
+        f".github/workflows/{name}": f"{header}{checksum}\n"
+        + (Path(__file__).with_name("first_release") / name)
+        .read_text()
+        .replace("OWNER/REPO@" + "0" * 40, action)
+        .replace("DEFAULT-BRANCH", "main")
+        for name, checksum in (("ci-bot.yml", "2b33a67174000823"), ("ci-bot-reconcile.yml", "0801561b7f779654"))
+    }
+
+
 def offline_uv(cache):
     return {"UV_OFFLINE": "1", "UV_FIND_LINKS": str(WHEELS), "UV_CACHE_DIR": str(cache)}
 
@@ -55,6 +68,9 @@ class Act:
             shutil.copytree(ROOT / name, bot / name)
         shutil.copy(ROOT / "action.yml", bot)
         self.actions = {ACTION: bot, **write_stand_ins(folder / "stand-ins")}
+
+    def keep_the_first_releases_workflows(self):
+        self.project.commit({path: _UNKNOWN_TO_ACT.sub("", text) for path, text in first_release(ACTION).items()})
 
     def play(self, pipeline, *flags):
         """Takes a run that is queued to its end."""

@@ -1,7 +1,7 @@
 """The shipped workflows and the action, run by act against the test GitHub, with real installs and real compiles."""
 
 from tests.support.github.hub import MATRIX_FILE, POLICY_FILE, gemm
-from tests.support.github.runs import RECONCILE_WORKFLOW
+from tests.support.github.runs import RECONCILE_WORKFLOW, WORKFLOW
 from tests.support.github.workflow import WorkflowRun
 
 ONE_JOB = {MATRIX_FILE: 'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets:\n  gemm: {sources: [kernels/gemm.cu]}\n'}
@@ -14,6 +14,7 @@ targets:
 CHECK = """\
 test -s "$CI_BOT_IN/gemm_sm_80.cubin.tar.zst"
 echo "the test sees: token=${GITHUB_TOKEN-} key=$(env | grep -c not-a-real-key) bot=$(grep -c ci-bot-env <<< "$PATH")"
+echo "of the action's variables it sees: ${COMMAND-}${CI_BOT_COMMAND-}${CI_BOT_LOGIN-}."
 """
 
 
@@ -26,6 +27,7 @@ def test_a_comment_leads_to_a_green_status(act):
     assert played.jobs == dict.fromkeys(["plan", "gemm-sm_80", "gemm-sm_90a", "report"], "success")
     assert [status.state for status in pull.statuses][-2:] == ["pending", "success"]
     assert "sm_90a" in pull.reply
+    assert list(act.folder.rglob("ci-bot-job")) == []
 
 
 def test_a_compile_error_leads_to_a_red_status_that_shows_it(act):
@@ -48,6 +50,26 @@ def test_a_failing_scheduled_build_opens_an_issue(act):
     assert "sm_89" in issue.body
 
 
+def test_the_first_releases_workflow_works_with_this_action(act):
+    github = act.github
+    act.keep_the_first_releases_workflows()
+    github.commit(ONE_JOB)
+    pull = github.open_pull()
+    assert act.play(pull.comment("/bot run", queued=True)).jobs["gemm-sm_80"] == "success"
+    assert act.play(github.schedule(workflow=WORKFLOW, queued=True)).jobs["gemm-sm_80"] == "success"
+    assert (pull.gate.state, github.gate(github.sha, "gpu-ci/nightly").state) == ("success", "success")
+
+
+def test_of_a_pull_requests_edits_only_a_new_base_starts_a_job(act):
+    github = act.github
+    pull = github.open_pull(base=github.branch("lax", ONE_JOB))
+    pull.comment("/bot run").finish()
+    assert act.play(pull.event("edited", queued=True, changes={"title": {"from": "Old"}})).jobs == {}
+    assert pull.gate.state == "success"
+    assert act.play(pull.retarget("main", queued=True)).jobs == {"plan": "success"}
+    assert pull.gate.description.startswith("Drops 1 required job")
+
+
 def test_a_merge_queue_entry_gets_the_gate(act):
     act.github.commit(ONE_JOB)
     entry = act.github.open_pull().enqueue(queued=True)
@@ -64,6 +86,7 @@ def test_outputs_reach_the_test_stage_of_this_run_and_of_a_later_one(act):
     first = act.play(pull.comment("/bot run", queued=True), *app)
     assert (first.jobs["gemm-sm_80"], first.jobs["check-sm_80"]) == ("success", "failure")
     assert "the test sees: token= key=0 bot=0" in first.log
+    assert "of the action's variables it sees: ." in first.log
     assert pull.gate.state == "failure"
 
     pull.push({"check.sh": "set -e\n" + CHECK}, queued=True).cancel(force=True)

@@ -51,3 +51,16 @@ def test_plan_and_report_take_turns_and_the_workflow_does_not():
     assert JOBS["plan"]["concurrency"] == JOBS["report"]["concurrency"]
     assert JOBS["plan"]["concurrency"]["queue"] == "max"
     assert "concurrency" not in WORKFLOWS["ci-bot.yml"]
+
+
+def test_no_workflow_that_answers_people_can_be_disabled_for_its_schedule():
+    # YAML reads the key `on` as true.
+    events = {name: set(workflow[True]) for name, workflow in WORKFLOWS.items()}
+    assert ("schedule" in events["ci-bot.yml"], events["ci-bot-nightly.yml"]) == (False, {"schedule"})
+    assert WORKFLOWS["ci-bot-nightly.yml"]["jobs"] == JOBS
+
+
+@pytest.mark.parametrize("stage", ["build", "test"])
+def test_githubs_own_registry_needs_no_credentials(stage):
+    """The runner logs in to ghcr.io with the workflow's token where a container names none."""
+    assert (JOBS[stage]["permissions"]["packages"], "credentials" in JOBS[stage]["container"]) == ("read", False)
