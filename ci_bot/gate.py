@@ -77,6 +77,9 @@ def _decide(index: Index, checklist: Checklist, evidence: Evidence, prefix: str)
     progress = f"{len(passed)} of {len(wanted)} passed{remedy}{_waived_by(waived)}"
     if last and _ended_early(last, evidence):
         return Verdict("error", f"Cancelled: {progress}", link)
+    if last and not last.pull:
+        # Nobody can ask for the rest, and a merge queue would wait for it.
+        return Verdict("error", f"{progress}; a run that held a result is gone", link)
     return Verdict("pending", progress, link)
 
 
@@ -87,7 +90,7 @@ def skip_in_force(index: Index) -> Entry | None:
 
 def waivers(index: Index, checklist: Checklist) -> dict[str, Entry]:
     """The id of each waived job, and the command that waived it."""
-    entries = [entry for entry in (*index.entries, *index.gates_waivers) if entry.waives]
+    entries = [entry for entry in (*index.entries, *index.borrowed) if entry.waives]
     return {job: entry for entry in entries for job in checklist.waived_by(entry.waives)}
 
 

@@ -8,8 +8,10 @@ MASK = "***"
 MIN_SECRET_CHARACTERS = 8
 
 _GITHUB_TOKEN = r"ghs_[0-9]+_[\w-]+\.[\w-]+\.[\w-]+|(?:gh[pousr]|github_pat)_[A-Za-z0-9_]{20,}"
-# The word ends a part of the name, as in HF_TOKEN, PGPASSWORD and AWS_ACCESS_KEY_ID, and not in TOKENIZERS_PARALLELISM.
-_SECRET_NAME = re.compile(r"(?i:token|secret|passw(?:or)?d|(?<!mon)key)(?:[sS]?(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))")
+# Such as HF_TOKEN, PGPASSWORD and AWS_ACCESS_KEY_ID; but not TOKENIZERS_PARALLELISM or KEYBOARD.
+_SECRET_NAME = re.compile(
+    r"(?i:secret|passw(?:or)?d|token(?!i[sz]))|(?i:(?<!mon)key(?:s|id)?)(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+)
 
 
 class Masker:

@@ -5,7 +5,7 @@ Scalars stay the text that was typed (`12.10`, `on`, `010`); the model says whic
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
@@ -44,6 +44,8 @@ class Places:
 
     file: str
     lines: Mapping[Key, int]
+    #: For each value without quotes that runs over several lines, those lines. YAML joins them with spaces.
+    joined: dict[Key, list[str]] = field(default_factory=dict)
 
     def error(self, key: Key, message: str) -> InputError:
         known = max((key[:length] for length in range(len(key) + 1) if key[:length] in self.lines), key=len, default=())
@@ -77,7 +79,7 @@ def load(model: type[Model], content: bytes, file: str) -> tuple[Model, Places]:
         raise _explain(first, model, places) from None
 
 
-class _TooLarge(Exception):
+class _Refused(Exception):
     """A message and a line."""
 
 
@@ -89,9 +91,11 @@ class _Loader(yaml.SafeLoader):
         self.depth += 1
         self.nodes += 1
         if self.nodes > MAX_VALUES:
-            raise _TooLarge(f"there are more than {MAX_VALUES} values. Use patterns in place of lists.", self.line + 1)
+            raise _Refused(f"there are more than {MAX_VALUES} values. Use patterns in place of lists.", self.line + 1)
         if self.depth > MAX_DEPTH:
-            raise _TooLarge(f"this is nested more than {MAX_DEPTH} levels deep. Check its brackets.", self.line + 1)
+            raise _Refused(f"this is nested more than {MAX_DEPTH} levels deep. Check its brackets.", self.line + 1)
+        if getattr(self.peek_event(), "tag", None) == "!":  # type: ignore[no-untyped-call]
+            raise _Refused('YAML reads the "!" as a tag, and drops it. Put the value in quotes.', self.line + 1)
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -101,7 +105,7 @@ def _compose(content: bytes, file: str) -> yaml.Node | None:
     check_size(len(content), file)
     try:
         root: yaml.Node | None = yaml.compose(content, _Loader)
-    except _TooLarge as error:
+    except _Refused as error:
         raise InputError(f"{file}:{error.args[1]}: {error.args[0]}") from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
@@ -138,6 +142,9 @@ class _Flattener:
             return {name: self.value(item, (*key, name)) for name, (_, item) in pairs.items()}
         if re.search("[\0\ud800-\udfff]", node.value):
             raise self.places.error(key, "the value holds an escape for a NUL or for half a character. Remove it.")
+        start, end = node.start_mark, node.end_mark
+        if isinstance(node, yaml.ScalarNode) and not node.style and start.line < end.line and start.buffer:
+            self.places.joined[key] = start.buffer[start.pointer : end.pointer].splitlines()
         return None if node.tag.endswith(":null") and not node.value else node.value
 
     def _pairs(self, node: yaml.Node, key: Key, depth: int) -> dict[str, tuple[int, yaml.Node]]:

@@ -19,7 +19,7 @@ typeid typename union unsigned using virtual void volatile wchar_t while xor xor
 """
 #: `std` is mangled in a way of its own, and GCC defines the other two as macros.
 _RESERVED = frozenset([*_KEYWORDS.split(), "std", "linux", "unix"])
-_NOTICE = "// Written by `ci-bot embed`. Do not edit."
+NOTICE = "// Written by `ci-bot embed`. Do not edit."
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,14 @@ def header(arrays: Sequence[Array], namespace: str, present: Sequence[Arch]) -> 
         f"extern const unsigned int {array.symbol}_len;\n"
         for array in arrays
     )
-    return f"{_NOTICE}\n#pragma once\n\n{macros}\n{_within(namespace, declarations)}"
+    return f"{NOTICE}\n#pragma once\n\n{macros}\n{_within(namespace, declarations)}"
 
 
 def source(arrays: Sequence[Array], namespace: str) -> str:
     # The header comes first, so that the compiler holds each length to its declaration.
     lengths = "".join(f"const unsigned int {array.symbol}_len = {array.size};\n" for array in arrays)
     data = "".join(_assembly(array, namespace) for array in arrays)
-    top = f'{_NOTICE}\n// Compile with -Wa,-I and this folder.\n#include "cubins.h"\n\n'
+    top = f'{NOTICE}\n// Compile with -Wa,-I and this folder.\n#include "cubins.h"\n\n'
     return top + data + _within(namespace, lengths)
 
 

@@ -69,6 +69,9 @@ def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out:
     cpp.check_names(namespace, prefix)
     _require_folder(folder)
     _require_folder(out)
+    for file in (out / "cubins.h", out / "cubins.cpp"):
+        if file.is_file() and cpp.NOTICE.encode() not in file.read_bytes():
+            raise InputError(f"`ci-bot embed` did not write {file}, and would replace it. Give --out another folder.")
     found = scan([folder], only="an archive")
     if found.problems:
         return Written(found.problems)
@@ -86,7 +89,7 @@ def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out:
         header = cpp.header(arrays, namespace, [*archs, *(image.arch for image in chosen)])
         _write_whole(out / "cubins.h", header.encode())
         _write_whole(out / "cubins.cpp", cpp.source(arrays, namespace).encode())
-        for stale in set(out.glob("embedded-*.bin")) - {out / array.file for array in arrays}:
+        for stale in set(out.glob(f"embedded-{'[0-9a-f]' * 32}.bin")) - {out / array.file for array in arrays}:
             stale.unlink()
     return Written([], found.warnings + lacking, list(symbols))
 

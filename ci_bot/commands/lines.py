@@ -11,21 +11,27 @@ MAX_CHARACTERS = 65_536
 
 _BLOCKS_ONLY = MarkdownIt("commonmark").disable(["inline", "reference"])
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\u200e\u200f\u00ad"))
+_STARTS_WITH_A_FLAG = re.compile(r"\s*(--[a-z]|[–—][a-z]+-[a-z])", re.IGNORECASE)
 _SPAN_EDGE = re.compile(r"<!--|-->|`+")
 # A pasted screenshot or a closed <details> opens an HTML block, and the line after it still shows as text.
 _SHOWS_WHAT_FOLLOWS = re.compile(r"\s*<(img|br|/details)\b", re.IGNORECASE)
 
 
 def command_lines(body: str, prefix: str) -> list[str]:
-    """What follows the prefix, for each line that starts with it."""
+    """What follows the prefix, for each line that starts with it. Lines of flags just below it belong to it."""
     text = re.sub(r"\r\n?", "\n", body.translate(_INVISIBLE))
     if prefix.casefold() not in unicodedata.normalize("NFKC", text).casefold():
         return []
-    found = []
+    found: list[str] = []
+    is_in_a_command = False
     for line in _visible_lines(text):
         first, *rest = line.split(None, 1) or [""]
         if unicodedata.normalize("NFKC", first).casefold() == prefix.casefold():
             found.append("".join(rest).strip())
+            is_in_a_command = True
+        elif is_in_a_command := is_in_a_command and bool(_STARTS_WITH_A_FLAG.match(line)):
+            # Without its `--stage-list`, a waiver of one job would pass the whole commit.
+            found[-1] = found[-1].removesuffix("\\").rstrip() + " " + line.strip()
     return found
 
 

@@ -20,6 +20,7 @@ MAX_WAIVER_CHARACTERS = 500
 
 _RULES = {name: rule for rule in RULES for name in (rule.verb, *rule.aliases)}
 _HELP_FLAGS = (Word("--help", is_flag=True), Word("--h", is_flag=True))
+_STAGE_LIST = re.compile(r"stage[\W_]?list", re.IGNORECASE)
 _LISTS = {"--archs", "--stage-list", "--gpu-type", "--enable", "--disable", "--dump"}
 
 #: Each flag that was given, by its main name, and its value.
@@ -61,6 +62,9 @@ def _command(words: list[Word], prefix: str) -> Command:
         raise Refusal(
             "A skip needs its reason, after `--comment`.", _spell(start, {**flags, "--comment": "the reason"})
         )
+    if "--stage-list" not in flags and _STAGE_LIST.search(flags.get("--comment", "")):
+        cause = "The reason holds `stage-list`, so a quote or a dash may be missing, and this would pass every job."
+        raise Refusal(cause, _spell(start, {"--stage-list": "GLOBS", "--comment": "the reason"}))
     if rule.verb == "skip" and len(flags.get("--stage-list", "")) > MAX_WAIVER_CHARACTERS:
         raise InputError(f"`--stage-list` is longer than {MAX_WAIVER_CHARACTERS} characters. Use globs.")
     for one, other in (("--tier", "--post-merge"), ("--reuse-test", "--disable-reuse-test")):

@@ -144,7 +144,7 @@ class Hub(Forge, Protocol):
         """However they ended, from a list that is longer than those above but does not go stale."""
 
     def retargeted_pulls(self, since: Time) -> list[int]:
-        """The pull requests that were given another base."""
+        """The pull requests that may have another base than they had then."""
 
     def has_branch(self, name: str) -> bool: ...
 

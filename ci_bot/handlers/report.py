@@ -10,7 +10,7 @@ from ci_bot.handlers.boards import pipeline_board, with_details
 from ci_bot.handlers.bot import Bot
 from ci_bot.handlers.forge import Forge
 from ci_bot.handlers.pipeline import Outcome, Pipeline
-from ci_bot.handlers.settle import settle
+from ci_bot.handlers.settle import settle, settle_again
 from ci_bot.handlers.thread import Thread
 from ci_bot.model.evidence import count_results
 from ci_bot.render.board import Board
@@ -53,6 +53,10 @@ def conclude(bot: Bot, pipeline: Pipeline, attempt: int, note: str = "") -> Outc
         settle(bot, pipeline.commit, lane.context, replace(lane.entry, reported=attempt, results=results))
         for lane in pipeline.lanes
     ]
+    decided = None if pipeline.entry.pull else bot.ledger.index(pipeline.commit, bot.policy.gate).deciding
+    if decided and decided.pull:
+        # The commit is a pull request's too, and these are now the latest results of its jobs.
+        settle_again(bot, pipeline.commit, bot.policy.gate)
     pull = bot.forge.pull(pipeline.entry.pull) if pipeline.entry.pull else None
     board = pipeline_board(bot, pipeline, standings, pull, is_running=False)
     board = with_details(bot, replace(board, note=note))

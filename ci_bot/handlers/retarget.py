@@ -19,7 +19,7 @@ def follow_base(bot: Bot, pull: PullRequest) -> bool:
     if not (pull.is_open and decided and decided.pull and before) or gate.skip_in_force(index):
         return False
     # Pull requests on one commit share its gate. Opening a second one may shut that gate, and must not open it.
-    if decided.pull != pull.number and before.state != "success":
+    if decided.pull != pull.number and before.state != "success" and bot.forge.pull(decided.pull).is_open:
         return False
     if (base := bot.forge.merge_base(pull)) == decided.basis.base:
         return False

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ci_bot.errors import InputError
+from ci_bot.errors import InputError, quoted
 from ci_bot.handlers.forge import Forge
 from ci_bot.matrix import cells
 from ci_bot.matrix.fingerprint import Fingerprinter
@@ -39,7 +39,14 @@ class Revision:
             return
         content = self.forge.file(self.commit, file)
         try:
-            load_policy(content, file)
+            names = {runner.name for runner in load_policy(content, file).runners}
+            for cell in cells.required_cells(self.matrix):
+                if cell.runner and cell.runner not in names and not self.forge.this_machine:
+                    message = (
+                        f"with this change to {file}, the policy has no runner {quoted(cell.runner)}. "
+                        "To rename one, add the new name first, and remove the old when the matrix no longer has it."
+                    )
+                    raise self.matrix.error(cell.target, "runner", message)
         except InputError:
             if not self.basis.base or content != self.forge.file(self.basis.base, file):
                 raise

@@ -60,7 +60,7 @@ def _judge(bot: Bot, commit: str, context: str, before: Index, entry: Entry) -> 
     if before.entry_of(entry.run_id):
         # The failures that it noted when it was first written may have passed since.
         entry = replace(entry, failed=())
-    index = _with_waivers(bot, commit, context, replace(before, writing=entry))
+    index = _with_borrowed(bot, commit, context, replace(before, writing=entry))
     checklist, evidence = Checklist(), Evidence()
     # A skip needs neither, and must work on the day when GitHub cannot give them.
     with suppress(EnvironmentFault) if gate.skip_in_force(index) else nullcontext():
@@ -79,11 +79,19 @@ def _judge(bot: Bot, commit: str, context: str, before: Index, entry: Entry) -> 
     return Standing(Status(context, verdict.state, verdict.description, link), index, checklist, evidence), parts
 
 
-def _with_waivers(bot: Bot, commit: str, context: str, index: Index) -> Index:
-    """Waivers are kept in the gate's index, and hold for the tiers that the pull request runs too."""
-    if context == bot.policy.gate or not (index.deciding and index.deciding.pull):
+def _with_borrowed(bot: Bot, commit: str, context: str, index: Index) -> Index:
+    """On a pull request, a tier's status takes over the gate's waivers.
+
+    The gate takes over the last build of its commit that no comment asked for, such as a dispatch on the branch.
+    """
+    if not (index.deciding and index.deciding.pull):
         return index
-    return replace(index, gates_waivers=tuple(bot.ledger.index(commit, bot.policy.gate).entries))
+    indexes = bot.ledger.indexes(commit, bot.policy.gate)
+    if context != bot.policy.gate:
+        waivers = [entry for entry in indexes.get(bot.policy.gate, Index()).entries if entry.waives]
+        return replace(index, borrowed=tuple(waivers))
+    last_runs = filter(None, (other.last("run") for other in indexes.values()))
+    return replace(index, borrowed=tuple(entry for entry in last_runs if not entry.pull))
 
 
 def refuse_second_attempt(bot: Bot, commit: str, context: str) -> None:
@@ -111,6 +119,6 @@ def current_status(bot: Bot, commit: str) -> Status:
 
 def observe(bot: Bot, commit: str, context: str, unrun: Checklist) -> Standing:
     """The status as it stands. `unrun` is what it requires where nothing has been done to the commit yet."""
-    index = _with_waivers(bot, commit, context, bot.ledger.index(commit, context))
+    index = _with_borrowed(bot, commit, context, bot.ledger.index(commit, context))
     checklist = bot.checklist(commit, context, index.deciding) if index.deciding else unrun
     return Standing(index.current or hint(bot), index, checklist, bot.ledger.evidence(index))

@@ -17,15 +17,19 @@ _USUAL_ENDING = re.compile(r"\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl|py|pyi|
 _Costs = tuple[int, ...]
 
 
-def near_miss(pattern: str, paths: Iterable[str]) -> str | None:
-    """The file, or folder of one, that the pattern would name after the fewest changes of a letter. Case is free."""
+def near_misses(pattern: str, paths: Iterable[str]) -> dict[str, str]:
+    """The paths that the pattern would match after a change of few letters, nearest first. Case is free.
+
+    Each leads to what the pattern would then name: the path itself, or a folder above it.
+    """
     wanted = pattern.removesuffix("/**")
     if ending := _STAR_AND_ENDING.search(wanted):
         # Most short endings are within two letters of one another, so only one letter of an ending may be wrong.
         near_ending = _matcher(ending[1], 0 if _USUAL_ENDING.fullmatch(ending[1]) else 1)
         paths = [path for path in paths if "." in path and near_ending(path[path.rindex(".") :])]
-    nearest = min(filter(None, map(_matcher(wanted, MAX_WRONG_LETTERS), paths)), default=None)
-    return nearest[1] if nearest else None
+    nearest = _matcher(wanted, MAX_WRONG_LETTERS)
+    found = sorted((near, path) for path in paths if (near := nearest(path)))
+    return {path: named for (_, named), path in found}
 
 
 def _matcher(pattern: str, allowed: int) -> Callable[[str], tuple[int, str] | None]:
@@ -41,7 +45,9 @@ def _matcher(pattern: str, allowed: int) -> Callable[[str], tuple[int, str] | No
     # Few rows of costs ever occur, so with the cache a letter of a path takes one look-up.
     @cache
     def after(costs: _Costs, letter: str) -> _Costs:
-        row = [costs[0] + 1]
+        # A star stays within one name, and so must the letters that are changed around it.
+        wrong = too_many if letter == "/" and "*" in pattern else 1
+        row = [costs[0] + wrong]
         for token, before, here in zip(tokens, costs, costs[1:], strict=False):
             if token == _ANY_FOLDERS:
                 # The letter is part of a folder's name. The token ends only at a slash, so its cost waits a place back.
@@ -50,8 +56,8 @@ def _matcher(pattern: str, allowed: int) -> Callable[[str], tuple[int, str] | No
             elif token.startswith("*"):
                 taking = here if letter != "/" or token == "**" else too_many
             else:
-                taking = before + (not fnmatchcase(letter, token))
-            row.append(min(taking, here + 1, row[-1] + dropping(token, letter == "/")))
+                taking = before + (0 if fnmatchcase(letter, token) else wrong)
+            row.append(min(taking, here + wrong, row[-1] + dropping(token, letter == "/")))
         return tuple(min(cost, too_many) for cost in row)
 
     first = [0]

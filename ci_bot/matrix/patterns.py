@@ -1,11 +1,13 @@
 """Refuses a matrix whose patterns would build or test less of the tree than they say."""
 
 import posixpath
+from collections.abc import Callable
+from functools import cache
 
 from ci_bot import globs
 from ci_bot.errors import InputError, quoted
 from ci_bot.matrix.inputs import ignored_files, is_absent, named_by, reached_into, seen_by
-from ci_bot.matrix.near_miss import near_miss
+from ci_bot.matrix.near_miss import near_misses
 from ci_bot.matrix.schema import Matrix, Target
 from ci_bot.matrix.units import compile_units, sources_named_by
 from ci_bot.model.tree import Tree
@@ -13,11 +15,13 @@ from ci_bot.model.tree import Tree
 
 def check_patterns(matrix: Matrix, tree: Tree) -> None:
     ignored = set(ignored_files(matrix.ignore, tree))
+    # Targets share patterns, and a search takes a second in a large tree.
+    near = cache(lambda pattern: near_misses(pattern, tree.paths))
     for name in matrix.targets:
         _check_built_files(matrix, name, "sources", tree, ignored)
         _check_built_files(matrix, name, "archives", tree, ignored)
         _check_units(matrix, name, tree)
-        _check_inputs(matrix, name, tree, ignored)
+        _check_inputs(matrix, name, tree, ignored, near)
 
 
 def _check_built_files(matrix: Matrix, name: str, key: str, tree: Tree, ignored: set[str]) -> None:
@@ -35,14 +39,16 @@ def _check_built_files(matrix: Matrix, name: str, key: str, tree: Tree, ignored:
         raise matrix.error(name, key, message)
 
 
-def _check_inputs(matrix: Matrix, name: str, tree: Tree, ignored: set[str]) -> None:
+def _check_inputs(
+    matrix: Matrix, name: str, tree: Tree, ignored: set[str], near: Callable[[str], dict[str, str]]
+) -> None:
     """A test runner that finds its own files passes without those that the job cannot see."""
     target = matrix.targets[name]
     for position, pattern in enumerate(target.inputs):
         if pattern.startswith("!"):
             continue
         if is_absent(pattern, target, tree):
-            fault = _misspelling(pattern, _unseen(target, tree, {*ignored, matrix.places.file}))
+            fault = _misspelling(pattern, near(pattern), target, tree, {*ignored, matrix.places.file})
         else:
             fault = _hiding(pattern, target, tree, ignored)
         if fault:
@@ -54,8 +60,12 @@ def _check_inputs(matrix: Matrix, name: str, tree: Tree, ignored: set[str]) -> N
         )
 
 
-def _misspelling(pattern: str, unseen: list[str]) -> str | None:
-    if meant := near_miss(pattern, unseen):
+def _misspelling(pattern: str, near: dict[str, str], target: Target, tree: Tree, hidden: set[str]) -> str | None:
+    if not near:
+        return None
+    left_out = globs.with_contents([other[1:] for other in target.inputs if other.startswith("!")])
+    accounted_for = {*hidden, *seen_by(target, tree, hidden=hidden), *tree.select(left_out)}
+    if meant := next((named for path, named in near.items() if path not in accounted_for), None):
         return (
             f"{quoted(pattern)} matches no file, and the job would not see {quoted(meant, 200)}. "
             f"Correct the pattern or, if the job is meant to go without that path, add {quoted('!' + meant, 200)}."
@@ -73,13 +83,6 @@ def _hiding(pattern: str, target: Target, tree: Tree, ignored: set[str]) -> str 
     if ignored.issuperset(kept):
         return f"`ignore` hides all that {quoted(pattern)} names. Narrow `ignore`, or remove the pattern."
     return None
-
-
-def _unseen(target: Target, tree: Tree, hidden: set[str]) -> list[str]:
-    """The files that the job does not see, though nothing in the matrix leaves them out."""
-    left_out = globs.with_contents([pattern[1:] for pattern in target.inputs if pattern.startswith("!")])
-    accounted_for = {*hidden, *seen_by(target, tree, hidden=hidden), *tree.select(left_out)}
-    return [path for path in tree.paths if path not in accounted_for]
 
 
 def _pattern_fault(pattern: str, tree: Tree, *, has_submodules: bool) -> str | None:

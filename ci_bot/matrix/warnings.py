@@ -15,8 +15,12 @@ MAX_WARNINGS = 20
 
 _INSTALL_OF_THE_BUILD = re.compile(r"(?<!uv )\bpip[0-9.]* install\b[^;&|\n]*CI_BOT_IN")
 _FRESH_INSTALL = re.compile(
-    r"--force-reinstall|--ignore-installed|--target|\s-[It]\s|venv|virtualenv|conda create|uninstall|PIP_[A-Z]"
+    r"--force-reinstall|--ignore-installed|--target|\s-[It]\s|\bPIP_(FORCE_REINSTALL|IGNORE_INSTALLED|TARGET)"
+    r"|(-m|uv) +venv|virtualenv |(conda|mamba) create|uninstall"
 )
+_SCRIPTS = ("setup", "command", "test")
+# A line that ends with an operator or a flag is meant to go on. So is one above a flag, an operator or a path.
+_TWO_COMMANDS = re.compile(r"^(?!.*([&|;\\]|(^|\s)(-\S+|do|then|else)) *$).*\n\s*(\./|[A-Za-z][\w.-]* )", re.MULTILINE)
 
 #: The key of a target that a warning is about, and its text.
 _Warning = tuple[Key, str]
@@ -33,6 +37,8 @@ def matrix_warnings(matrix: Matrix, tree: Tree) -> tuple[str, ...]:
             *_absent_inputs(target, tree),
             *_unbuilt_folders(target, linked_folders, submodules),
             *_stale_installs(target),
+            *_slips_of_yaml(matrix, name),
+            *_without_jobs(matrix, name),
         ):
             warnings.setdefault(text, str(matrix.error(name, key, text)))
     shown = list(warnings.values())
@@ -85,10 +91,28 @@ def _ending(path: str) -> str:
 
 def _stale_installs(target: Target) -> Iterator[_Warning]:
     """A container starts afresh for each job. Any other Python keeps the wheel that the last job installed."""
-    scripts = {key: (getattr(target, key) or "").replace("\\\n", " ") for key in ("setup", "command", "test")}
+    scripts = {key: (getattr(target, key) or "").replace("\\\n", " ") for key in _SCRIPTS}
     if target.container or _FRESH_INSTALL.search("\n".join([*scripts.values(), *target.env])):
         return
     for key, script in scripts.items():
         if _INSTALL_OF_THE_BUILD.search(script):
             cause = "pip keeps a package whose version it has already, so this can test the wheel of an earlier job."
             yield (key,), f"{cause} Install with `--force-reinstall` or `--target`, or into a new venv."
+
+
+def _slips_of_yaml(matrix: Matrix, name: str) -> Iterator[_Warning]:
+    """Each is valid YAML that leaves a command out without a word."""
+    target = matrix.targets[name]
+    for key in _SCRIPTS:
+        place = ("targets", name, key)
+        if place in matrix.places.lines and getattr(target, key) is None:
+            yield (key,), f"there is nothing after `{key}:`, so {name} has none. Write the command, or remove the key."
+        if _TWO_COMMANDS.search("\n".join(matrix.places.joined.get(place, ()))):
+            yield (key,), "YAML joins these lines into one command. Write `|` after the key to keep them apart, or `>`."
+        if key in target.env:
+            yield ("env", key), f"this sets a variable called {key}. If it is the target's `{key}`, indent it less."
+
+
+def _without_jobs(matrix: Matrix, name: str) -> Iterator[_Warning]:
+    if not any(map(matrix.targets[name].archs_among, (matrix.archs, *matrix.tiers.values()))):
+        yield ("archs",), f"no architecture of the list or of a tier is in this range, so {name} is never built."

@@ -137,8 +137,8 @@ class Index:
     statuses: tuple[Status, ...] = ()
     #: An entry whose status is about to be written.
     writing: Entry | None = None
-    #: For a tier's status on a pull request, the waivers in the gate's index. No `run` starts a waived job.
-    gates_waivers: tuple[Entry, ...] = ()
+    #: Entries of the commit's other statuses that bear on this one: see `settle._with_borrowed`.
+    borrowed: tuple[Entry, ...] = ()
 
     @classmethod
     def of(cls, statuses: Sequence[Status], context: str) -> "Index":
@@ -199,7 +199,7 @@ class Index:
         """
         last = self.last("run")
         known_to_last = {entry.run_id for status_id, entry in self._writes if last and status_id <= last.after}
-        runs: set[int] = set()
+        runs = {entry.run_id for entry in self.borrowed if entry.started}
         for status_id, entry in self._writes:
             if last and status_id > last.after:
                 runs.update([entry.run_id] if entry.started else [])

@@ -17,7 +17,6 @@ from ci_bot.worker.ownership import ARTIFACTS, MARK_FILE, UNFINISHED, mark_as_ow
 from ci_bot.worker.source import files_under
 
 MAX_DEPTH = 100
-_MAX_WARNINGS = 5
 
 
 class JobFolder:
@@ -74,7 +73,7 @@ class JobFolder:
             if cause:
                 remove_tree(self.staging / path)
                 warnings.append(Problem(f"removed from CI_BOT_OUT unread, as {cause}.", path))
-        return warnings[:_MAX_WARNINGS]
+        return warnings
 
     def drop_changed(self) -> list[str]:
         """After a command. What it changed or removed is no longer what was checked, and leaves the list."""

@@ -98,7 +98,7 @@ def _may_be_junit(head: bytes) -> bool:
     text = head.decode(json.detect_encoding(head), "replace")
     body = _PROLOGUE.sub("", text, count=1)
     if root := _START_TAG.match(body):
-        return root[1] in ("testsuites", "testsuite")
+        return root[1] in ("testsuites", "testsuite") or ("<testsuite" in body and "<testcase" in body)
     return not body or body.startswith("<") or _JUNIT_TAG.search(body) is not None
 
 

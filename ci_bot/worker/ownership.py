@@ -57,8 +57,12 @@ def _first_foreign(folder: Path) -> str | None:
 
 
 def _listed_in(folder: Path) -> set[str] | None:
-    """None where the folder has no manifest of the bot's."""
+    """None where the folder has no manifest that a job wrote."""
     try:
-        return {MANIFEST, *(entry.path for entry in parse_manifest((folder / MANIFEST).read_bytes()).files)}
+        manifest = parse_manifest((folder / MANIFEST).read_bytes())
     except (OSError, BadBinary):
         return None
+    # `pack` writes manifests too, for cubins that have no source to be built from again.
+    if not manifest.job_id and any(entry.cubin_sha256 and not entry.source for entry in manifest.files):
+        return None
+    return {MANIFEST, *(entry.path for entry in manifest.files)}

@@ -1,6 +1,7 @@
 """Finds the files that a target's patterns name, in a folder that the code under test may have changed at will."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from ci_bot.worker.failure import JobFailed
 
 # Older than any source, and still a date that a zip file can hold.
 _LONG_AGO_NS = 20 * 365 * 24 * 3600 * 10**9
+_SOURCE = re.compile(
+    r"(\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl|py|pyx|sh|mk|cmake|in)|[Mm]akefile|CMakeLists\.txt)$"
+)
 
 
 @dataclass(frozen=True)
@@ -64,19 +68,22 @@ def match(patterns: Sequence[str], root: Path, out: Path) -> Matches:
 
 
 @contextmanager
-def aged(patterns: Sequence[str], root: Path, out: Path) -> Iterator[set[str]]:
+def aged(patterns: Sequence[str], root: Path, out: Path, inputs: Sequence[str]) -> Iterator[set[str]]:
     """Around a build. Afterwards the set holds the matching files that were there before, and were not written again.
 
     Meanwhile they look very old, so that make and its like do write them again. Deleting them would do as much, but
-    in a working tree they may be all that the user has.
+    in a working tree they may be all that the user has. A source that shares their folder keeps its date, or make
+    would take an old object for newer than an edit.
     """
     before = {}
     stale: set[str] = set()
+    sources = set(filter(_SOURCE.search, inputs)).difference(patterns) if patterns else set()
     try:
         for path in set(match(patterns, root, out).files.values()):
             status = (root / path).stat()
             with suppress(PermissionError):
-                os.utime(root / path, ns=(status.st_atime_ns, _LONG_AGO_NS))
+                if path not in sources:
+                    os.utime(root / path, ns=(status.st_atime_ns, _LONG_AGO_NS))
             before[path] = status, _identity(root / path)
         yield stale
     finally:

@@ -29,6 +29,7 @@ from ci_bot.worker.shell import run_script
 from ci_bot.worker.workspace import Checkouts, InPlace, Workspace
 
 Script = Literal["setup", "command", "test"]
+_MAX_REMOVED_SHOWN = 5
 
 
 class JobRun:
@@ -137,7 +138,7 @@ class JobRun:
         from ci_bot.worker.inspection import inspect_outputs
 
         patterns = self.job.recipe.outputs
-        with products.aged(patterns, self._root, self._out) as stale:
+        with products.aged(patterns, self._root, self._out, self._paths) as stale:
             self._run("command")
         if patterns:
             self._step("checking outputs")
@@ -172,7 +173,7 @@ class JobRun:
 
     def _test(self, loaded: Loaded | None) -> None:
         from ci_bot.worker.junit import read_reports
-        from ci_bot.worker.tally import PrintedTally, why_untested
+        from ci_bot.worker.tally import PrintedTally, hidden_failure, why_untested
 
         self.folder.write_manifest(passed=False)
         failure, printed = None, PrintedTally()
@@ -193,6 +194,7 @@ class JobRun:
         try:
             if failure:
                 raise failure
+            self._note(warnings=hidden_failure(printed))
             if cause := why_untested(self.job.recipe, report, printed):
                 self._update(ran_no_test=True)
                 self._note(warnings=[Problem(f"{cause}, so this job tested nothing.")])
@@ -210,7 +212,8 @@ class JobRun:
         self._step(key)
         self._has_run_a_script = True
         ended = run_script(script, self._root, self._env(), self._deadline, on_line, self._mask)
-        self._note(warnings=self.folder.tidy())
+        removed = self.folder.tidy()
+        self._note(warnings=removed[:_MAX_REMOVED_SHOWN])
         cause = f"the {key} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."
         spoilt = [Problem(cause, path) for path in self.folder.drop_changed()]
         if key == "test":
@@ -222,6 +225,10 @@ class JobRun:
             raise JobFailed(Problem(f"the {key} {ended.how}."), log_tail=ended.tail)
         if spoilt and key != "test":
             raise JobFailed(*spoilt)
+        if key == "test" and (unread := [each for each in removed if each.path.lower().endswith(".xml")]):
+            raise JobFailed(
+                Problem("a JUnit report that is not read may hide a failure."), *unread[:_MAX_REMOVED_SHOWN]
+            )
 
     @property
     def _timeout(self) -> str:

@@ -1,8 +1,9 @@
-"""Whether a job's `test` ran any test. Most test runners exit with 0 when they have run none."""
+"""What a `test` that exits with 0 really did. It may have run no test, or have lost the status of one that failed."""
 
 import re
 from dataclasses import dataclass
 
+from ci_bot.errors import quoted
 from ci_bot.model.image import Problem
 from ci_bot.model.recipe import Recipe
 from ci_bot.worker.failure import JobFailed
@@ -13,50 +14,94 @@ _CTEST_BEGINS = "Test project "
 _CTEST_FOUND_NONE = ("No tests were found!!!", "No test configuration file found!")
 _CTEST_TEST = re.compile(r" *\d+/\d+ +Test +#\d+: ")
 _CTEST_DID_NOT_RUN = re.compile(r"\*\*\*(Skipped|Not Run)")
-_PYTEST_SUMMARY = re.compile(r"=* ?(?:\d+ [a-z]+, )*\d+ [a-z]+ in [\d.]+s")
-_PYTEST_COUNT = re.compile(r"(\d+) (passed|failed|xfailed|xpassed|skipped)\b")
-#: Lines of googletest and unittest, and what their number adds to the tests that were found and that were skipped.
-_COUNTS = (
-    (re.compile(r"\[=+\] (\d+) tests? from \d+ test \w+ ran\."), 1, 0),
-    (re.compile(r"\[  SKIPPED \] (\d+) tests?, listed below"), 0, 1),
-    (re.compile(r" +YOU HAVE (\d+) DISABLED TESTS?$"), 1, 1),
-    (re.compile(r"Ran (\d+) tests? in [\d.]+s$"), 1, 0),
-    (re.compile(r"OK \(skipped=(\d+)"), 0, 1),
+_PYTEST_SUMMARY = re.compile(r"=* ?(\d+(/\d+)? [a-z]+|no tests)[\w ,()]* in [\d.]+s( \([\d:]+\))?( =+)?$")
+_PYTEST_COUNT = re.compile(r"(\d+) (passed|failed|xfailed|xpassed|skipped|tests? collected)\b")
+_PYTEST_WORD = re.compile(r"passed|failed|skipped|deselected|collected|error|warning|no tests ran")
+_GOOGLETEST_RAN = re.compile(r"\[=+\] (\d+) tests? from \d+ test \w+ ran\.")
+_GOOGLETEST_SKIPPED = re.compile(r"\[  SKIPPED \] (\d+) tests?, listed below")
+_GOOGLETEST_DISABLED = re.compile(r" +YOU HAVE (\d+) DISABLED TESTS?$")
+_UNITTEST_RAN = re.compile(r"Ran (\d+) tests? in [\d.]+s$")
+_UNITTEST_SKIPPED = re.compile(r"(?:OK|NO TESTS RAN) \(skipped=(\d+)")
+_UNITTEST_PASS = re.compile(r"s*[.x][.sx]*$|(.* \.\.\. )?ok$")
+_FAILURE = re.compile(
+    r"=* ?(\d+ [a-z ]+, )*\d+ (failed|errors?)\b.* in [\d.]+s|\d+% tests passed, [1-9]\d* tests failed out of"
+    r"|\[  FAILED  \] \d+ tests?, listed below|FAILED \((failures|errors)=\d+"
 )
 _LONGEST_SUMMARY = 400
 
 
 @dataclass
 class PrintedTally:
-    """What CTest, googletest, pytest and unittest say of themselves in the log, for a test that leaves no report."""
+    """What CTest, googletest, pytest and unittest say of themselves in the log."""
 
     #: None until one of them has spoken.
     tests: int | None = None
     skipped: int = 0
     ctest_found_none: bool = False
+    #: The last summary that told of a failure, and whether any test ran after it, as in a retry.
+    failure: str = ""
+    ran_after_failure: bool = False
     _in_this_ctest: int = 0
+    _in_this_unittest: int = 0
+    _saw_a_pass: bool = False
 
     def read(self, line: str) -> None:
         line = _COLOURS.sub("", line[:_LONGEST_SUMMARY]).rstrip()
+        for read_as in (self._ctest, self._pytest, self._googletest, self._unittest):
+            read_as(line)
+        if _FAILURE.match(line):
+            self.failure, self.ran_after_failure = line.strip("= "), False
+
+    def _ctest(self, line: str) -> None:
         if line.startswith(_CTEST_BEGINS):
             self._in_this_ctest = 0
+            self._add(0)
         elif line in _CTEST_FOUND_NONE:
             # CTest says the same where all its tests are disabled.
             self.ctest_found_none |= not self._in_this_ctest
         elif _CTEST_TEST.match(line):
             self._in_this_ctest += 1
-            self._add(1, bool(_CTEST_DID_NOT_RUN.search(line)))
-        elif _PYTEST_SUMMARY.match(line):
-            for number, outcome in _PYTEST_COUNT.findall(line):
-                self._add(int(number), int(number) * (outcome == "skipped"))
-        else:
-            for pattern, tests, skipped in _COUNTS:
-                if count := pattern.match(line):
-                    self._add(int(count[1]) * tests, int(count[1]) * skipped)
+            self._add(1, skipped=bool(_CTEST_DID_NOT_RUN.search(line)))
 
-    def _add(self, tests: int, skipped: int) -> None:
+    def _pytest(self, line: str) -> None:
+        if _PYTEST_SUMMARY.match(line) and _PYTEST_WORD.search(line):
+            self._add(0)
+            for number, outcome in _PYTEST_COUNT.findall(line):
+                self._add(int(number), skipped=int(number) if outcome.endswith(("skipped", "collected")) else 0)
+
+    def _googletest(self, line: str) -> None:
+        if ran := _GOOGLETEST_RAN.match(line):
+            self._add(int(ran[1]))
+        elif skipped := _GOOGLETEST_SKIPPED.match(line):
+            self._add(0, skipped=int(skipped[1]))
+        elif disabled := _GOOGLETEST_DISABLED.match(line):
+            self._add(int(disabled[1]), skipped=int(disabled[1]))
+
+    def _unittest(self, line: str) -> None:
+        self._saw_a_pass |= bool(_UNITTEST_PASS.match(line))
+        if ran := _UNITTEST_RAN.match(line):
+            self._in_this_unittest = int(ran[1])
+            self._add(int(ran[1]))
+        elif skipped := _UNITTEST_SKIPPED.match(line):
+            # A class that skips itself counts as skipped and not as run, so the two numbers alone do not tell.
+            count = int(skipped[1])
+            self._add(max(count + self._saw_a_pass - self._in_this_unittest, 0), skipped=count)
+
+    def _add(self, tests: int, *, skipped: int = 0) -> None:
         self.tests = (self.tests or 0) + tests
         self.skipped += skipped
+        self.ran_after_failure |= tests > skipped
+
+
+def hidden_failure(printed: PrintedTally) -> list[Problem]:
+    """For a test that exited with 0. bash goes on after a failure within `a && b`, unless that is the last line."""
+    if not printed.failure:
+        return []
+    cause = f"the test exited with status 0, but its log says {quoted(printed.failure)}"
+    if printed.ran_after_failure:
+        return [Problem(f"{cause}. Unless that was retried, give each command a line of its own.")]
+    remedy = "Give each command a line of its own, with no `&&`. If the failure is meant, send its output to a file."
+    raise JobFailed(Problem(f"{cause}. {remedy}"))
 
 
 def why_untested(recipe: Recipe, report: Report, printed: PrintedTally) -> str:
@@ -64,7 +109,11 @@ def why_untested(recipe: Recipe, report: Report, printed: PrintedTally) -> str:
     tally = report if report.files else printed
     if printed.ctest_found_none or tally.tests == 0:
         runner = "ctest" if printed.ctest_found_none else "the test runner"
-        cause = "the JUnit XML lists no test" if report.files and not report.tests else f"{runner} found no test"
+        cause = (
+            "the JUnit XML in CI_BOT_OUT lists no test"
+            if report.files and not report.tests
+            else f"{runner} found no test"
+        )
         if recipe.if_no_tests != "pass":
             remedy = "Check the command's paths and filters, and `inputs`. If that is meant, set `if_no_tests: pass`."
             raise JobFailed(Problem(f"{cause}. {remedy}"))

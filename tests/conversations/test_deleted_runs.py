@@ -91,3 +91,11 @@ def test_more_failures_than_a_status_can_note_and_partial_runs_still_add_up(gith
     pull.comment("/bot run --stage-list *-v1,*-v2").finish()
     assert len(pull.comment("/bot run").finish().job_ids) == 48
     assert pull.gate.state == "success"
+
+
+def test_a_queue_entry_that_loses_a_reused_pass_is_not_left_pending(github, two_targets):
+    first = two_targets.comment("/bot run").finish()
+    github.commit({"sort/sort.cu": "2"})
+    queued = two_targets.enqueue()
+    first.delete()
+    assert github.gate(queued.finish().run.sha) == ("error", "1 of 2 passed; a run that held a result is gone")

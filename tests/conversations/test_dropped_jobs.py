@@ -94,3 +94,24 @@ def test_a_second_pull_request_on_the_commit_can_shut_the_gate_and_cannot_open_i
 def test_an_edit_of_the_title_does_nothing(github):
     pull = green_on_a_lax_base(github)
     assert pull.event("edited", changes={"title": {"from": "Old"}}).requests == []
+
+
+def test_a_pull_request_that_replaces_a_closed_one_has_its_own_base(github):
+    old = github.open_pull(gemm(3), base=github.branch("lax", WITHOUT_AMPERE))
+    pipeline = old.comment("/bot run", by="writer").finish(fail="*")
+    old.close()
+    new = github.open_pull(sha=old.sha)
+    pipeline.rerun_failed_jobs().finish()
+    assert new.gate.description.startswith("Drops 1")
+
+
+def test_a_fork_that_was_closed_when_reconcile_came_is_looked_at_when_it_reopens(github):
+    pull = green_on_a_lax_base(github, fork=True)
+    pull.retarget("main")
+    pull.close()
+    for _ in range(2):
+        github.age(minutes=30)
+        github.reconcile()
+    pull.reopen()
+    github.reconcile()
+    assert pull.gate.state == "pending"

@@ -119,3 +119,11 @@ def test_a_schedule_that_cannot_be_planned_gets_its_issue_too(github):
     github.reconcile()
     (issue,) = github.issues
     assert "arch_matrix.yaml:1" in issue.body
+
+
+def test_a_dispatch_that_fails_on_a_pull_requests_commit_shuts_its_gate(github, pull):
+    pull.comment("/bot run").finish()
+    github.dispatch(branch=pull.issue.head.branch).finish(fail="*-sm_80")
+    pull.comment("/bot kill")
+    assert pull.gate.state == "failure"
+    assert (pull.comment("/bot run").finish().job_ids, pull.gate.state) == (["gemm-sm_80"], "success")

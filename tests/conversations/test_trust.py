@@ -188,3 +188,25 @@ def test_a_waiver_does_not_hold_for_the_push_of_the_same_commit(github, two_targ
     two_targets.comment(f"{SKIP} --stage-list sort")
     github.push(to=two_targets.sha).finish(fail="sort-*")
     assert two_targets.status("gpu-ci/post-merge").state == "failure"
+
+
+@pytest.mark.parametrize(
+    ("typed", "is_understood"),
+    [
+        ('"down"\n--stage-list "*-sm_80"', True),
+        ('"down" \\\n  --stage-list "*-sm_80"', True),
+        ('"down"--stage-list "*-sm_80"', False),
+        ('"down --stage-list "*-sm_80"', False),
+        ('"down" stage-list "*-sm_80"', False),
+    ],
+)
+def test_a_mistyped_waiver_does_not_pass_the_whole_commit(pull, typed, is_understood):
+    pull.comment("/bot run --disable-fail-fast").finish(fail="*-sm_90a")
+    reply = pull.comment(f"/bot skip --comment {typed}").reply
+    assert (pull.gate.state, "waived `gemm-sm_80`" in reply) == ("failure", is_understood)
+
+
+def test_a_change_that_takes_a_runner_of_the_matrix_out_of_the_policy_is_refused(github):
+    github.commit({MATRIX_FILE: MATRIX + "    runner: cpu\n"})
+    pull = github.open_pull({POLICY_FILE: POLICY.replace("name: cpu", "name: builder")})
+    assert "add the new name first" in pull.comment("/bot run").reply

@@ -56,6 +56,7 @@ def test_a_misspelt_input_is_refused_with_the_path_that_was_meant(typed, meant):
         ("'**/conftest.py'", ""),
         ("'**/*.hpp'", ""),
         ("'*.rs'", ""),
+        ("'*.cu'", ""),
         ("tests/units", ""),
         ("tests/integartion, '!tests/integration'", ""),
         ("tests/integartion", "ignore: tests/integration"),
@@ -105,3 +106,28 @@ def test_folders_that_sources_cannot_look_into_are_named(keys, named):
 def test_if_no_tests_needs_a_test():
     with pytest.raises(InputError, match="applies to `test` only"):
         warnings_of("sources: k/a.cu, if_no_tests: pass")
+
+
+@pytest.mark.parametrize(
+    ("target", "warning"),
+    [
+        ("test:\n    export THREADS=1\n    pytest tests", "YAML joins these lines"),
+        ("test: make\n    ./check", "YAML joins these lines"),
+        ("test: pytest tests\n    --junitxml out.xml\n    tests/more", ""),
+        ("test: make &&\n    pytest tests", ""),
+        ("test: >\n    THREADS=1\n    pytest tests", ""),
+        ("env:\n    THREADS: 1\n    test: pytest", "sets a variable called test"),
+        ("test:", "nothing after `test:`"),
+        ("archs: '>=10.0'", "t is never built"),
+        ("test: . /opt/venv/bin/activate; pip install $CI_BOT_IN/*.whl", "pip keeps a package"),
+        ("test: python -m venv v; v/bin/pip install $CI_BOT_IN/*.whl", ""),
+    ],
+)
+def test_valid_yaml_that_leaves_work_out_is_a_warning(target, warning):
+    matrix = load_matrix(matrix_text(f"t:\n  sources: k/a.cu\n  {target}").encode())
+    assert [warning in each for each in matrix_warnings(matrix, Tree(TREE))] == [True] * bool(warning)
+
+
+def test_an_exclamation_mark_that_yaml_would_drop_is_refused():
+    with pytest.raises(InputError, match=r'arch_matrix\.yaml:3: YAML reads the "!" as a tag'):
+        warnings_of("test: ! grep -r printf k")

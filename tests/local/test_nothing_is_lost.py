@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from ci_bot.binaries.manifest import parse_manifest
+from ci_bot.toolchain.toolkit import find_toolkit
 from tests.support.project import CI_BOT, kernel
 
 MATRIX = "TORCH_CUDA_ARCH_LIST: 8.0\ntargets:\n  mypkg: {sources: '**/*.cu', compiler: nvrtc, per_arch: false%s}\n"
@@ -75,3 +76,31 @@ def test_sixteen_packs_at_once_lose_no_entry(package):
     packs = [subprocess.Popen(command, cwd=package.root, stdout=subprocess.DEVNULL) for command in commands]
     assert [pack.wait() for pack in packs] == [0] * 16
     assert len(parse_manifest((package.root / "packed/manifest.json").read_bytes()).files) == 16
+
+
+def packed_into(project, folder):
+    project.run("build", "--out", "../built", env={"CI_BOT_DUMP": "cubin"})
+    assert project.run("pack", "../built/mypkg/a_sm_80.cubin", "--out", folder).status == 0
+    return project.root / folder
+
+
+def test_a_folder_that_pack_wrote_is_not_a_jobs(package):
+    before = files_in(packed := packed_into(package, "cubins/mypkg"))
+    assert (package.run("build", "--out", "cubins").status, files_in(packed)) == (2, before)
+
+
+def test_embed_replaces_only_its_own_files(package):
+    embed = ["embed", packed_into(package, "cubins"), "--archs", "8.0", "--namespace", "n", "--out", "src"]
+    assert package.write({"src/cubins.h": "// Mine.", "src/embedded-firmware.bin": "1"}).run(*embed).status == 2
+    package.write({"src/cubins.h": None})
+    assert [package.run(*embed).status for _ in range(2)] == [0, 0]
+    assert (package.root / "src/embedded-firmware.bin").exists()
+
+
+def test_a_source_in_a_folder_of_outputs_keeps_its_date_so_that_make_sees_its_edit(project):
+    nvcc = find_toolkit(os.environ).nvcc
+    makefile = f"ext/k.cubin: k.o\n\tcp $< $@\nk.o: ext/k.cu\n\t{nvcc} -cubin -arch=sm_80 $< -o $@\n"
+    matrix = "TORCH_CUDA_ARCH_LIST: 8.0\ntargets:\n  k: {command: make, outputs: ext}\n"
+    project.commit({"arch_matrix.yaml": matrix, "Makefile": makefile.encode(), "ext/k.cu": kernel()})
+    assert project.run("build").status == 0
+    assert project.write({"ext/k.cu": "broken"}).run("build").status == 1

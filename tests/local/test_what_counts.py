@@ -38,10 +38,11 @@ def test_a_pass_under_a_compilers_variable_counts_only_under_it(project):
     assert under(project, "/bot run") == ("failure", ["failed"])
 
 
-def test_a_test_may_read_any_variable_but_those_of_the_terminal(project):
-    only_test(project, 'test -n "$LENIENT"')
-    assert under(project, "/bot run", LENIENT="1") == ("success", ["passed"])
-    assert under(project, "/bot run", LENIENT="1", TERM="vt100", SSH_TTY="/dev/pts/7") == ("success", ["reused"])
+@pytest.mark.parametrize("name", ["LENIENT", "WINDOW_SIZE", "PROMPT_LEN"])
+def test_a_test_may_read_any_variable_but_those_of_the_terminal(project, name):
+    only_test(project.write({"check.sh": f'test -n "${name}"'}), "sh check.sh")
+    assert under(project, "/bot run", **{name: "1"}) == ("success", ["passed"])
+    assert under(project, "/bot run", **{name: "1"}, TERM="vt100", SSH_TTY="/dev/pts/7") == ("success", ["reused"])
     assert under(project, "/bot run") == ("failure", ["failed"])
 
 

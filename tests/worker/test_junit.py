@@ -144,5 +144,10 @@ def test_a_report_that_replaces_the_builds_is_read(rig):
 def test_links_and_pipes_are_not_read(rig):
     rig.project.write({"report": PYTEST % "utf-8"})
     result = rig.test('mkfifo "$CI_BOT_OUT/pipe.xml"; ln -s "$PWD/report" "$CI_BOT_OUT/link.xml"')
-    assert (result.state, result.failed_tests) == ("passed", ())
-    assert "link.xml: removed from CI_BOT_OUT unread" in warned(result)
+    assert (result.state, result.failed_tests) == ("failed", ())
+    assert "link.xml: removed from CI_BOT_OUT unread" in said(result)
+    assert "latest.log: removed" in warned(rig.test('ln -s "$PWD/report" "$CI_BOT_OUT/latest.log"'))
+
+
+def test_a_suite_under_another_root_is_read(tmp_path):
+    assert read(tmp_path, f"<testrun><testsuite>{ONE_FAILURE}</testsuite></testrun>").failures == 1

@@ -23,7 +23,17 @@ def test_githubs_tokens_are_known_by_their_shape(token):
 
 @pytest.mark.parametrize(
     "name",
-    ["HF_TOKEN", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "db_passwd", "OPENAI_APIKEY", "authTokenValue", "KEYS_2"],
+    [
+        "HF_TOKEN",
+        "AWS_SECRET_ACCESS_KEY",
+        "PGPASSWORD",
+        "db_passwd",
+        "OPENAI_APIKEY",
+        "authTokenValue",
+        "KEYS_2",
+        "X_SECRETVALUE",
+        "X_KEYID",
+    ],
 )
 def test_a_value_is_hidden_if_its_name_says_so(name):
     assert Masker({name: "12345678"})("got 12345678.") == "got ***."

@@ -8,6 +8,7 @@ import pytest
 from tests.worker.rig import said, warned
 
 PYTEST = f"{sys.executable} -m pytest -p no:cacheprovider"
+UNITTEST = f"{sys.executable} -m unittest"
 XML = '"$CI_BOT_OUT/junit.xml"'
 FILES = {
     "none/CTestTestfile.cmake": "",
@@ -17,6 +18,20 @@ FILES = {
     "test_skipped.py": "import pytest\ndef test_a(): pytest.skip('no GPU')\n",
     "test_expected.py": "import pytest\n@pytest.mark.xfail\ndef test_a(): assert False\n",
     "test_passing.py": "def test_a(): pass\n",
+    "test_failing.py": "def test_a(): assert False\n",
+    "failing/CTestTestfile.cmake": "add_test(a false)\n",
+    "classes.py": """\
+        import unittest
+        class NoGpu(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls): raise unittest.SkipTest("no GPU")
+            def test_a(self): pass
+        class Passing(unittest.TestCase):
+            def test_a(self): pass
+        class Failing(unittest.TestCase):
+            def test_a(self): self.fail()
+        """,
+    "failing.log": "[==========] 2 tests from 1 test suite ran. (3 ms total)\n[  FAILED  ] 1 test, listed below:\n",
     "empty.xml": "<testsuites><testsuite tests='0'/></testsuites>",
     # As googletest writes them.
     "disabled.xml": '<testsuites><testsuite><testcase status="notrun" result="suppressed"/></testsuite></testsuites>',
@@ -32,6 +47,10 @@ FOUND_NONE = [
     f"{PYTEST} test_passing.py -k misspelt --junitxml {XML} || true",
     f"{sys.executable} -m unittest discover none || true",
     "cat filtered.log",
+    "ctest --test-dir passing -L gpu --no-tests=ignore",
+    "ctest --test-dir passing -N",
+    f"{PYTEST} test_passing.py -k misspelt || [ $? = 5 ]",
+    f"{PYTEST} none || [ $? = 5 ]",
 ]
 RAN_NONE = [
     "ctest --test-dir disabled",
@@ -41,6 +60,8 @@ RAN_NONE = [
     f"{PYTEST} test_skipped.py --color yes",
     f"{PYTEST} -q test_skipped.py",
     f"cp disabled.xml {XML}",
+    f"{PYTEST} test_passing.py --collect-only -q",
+    f"{UNITTEST} classes.NoGpu",
 ]
 RAN_SOME = [
     "true",
@@ -49,6 +70,11 @@ RAN_SOME = [
     f"{PYTEST} test_expected.py --junitxml {XML}",
     f'cp empty.xml "$CI_BOT_OUT"; {PYTEST} test_passing.py --junitxml {XML}',
     "cat filtered.log passing.log",
+    "ctest --test-dir passing -N; ctest --test-dir passing",
+    f"{UNITTEST} classes.NoGpu classes.Passing",
+    f"{UNITTEST} -v classes.NoGpu classes.Passing",
+    "echo '1 passed, 2 subtests passed in 61.00s (0:01:01)'; cat filtered.log",
+    "echo '3 kernels in 0.5s'",
 ]
 
 
@@ -86,3 +112,12 @@ def test_one_test_that_ran_is_enough(run, script):
 
 def test_allowing_no_tests_excuses_no_failure(run):
     assert run(f"cp empty.xml {XML}; exit 5", "if_no_tests: pass").state == "failed"
+
+
+@pytest.mark.parametrize(
+    "failing", [f"{PYTEST} test_failing.py", "ctest --test-dir failing", f"{UNITTEST} classes", "! cat failing.log"]
+)
+def test_a_failure_whose_status_bash_loses_is_found_in_the_log(run, failing):
+    assert "the test exited with status 0, but its log says" in said(run(f"{failing} && cd ..\necho done"))
+    retried = run(f"{failing} || {PYTEST} test_passing.py")
+    assert (retried.state, "Unless that was retried" in warned(retried)) == ("passed", True)

@@ -24,8 +24,9 @@ _UNSUCCESSFUL = ("failure", "cancelled", "timed_out")
 MAX_EARLIER_HEADS = 20
 MAX_RECENT_RUNS = 1000
 MAX_ISSUE_EVENTS = 1000
-#: The second comes when the branch below a stacked pull request is merged, and starts no workflow.
-_RETARGETED = ("base_ref_changed", "automatic_base_change_succeeded")
+#: GitHub changes the base by itself when the branch below a stacked pull request is merged, and starts no workflow.
+#: A pull request may also have got another base just before it was closed.
+_RETARGETED = ("base_ref_changed", "automatic_base_change_succeeded", "reopened")
 
 
 class GitHubHub(GitHubForge):

@@ -12,17 +12,19 @@ _READ_BY_COMPILERS = re.compile(
 #: These differ from one terminal, login or CI run to the next, and say nothing about a build or a test. The GPUs that
 #: CUDA_VISIBLE_DEVICES leaves are in the fingerprint already.
 _OF_THE_SESSION = re.compile(
-    r"_|(OLD)?PWD|SHLVL|PS[0-4]|PROMPT\w*|HIST\w+|COLUMNS|LINES|\w*COLOR\w*|(WAYLAND_)?DISPLAY|XAUTHORITY|WINDOW\w*|STY"
-    r"|\w*(SESSION|_TTY|_PID)\w*|(TERM|TMUX|ZELLIJ|SSH|XDG|DBUS|GNOME|KONSOLE|KITTY|ITERM|ALACRITTY|WEZTERM|VTE|WT|WSL"
-    r"|VSCODE|STARSHIP|ATUIN|DIRENV|SYSTEMD|JOURNAL|INVOCATION|GIT|GITHUB|ACTIONS|RUNNER|CI_BOT)(_\w*)?"
-    r"|CUDA_VISIBLE_DEVICES|PYTEST_CURRENT_TEST"
+    r"_|(OLD)?PWD|SHLVL|PS[0-4]|PROMPT_COMMAND|HIST(FILE|SIZE|FILESIZE|CONTROL)|COLUMNS|LINES|STY|WINDOW(ID|PATH)"
+    r"|COLOR(TERM|FGBG)|(NO|FORCE)_COLOR|LS_COLORS|(WAYLAND_)?DISPLAY|XAUTHORITY|GPG_TTY|SESSION_MANAGER|WT_SESSION"
+    r"|TERM(_PROGRAM\w*|_SESSION_ID)?|TMUX(_PANE)?|JOURNAL_STREAM|INVOCATION_ID|CUDA_VISIBLE_DEVICES|PYTEST_CURRENT_TEST"
+    r"|(ZELLIJ|SSH|XDG|DBUS|GNOME|KONSOLE|KITTY|ITERM|ALACRITTY|WEZTERM|VTE|WSL|VSCODE|STARSHIP|ATUIN|DIRENV|SYSTEMD"
+    r"|GIT|GITHUB|ACTIONS|CI_BOT)_\w+"
 )
 
 
 def digest_of_circumstances(recipe: Recipe, environ: Mapping[str, str], head: str | None) -> str:
     """A project's own command may read any variable. The bot's compiles read only those that the compilers know."""
-    if recipe.setup or recipe.command or recipe.test:
-        names = [name for name in environ if not _OF_THE_SESSION.fullmatch(name)]
+    if scripts := " ".join(filter(None, [recipe.setup, recipe.command, recipe.test])):
+        named = set(re.findall(r"\w+", scripts)) - {"_", "PWD", "OLDPWD"}
+        names = [name for name in environ if name in named or not _OF_THE_SESSION.fullmatch(name)]
     else:
         names = [name for name in environ if _READ_BY_COMPILERS.fullmatch(name)]
     variables = sorted((name, environ[name]) for name in names if name not in recipe.env)

@@ -86,6 +86,7 @@ class Pull:
 
     def reopen(self, *, queued=False):
         self.issue.closed = None
+        self.repo.issue_events.append(IssueEvent(self.repo.new_id(), self.issue, "reopened", self.repo.clock.tick()))
         return self.event("reopened", queued=queued)
 
     def merge(self):
