@@ -137,7 +137,9 @@ class Oracle:
         deleted = [order for order in self.ledger.orders if order.deleted and order.jobs]
         if deleted and (last_failure or any(not order.told for order in deleted)):
             return []
-        return [result for result in results if result.moment > last_failure and not result.order.deleted]
+        # The bot keeps track of a job's last pass only, so the ones before a deleted pass are gone with it.
+        last_deleted = max((result.moment for result in results if result.order.deleted), default=0)
+        return [result for result in results if result.moment > max(last_failure, last_deleted)]
 
     def _reruns(self):
         return [each for each in self.ledger.orders if len(each.pipeline.run.attempts) > 1 and not each.pipeline.ended]
