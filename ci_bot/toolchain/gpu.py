@@ -23,7 +23,7 @@ _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,3})\.(\d{1,3})")
 _RELOCATABLE_ELF_TYPE = b"\x01\x00"
 #: The driver's answers that are about the code that it was given. Any other is about the machine.
 _CODE_ERRORS = re.compile(
-    "CUDA_ERROR_(INVALID_(IMAGE|PTX|SOURCE|VALUE)|NO_BINARY_FOR_GPU|NOT_FOUND|SHARED_OBJECT_)|^the driver "
+    "CUDA_ERROR_(INVALID_(IMAGE|PTX|SOURCE|VALUE)|NO_BINARY_FOR_GPU|NOT_(FOUND|SUPPORTED)|SHARED_OBJECT_)|^the driver "
 )
 
 
