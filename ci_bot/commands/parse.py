@@ -21,6 +21,8 @@ MAX_WAIVER_CHARACTERS = 500
 _RULES = {name: rule for rule in RULES for name in (rule.verb, *rule.aliases)}
 _HELP_FLAGS = (Word("--help", is_flag=True), Word("--h", is_flag=True))
 _STAGE_LIST = re.compile(r"stage[\W_]?list", re.IGNORECASE)
+_JOB_LIKE = re.compile(r"\S*(sm_[0-9]|\*)\S*")
+_NARROWING = {"--archs", "--arch", "--gpu-type", "--tier", "--post-merge", "--job", "--jobs", "--target", "--only"}
 _LISTS = {"--archs", "--stage-list", "--gpu-type", "--enable", "--disable", "--dump"}
 
 #: Each flag that was given, by its main name, and its value.
@@ -96,16 +98,19 @@ def _flags(words: list[Word], rule: Rule, prefix: str) -> Flags:
             groups.append((word.text, []))
         else:
             groups[-1][1].append(word.text)
-    if stray := " ".join(groups[0][1]):
-        instead = {"--comment": stray} if rule.verb == "skip" else {}
-        raise Refusal(f"{quoted(stray)} is not a flag. Put remarks on a line of their own.", _spell(start, instead))
     # All that was understood, so that the line to paste loses none of it.
     understood = {known[name].name: " ".join(values) for name, values in groups if name in known}
+    if stray := " ".join(groups[0][1]):
+        instead = _skip_flags(stray, understood) if rule.verb == "skip" else {}
+        raise Refusal(f"{quoted(stray)} is not a flag. Put remarks on a line of their own.", _spell(start, instead))
     flags: Flags = {}
     for name, values in groups[1:]:
         if name not in known and "--comment" in flags and not _nearest(name, known):
             raise Refusal(f"{quoted(name)} reads as a flag. Put the whole reason in quotes.", f"{prefix} help")
         if name not in known:
+            if rule.verb == "skip" and name in _NARROWING:
+                advice = f"`skip` has no flag `{name}`. To waive some jobs and not all, name them with `--stage-list`."
+                raise Refusal(advice, _spell(start, {"--stage-list": "GLOBS", **understood}))
             raise _unknown_flag(name, " ".join(values), known, _spell(start, understood), prefix)
         flag = known[name]
         value = " ".join(" ".join(values).split())
@@ -114,6 +119,13 @@ def _flags(words: list[Word], rule: Rule, prefix: str) -> Flags:
             raise Refusal(cause, _spell(start, rest if flag.value else {**rest, flag.name: ""}))
         flags[flag.name] = f"{flags[flag.name]},{value}" if flag.name in flags.keys() & _LISTS else value
     return flags
+
+
+def _skip_flags(stray: str, understood: Flags) -> Flags:
+    """For the line to paste. Words that name jobs must not become the reason, or that line would pass every job."""
+    if stray and ("--comment" in understood or _JOB_LIKE.fullmatch(stray)):
+        return {"--stage-list": stray, "--comment": "the reason", **understood}
+    return {**understood, "--comment": stray or "the reason"}
 
 
 def _value_fault(flag: Flag, value: str, earlier: Flags) -> str | None:
@@ -132,7 +144,7 @@ def _unknown_flag(name: str, value: str, known: dict[str, Flag], line: str, pref
         advice, nearest = FOREIGN_FLAGS[name]
         return Refusal(f"`{name}` is a flag of TensorRT-LLM's bot only. {advice}", f"{prefix} run {nearest}".strip())
     if rule := _RULES.get(name.removeprefix("--")):
-        reason = {"--comment": value or "the reason"} if rule.verb == "skip" else {}
+        reason = _skip_flags(value, {}) if rule.verb == "skip" else {}
         return Refusal(f"`{rule.verb}` is a command of its own, not a flag.", _spell(f"{prefix} {rule.verb}", reason))
     cause = f"This command has no flag {quoted(name)}. {suggestion(name, known) if known else 'It takes none.'}"
     near = _nearest(name, known)

@@ -152,7 +152,10 @@ def _indexes_to_reuse(bot: Bot, commit: str, base: str | None, look_in: Sequence
 
 
 def _runs_of(indexes: Iterable[Index]) -> list[int]:
-    return sorted({run_id for index in indexes for run_id in index.runs_to_read})
+    runs: set[int] = set()
+    for index in indexes:
+        runs.update(index.runs_to_read, (entry.run_id for entry in index.last_builds))
+    return sorted(runs)
 
 
 def _kept_outputs(bot: Bot, wanted: Sequence[Job], passes: Mapping[str, JobRecord]) -> dict[str, int]:

@@ -82,7 +82,7 @@ def _judge(bot: Bot, commit: str, context: str, before: Index, entry: Entry) -> 
 def _with_borrowed(bot: Bot, commit: str, context: str, index: Index) -> Index:
     """On a pull request, a tier's status takes over the gate's waivers.
 
-    The gate takes over the last build of its commit that no comment asked for, such as a dispatch on the branch.
+    The gate takes over the last builds of its commit that no comment asked for, such as a dispatch on the branch.
     """
     if not (index.deciding and index.deciding.pull):
         return index
@@ -90,8 +90,7 @@ def _with_borrowed(bot: Bot, commit: str, context: str, index: Index) -> Index:
     if context != bot.policy.gate:
         waivers = [entry for entry in indexes.get(bot.policy.gate, Index()).entries if entry.waives]
         return replace(index, borrowed=tuple(waivers))
-    last_runs = filter(None, (other.last("run") for other in indexes.values()))
-    return replace(index, borrowed=tuple(entry for entry in last_runs if not entry.pull))
+    return replace(index, borrowed=tuple(entry for other in indexes.values() for entry in other.last_builds))
 
 
 def refuse_second_attempt(bot: Bot, commit: str, context: str) -> None:

@@ -3,9 +3,10 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import pairwise, starmap
 
 from ci_bot import globs
-from ci_bot.errors import listed, quoted
+from ci_bot.errors import listed, quoted, suggestion
 from ci_bot.matrix.inputs import ignored_files, is_absent, named_by, reached_into
 from ci_bot.matrix.schema import Matrix, Target
 from ci_bot.model.tree import Tree
@@ -19,8 +20,8 @@ _FRESH_INSTALL = re.compile(
     r"|(-m|uv) +venv|virtualenv |(conda|mamba) create|uninstall"
 )
 _SCRIPTS = ("setup", "command", "test")
-# A line that ends with an operator or a flag is meant to go on. So is one above a flag, an operator or a path.
-_TWO_COMMANDS = re.compile(r"^(?!.*([&|;\\]|(^|\s)(-\S+|do|then|else)) *$).*\n\s*(\./|[A-Za-z][\w.-]* )", re.MULTILINE)
+_GOES_ON = re.compile(r"([&|;\\]|\b(do|then|else))$")
+_PROGRAM = re.compile(r"[A-Z_]+=\S* \S|\./|\S+\.sh\b|(python[\d.]*|pytest|ctest|make|cmake|bash|sh|pip|cd|export)( |$)")
 
 #: The key of a target that a warning is about, and its text.
 _Warning = tuple[Key, str]
@@ -36,6 +37,8 @@ def matrix_warnings(matrix: Matrix, tree: Tree) -> tuple[str, ...]:
         for key, text in (
             *_absent_inputs(target, tree),
             *_unbuilt_folders(target, linked_folders, submodules),
+            *_shallow_globstars(target, tree),
+            *_unknown_axes(target),
             *_stale_installs(target),
             *_slips_of_yaml(matrix, name),
             *_without_jobs(matrix, name),
@@ -56,6 +59,27 @@ def _absent_inputs(target: Target, tree: Tree) -> Iterator[_Warning]:
         elif not target.checkout.submodules and set(tree.submodules).issuperset(named):
             cause = f"{quoted(pattern)} names only the submodule {quoted(named[0])}, which is empty for this job."
             yield ("inputs", position), f"{cause} Add `checkout: {{submodules: true}}`."
+
+
+def _shallow_globstars(target: Target, tree: Tree) -> Iterator[_Warning]:
+    """In a workflow's `paths`, `**.cu` reaches into every folder. Here, as in a shell and in git, it is `*.cu`."""
+    for key in ("sources", "archives", "inputs"):
+        for position, pattern in enumerate(getattr(target, key)):
+            deep = re.sub(r"(^|/)\*\*(?=[^/*])", r"\1**/*", pattern)
+            if deep != pattern and len(tree.select([deep])) > len(tree.select([pattern])):
+                yield (
+                    (key, position),
+                    f"{quoted(pattern)} stays in one folder. For those below it, write {quoted(deep)}.",
+                )
+
+
+def _unknown_axes(target: Target) -> Iterator[_Warning]:
+    for variable, value in target.env.items() if target.axes else ():
+        for name in sorted(set(re.findall(r"\$\{(\w+)\}", value)) - target.axes.keys()):
+            yield (
+                ("env", variable),
+                f"{quoted(name)} is no axis, so it stays as written. {suggestion(name, target.axes)}",
+            )
 
 
 def _unbuilt_folders(target: Target, linked_folders: list[str], submodules: list[str]) -> Iterator[_Warning]:
@@ -107,10 +131,18 @@ def _slips_of_yaml(matrix: Matrix, name: str) -> Iterator[_Warning]:
         place = ("targets", name, key)
         if place in matrix.places.lines and getattr(target, key) is None:
             yield (key,), f"there is nothing after `{key}:`, so {name} has none. Write the command, or remove the key."
-        if _TWO_COMMANDS.search("\n".join(matrix.places.joined.get(place, ()))):
+        if any(starmap(_are_two_commands, pairwise(map(str.strip, matrix.places.joined.get(place, ()))))):
             yield (key,), "YAML joins these lines into one command. Write `|` after the key to keep them apart, or `>`."
+        if (script := getattr(target, key)) and not re.search(r"^\s*[^#\s]", script, re.MULTILINE):
+            yield (key,), "this is all comments, so it can never fail. Write the command, or remove the key."
         if key in target.env:
             yield ("env", key), f"this sets a variable called {key}. If it is the target's `{key}`, indent it less."
+
+
+def _are_two_commands(above: str, below: str) -> bool:
+    """A line that begins with a bare word may be the value of a flag at the end of the line above."""
+    may_be_a_command = re.match(r"[A-Za-z][\w.-]* ", below) and not re.search(r"(^|\s)-\S+$", above)
+    return bool(_PROGRAM.match(below) or may_be_a_command) and not _GOES_ON.search(above)
 
 
 def _without_jobs(matrix: Matrix, name: str) -> Iterator[_Warning]:

@@ -18,6 +18,8 @@ State = Literal["pending", "success", "failure", "error"]
 Action = Literal["run", "skip", "waive", "kill", "retarget"]
 
 MAX_REASON_CHARACTERS = 100
+#: Each costs a request whenever its commit is looked at.
+MAX_BUILDS = 5
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,19 @@ class Index:
         since = self.entries[self.entries.index(entry) :]
         bases = [later.basis.base for later in since if later.action == "retarget" or later.pull == entry.pull]
         return replace(entry, basis=replace(entry.basis, base=next(filter(None, reversed(bases)), None)))
+
+    @property
+    def last_builds(self) -> list[Entry]:
+        """The last runs that no pull request asked for, back to one in which every job had a result.
+
+        A schedule or a dispatch names no earlier run. Until it has its own result for a job, the one before stands.
+        """
+        builds = []
+        for entry in reversed([entry for entry in self.entries if entry.started and not entry.pull][-MAX_BUILDS:]):
+            builds.append(entry)
+            if entry.reported == 1 and entry.results >= entry.started:
+                break
+        return builds
 
     @property
     def runs_to_read(self) -> list[int]:

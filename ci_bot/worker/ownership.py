@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ci_bot.binaries.limits import BadBinary
-from ci_bot.binaries.manifest import MANIFEST, parse_manifest
+from ci_bot.binaries.manifest import MANIFEST, Manifest, parse_manifest
 from ci_bot.errors import InputError, quoted
 from ci_bot.folders import walk
 
@@ -37,7 +37,7 @@ def require_own(out: Path, job_ids: Iterable[str]) -> None:
     for job_id in job_ids:
         if foreign := _first_foreign(out / job_id):
             raise InputError(
-                f"the job {job_id} would replace {out / job_id}, and the bot did not write {quoted(foreign)}. "
+                f"the job {job_id} would replace {out / job_id}, and no job wrote {quoted(foreign)}. "
                 "Nothing was changed. Give --out another folder, or move that one away."
             )
 
@@ -46,9 +46,14 @@ def _first_foreign(folder: Path) -> str | None:
     """A path at or in the folder that is not the bot's. The first release left no mark, so its files tell."""
     if folder.is_symlink() or not folder.is_dir():
         return folder.name if os.path.lexists(folder) else None
+    manifest = _manifest_in(folder)
+    # `pack` writes manifests too, for cubins that have no source to be built from again.
+    entries = manifest.files if manifest and not manifest.job_id else ()
+    if packed := [entry.path for entry in entries if entry.cubin_sha256 and not entry.source]:
+        return f"{folder.name}/{packed[0]}"
     if _is_marked(folder):
         return None
-    listed = _listed_in(folder)
+    listed = {MANIFEST, *(entry.path for entry in manifest.files)} if manifest else None
     for path, entry in walk(folder, enters=lambda path: listed is None or path != ARTIFACTS):
         is_own = listed is not None and (path in listed or (path == entry.name and path.endswith(_DUMPS)))
         if not is_own and not entry.is_dir(follow_symlinks=False):
@@ -56,13 +61,8 @@ def _first_foreign(folder: Path) -> str | None:
     return None
 
 
-def _listed_in(folder: Path) -> set[str] | None:
-    """None where the folder has no manifest that a job wrote."""
+def _manifest_in(folder: Path) -> Manifest | None:
     try:
-        manifest = parse_manifest((folder / MANIFEST).read_bytes())
+        return parse_manifest((folder / MANIFEST).read_bytes())
     except (OSError, BadBinary):
         return None
-    # `pack` writes manifests too, for cubins that have no source to be built from again.
-    if not manifest.job_id and any(entry.cubin_sha256 and not entry.source for entry in manifest.files):
-        return None
-    return {MANIFEST, *(entry.path for entry in manifest.files)}

@@ -18,7 +18,10 @@ _PYTEST_SUMMARY = re.compile(r"=* ?(\d+(/\d+)? [a-z]+|no tests)[\w ,()]* in [\d.
 _PYTEST_COUNT = re.compile(r"(\d+) (passed|failed|xfailed|xpassed|skipped|tests? collected)\b")
 _PYTEST_WORD = re.compile(r"passed|failed|skipped|deselected|collected|error|warning|no tests ran")
 _GOOGLETEST_RAN = re.compile(r"\[=+\] (\d+) tests? from \d+ test \w+ ran\.")
-_GOOGLETEST_SKIPPED = re.compile(r"\[  SKIPPED \] (\d+) tests?, listed below")
+_GOOGLETEST_SKIPPED = re.compile(r"\[  SKIPPED \] (\d+) tests?[,.]")
+_GOOGLETEST_FAILED = re.compile(r"\[  FAILED  \] \S+.* \(\d+ ms\)$")
+# It prints its help for a flag that it does not know, and exits with 0.
+_GOOGLETEST_HELP = "This program contains tests written using Google Test."
 _GOOGLETEST_DISABLED = re.compile(r" +YOU HAVE (\d+) DISABLED TESTS?$")
 _UNITTEST_RAN = re.compile(r"Ran (\d+) tests? in [\d.]+s$")
 _UNITTEST_SKIPPED = re.compile(r"(?:OK|NO TESTS RAN) \(skipped=(\d+)")
@@ -44,6 +47,7 @@ class PrintedTally:
     _in_this_ctest: int = 0
     _in_this_unittest: int = 0
     _saw_a_pass: bool = False
+    _failed_googletest: str = ""
 
     def read(self, line: str) -> None:
         line = _COLOURS.sub("", line[:_LONGEST_SUMMARY]).rstrip()
@@ -72,6 +76,13 @@ class PrintedTally:
     def _googletest(self, line: str) -> None:
         if ran := _GOOGLETEST_RAN.match(line):
             self._add(int(ran[1]))
+            # Under --gtest_brief no summary of the failures follows.
+            if self._failed_googletest:
+                self.failure, self.ran_after_failure, self._failed_googletest = self._failed_googletest, False, ""
+        elif _GOOGLETEST_FAILED.match(line):
+            self._failed_googletest = line
+        elif line.startswith(_GOOGLETEST_HELP):
+            self._add(0)
         elif skipped := _GOOGLETEST_SKIPPED.match(line):
             self._add(0, skipped=int(skipped[1]))
         elif disabled := _GOOGLETEST_DISABLED.match(line):

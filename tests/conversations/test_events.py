@@ -127,3 +127,17 @@ def test_a_dispatch_that_fails_on_a_pull_requests_commit_shuts_its_gate(github, 
     pull.comment("/bot kill")
     assert pull.gate.state == "failure"
     assert (pull.comment("/bot run").finish().job_ids, pull.gate.state) == (["gemm-sm_80"], "success")
+
+
+def test_a_second_dispatch_does_not_erase_the_failure_of_the_first(github, pull):
+    pull.comment("/bot run").finish()
+    github.dispatch(branch=pull.issue.head.branch).finish(fail="*-sm_80")
+    github.dispatch(branch=pull.issue.head.branch).cancel().finish()
+    assert (pull.gate.state, pull.enqueue().job_ids) == ("failure", ["gemm-sm_80"])
+
+
+def test_the_bases_pass_is_not_reused_while_the_nightly_after_a_failed_one_runs(github):
+    github.push().finish()
+    github.schedule().finish(fail="*-sm_80")
+    github.schedule()
+    assert github.open_pull({"README.md": "Other words."}).comment("/bot run").job_ids == ["gemm-sm_80"]

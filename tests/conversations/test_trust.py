@@ -210,3 +210,20 @@ def test_a_change_that_takes_a_runner_of_the_matrix_out_of_the_policy_is_refused
     github.commit({MATRIX_FILE: MATRIX + "    runner: cpu\n"})
     pull = github.open_pull({POLICY_FILE: POLICY.replace("name: cpu", "name: builder")})
     assert "add the new name first" in pull.comment("/bot run").reply
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "/bot skip --archs 8.0 --comment down",
+        "/bot skip --gpu-type a100 --comment down",
+        "/bot skip gemm-sm_80 --comment down",
+        "/bot skip *-sm_80",
+        "/bot run --skip gemm-sm_80",
+    ],
+)
+def test_the_line_to_paste_does_not_widen_a_waiver(pull, body):
+    pull.comment("/bot run --disable-fail-fast").finish(fail="*")
+    offered = pull.comment(body).reply.split("```")[1].strip()
+    pull.comment(offered)
+    assert (offered.startswith("/bot skip --stage-list"), pull.gate.state) == (True, "failure")

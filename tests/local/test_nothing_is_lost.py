@@ -84,7 +84,10 @@ def packed_into(project, folder):
     return project.root / folder
 
 
-def test_a_folder_that_pack_wrote_is_not_a_jobs(package):
+@pytest.mark.parametrize("was_a_jobs", [False, True])
+def test_a_folder_that_pack_wrote_to_is_not_a_jobs(package, was_a_jobs):
+    if was_a_jobs:
+        package.run("build", "--out", "cubins")
     before = files_in(packed := packed_into(package, "cubins/mypkg"))
     assert (package.run("build", "--out", "cubins").status, files_in(packed)) == (2, before)
 

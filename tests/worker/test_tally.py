@@ -32,6 +32,7 @@ FILES = {
             def test_a(self): self.fail()
         """,
     "failing.log": "[==========] 2 tests from 1 test suite ran. (3 ms total)\n[  FAILED  ] 1 test, listed below:\n",
+    "brief.log": "[  FAILED  ] A.b (0 ms)\n[==========] 2 tests from 1 test suite ran. (3 ms total)\n",
     "empty.xml": "<testsuites><testsuite tests='0'/></testsuites>",
     # As googletest writes them.
     "disabled.xml": '<testsuites><testsuite><testcase status="notrun" result="suppressed"/></testsuite></testsuites>',
@@ -47,6 +48,7 @@ FOUND_NONE = [
     f"{PYTEST} test_passing.py -k misspelt --junitxml {XML} || true",
     f"{sys.executable} -m unittest discover none || true",
     "cat filtered.log",
+    "echo This program contains tests written using Google Test. You can use the",
     "ctest --test-dir passing -L gpu --no-tests=ignore",
     "ctest --test-dir passing -N",
     f"{PYTEST} test_passing.py -k misspelt || [ $? = 5 ]",
@@ -62,6 +64,7 @@ RAN_NONE = [
     f"cp disabled.xml {XML}",
     f"{PYTEST} test_passing.py --collect-only -q",
     f"{UNITTEST} classes.NoGpu",
+    "cat passing.log; echo '[  SKIPPED ] 2 tests.'",
 ]
 RAN_SOME = [
     "true",
@@ -115,7 +118,14 @@ def test_allowing_no_tests_excuses_no_failure(run):
 
 
 @pytest.mark.parametrize(
-    "failing", [f"{PYTEST} test_failing.py", "ctest --test-dir failing", f"{UNITTEST} classes", "! cat failing.log"]
+    "failing",
+    [
+        f"{PYTEST} test_failing.py",
+        "ctest --test-dir failing",
+        f"{UNITTEST} classes",
+        "! cat failing.log",
+        "! cat brief.log",
+    ],
 )
 def test_a_failure_whose_status_bash_loses_is_found_in_the_log(run, failing):
     assert "the test exited with status 0, but its log says" in said(run(f"{failing} && cd ..\necho done"))
