@@ -121,6 +121,16 @@ def rerun(talk, draw):
         _finish(talk, draw, order)
 
 
+def rerun_the_oldest_behind_a_verdict(talk, draw):
+    """Single moves seldom line up to this: a newer run is about to report when a run that it superseded is re-run."""
+    oldest = _ended(talk)[0]
+    talk.finish(talk.comment(RUN_AGAIN, commit=talk.pull.sha))
+    last = talk.plan(talk.comment(draw(_runs), commit=talk.pull.sha))
+    talk.end_jobs(last, ())
+    talk.rerun(oldest, "one")
+    talk.finish(last)
+
+
 def delete_a_run(talk, draw):
     talk.delete(draw(_newest_first(_ended(talk))))
 
@@ -157,6 +167,7 @@ def next_moves(talk):
         end_a_job: 4 * bool(_at_work(talk)),
         cancel_by_hand: 2 * bool(_running(talk)),
         rerun: 6 * bool(_ended(talk)),
+        rerun_the_oldest_behind_a_verdict: bool(_ended(talk)),
         delete_a_run: 3 * bool(_ended(talk)),
         reconcile: 2,
     }
