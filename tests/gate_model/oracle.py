@@ -116,7 +116,7 @@ class Oracle:
         ledger, status = self.ledger, self.repo.statuses_of(sha, context)[-1]
         self._hold_green(status, seen)
         # A cancel ends a re-run that has not begun, without a report. It is for reconcile to settle that.
-        if any(len(order.pipeline.run.attempts) > 1 and not order.told for order in seen.cancelled):
+        if any(len(order.pipeline.run.attempts) > order.told + 1 for order in seen.cancelled):
             return
         self._hold_not_stuck(sha, context)
         jobs = ledger.required(sha, context, beyond_doubt=True) - ledger.waived(sha)
@@ -156,6 +156,8 @@ class Oracle:
             return
         if status.description.startswith("Waiting"):
             is_wanted = sha == self.pull.sha or "/bot" not in status.description
+            # A limit: a waiting status is found through the runs that worked on its commit.
+            is_wanted &= not all(order.deleted for order in self.ledger.on(sha))
             assert self._reruns() or not is_wanted, f"{context} on {sha[:7]} waits for a re-run that has ended"
         elif "/bot" not in status.description:
             behind = [order for order in self.ledger.on(sha) if order.jobs and not order.pipeline.ended]
