@@ -86,7 +86,7 @@ class Thread:
             experiments=self.experiments if experiments is None else dict(experiments),
         )
         # One reconcile can conclude several lost runs, and one notification will do.
-        has_just_notified = known.by == self._signature and known.running is None
+        has_just_notified = known.by == self._signature and known.running != self.bot.run_id
         if old and (has_just_notified or not notify) and self.bot.forge.edit(old, with_marker(marker, text)):
             return
         self.bot.forge.post(self.pull, with_marker(marker, text))

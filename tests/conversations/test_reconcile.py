@@ -151,3 +151,12 @@ def test_a_run_that_a_stale_list_hid_is_not_passed_over_for_ever(github, pull, l
     github.faults.clear()
     github.age(minutes=30)
     assert (github.reconcile().status, pull.gate.state) == (0, "success")
+
+
+def test_two_lost_reports_notify_once_while_a_third_pipeline_runs(github, pull):
+    for _ in range(2):
+        pull.comment("/bot run").finish(fail="*", lose_report=True)
+    pull.comment("/bot run")
+    before = len(pull.replies)
+    github.reconcile()
+    assert len(pull.replies) <= before + 1

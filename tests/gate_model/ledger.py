@@ -70,6 +70,7 @@ class Result(NamedTuple):
     passed: bool
     moment: int
     attempt: int
+    job: str
 
 
 class Ledger:
@@ -105,7 +106,7 @@ class Ledger:
         """Every success and failure of the job on this commit's inputs, wherever it ran, oldest first."""
         wanted = self.work(sha, job)
         found = [
-            Result(order, record.conclusion == "success", record.completed, record.attempt)
+            Result(order, record.conclusion == "success", record.completed, record.attempt, job)
             for order in self.orders
             if order.kind != "experiment" and job in order.jobs.values() and self.work(order.sha, job) == wanted
             for record in order.pipeline.run.jobs

@@ -88,6 +88,11 @@ class Oracle:
         # A limit: a re-run that is deleted before any report of it leaves no trace.
         if order.deleted and result.attempt > max(order.told, 1):
             return False
+        # Nor does a first attempt, where it failed only after a run that superseded it had passed.
+        if order.deleted and not order.told:
+            later_runs = [each for each in self.ledger.results(sha, result.job) if each.order.planned > order.planned]
+            if any(each.passed and each.moment < result.moment for each in later_runs):
+                return False
         # A tier's status is that of the runs that asked for the tier, and of what they found.
         if context != GATE and context not in order.tiers:
             return any(context in other.tiers and other.planned > result.moment for other in self.ledger.on(sha)) and (
