@@ -80,7 +80,12 @@ class Repository:
         return entries
 
     def read(self, revision: str, path: str) -> bytes | None:
-        """One of the bot's YAML files in a commit or tree, or None if there is no such file."""
+        """One of the bot's YAML files in a commit or tree, or None if there is no such file.
+
+        An absolute path names a file outside the repository, which is read as it is now.
+        """
+        if Path(path).is_absolute():
+            return yamlfile.read(Path(path), path)
         found = self.git("cat-file", "--batch-check", "--follow-symlinks", stdin=f"{revision}:{path}\n").split()
         if found[1] != "blob":
             return None

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ci_bot.errors import EnvironmentFault
 from ci_bot.handlers.forge import Forge
@@ -19,9 +20,9 @@ from ci_bot.model.evidence import (
     Time,
     are_accounted_for,
     are_finished,
+    are_repeats_finished,
     count_results,
     latest_results,
-    repeats_of_passes,
 )
 from ci_bot.model.index import Entry, Index, Status
 
@@ -97,13 +98,9 @@ class Ledger:
 
     def _is_repeating(self, run_id: int) -> bool:
         """Whether "Re-run" is at work on a job that had passed in this run."""
-
-        def is_at_rest(records: Sequence[JobRecord]) -> bool:
-            return not any(record.is_unfinished for record in repeats_of_passes(records))
-
-        if not is_at_rest(self.records([run_id])) and self._end(run_id) is None:
+        if not are_repeats_finished(self.records([run_id])) and self._end(run_id) is None:
             return True
-        self._await(run_id, is_at_rest, insist=True)
+        self._await(run_id, are_repeats_finished, insist=True)
         return False
 
     def awaits_report(self, entry: Entry) -> bool:
@@ -126,11 +123,10 @@ class Ledger:
         """For a run whose jobs have all ended: waits until its list says so too."""
         # Only where a job had passed before can a late record turn a pass into a failure.
         could_mislead = entry.repeats or attempt > 1
-        for is_current, insist in (
-            (lambda records: are_finished(records, attempt), could_mislead or is_its_report),
-            (lambda records: are_accounted_for(records, attempt, entry.started), could_mislead),
-        ):
-            self._await(entry.run_id, is_current, insist=insist, patient=is_its_report)
+        finished = partial(are_finished, attempt=attempt)
+        accounted_for = partial(are_accounted_for, attempt=attempt, started=entry.started)
+        self._await(entry.run_id, finished, insist=could_mislead or is_its_report, patient=is_its_report)
+        self._await(entry.run_id, accounted_for, insist=could_mislead, patient=is_its_report)
 
     def _await(
         self, run_id: int, is_current: Callable[[Sequence[JobRecord]], bool], *, insist: bool, patient: bool = False

@@ -9,7 +9,7 @@ from ci_bot.gate import Standing
 from ci_bot.handlers.bot import Bot
 from ci_bot.model.checklist import Checklist
 from ci_bot.model.deleted_runs import noting_failures
-from ci_bot.model.evidence import Evidence, repeats_of_passes
+from ci_bot.model.evidence import Evidence, are_repeats_finished
 from ci_bot.model.index import Entry, Index, Status
 from ci_bot.model.links import links_for
 
@@ -37,12 +37,9 @@ def settle_again(bot: Bot, commit: str, context: str) -> Standing | None:
     index = bot.ledger.index(commit, context)
     if not (index.entries and index.current):
         return None
+    now = index.current
     due = _judge(bot, commit, context, index, index.entries[-1])[0].status
-    if (due.state, due.description, due.linked_run) == (
-        index.current.state,
-        index.current.description,
-        index.current.linked_run,
-    ):
+    if (due.state, due.description, due.linked_run) == (now.state, now.description, now.linked_run):
         return None
     return settle(bot, commit, context, index.entries[-1])
 
@@ -52,7 +49,7 @@ def _awaited_run_has_moved_on(bot: Bot, standing: Standing) -> bool:
     run_id = standing.status.linked_run
     if run_id is None or not gate.waits_for(standing.status, run_id):
         return False
-    return not any(record.is_unfinished for record in repeats_of_passes(bot.forge.jobs(run_id)))
+    return are_repeats_finished(bot.forge.jobs(run_id))
 
 
 def _judge(bot: Bot, commit: str, context: str, before: Index, entry: Entry) -> tuple[Standing, list[Status]]:

@@ -91,6 +91,10 @@ def repeats_of_passes(records: Sequence[JobRecord]) -> list[JobRecord]:
     ]
 
 
+def are_repeats_finished(records: Sequence[JobRecord]) -> bool:
+    return not any(record.is_unfinished for record in repeats_of_passes(records))
+
+
 def count_results(records: Iterable[JobRecord]) -> int:
     return sum(record.is_result for record in records)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, cast, get_args
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from ci_bot.model import links
 
@@ -76,9 +76,6 @@ class Entry:
     results: int = 0
     #: The jobs that had failed, and not passed since, when this was written. `model/deleted_runs.py` has the rules.
     failed: tuple[str, ...] = ()
-
-    def query(self) -> str:
-        return urlencode(self.fields(), errors="replace")
 
     def fields(self) -> dict[str, str]:
         fields = {

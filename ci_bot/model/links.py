@@ -27,10 +27,8 @@ def links_for(page: str, fields: Mapping[str, str]) -> list[str]:
     if len(whole := _link(page, {**short, "z": packed})) <= MAX_LINK_CHARACTERS:
         return [whole]
     # Named by their content, so that a later write of the entry can use the same parts.
-    name, room = (
-        hashlib.sha256(packed.encode()).hexdigest()[:12],
-        MAX_LINK_CHARACTERS - len(page) - _ROOM_FOR_A_PARTS_NAME,
-    )
+    name = hashlib.sha256(packed.encode()).hexdigest()[:12]
+    room = MAX_LINK_CHARACTERS - len(page) - _ROOM_FOR_A_PARTS_NAME
     pieces = [packed[start : start + room] for start in range(0, len(packed), room)]
     parts = [_link(page, {"part": f"{name}.{number}", "z": piece}) for number, piece in enumerate(pieces)]
     return [*parts, _link(page, {**short, "parts": f"{name}.{len(parts)}"})]

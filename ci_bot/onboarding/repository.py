@@ -4,9 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
-from ci_bot import yamlfile
 from ci_bot.errors import BotError, EnvironmentFault, InputError, listed, quoted
 from ci_bot.git import GitError, Repository
 from ci_bot.matrix.cells import required_cells, tier_cells
@@ -38,12 +36,9 @@ def check_repository(
         yield Finding.failure("policy" if str(error).startswith(policy_file) else "matrix", error)
         return
 
-    def read(file: str) -> bytes | None:
-        return yamlfile.read(Path(file), file) if Path(file).is_absolute() else repository.read(snapshot, file)
-
     matrix = policy = None
     try:
-        if (content := read(matrix_file)) is None:
+        if (content := repository.read(snapshot, matrix_file)) is None:
             yield Finding(
                 "matrix", "warning", f"git sees no {matrix_file}. Run `ci-bot init`, and do not ignore the file."
             )
@@ -58,7 +53,7 @@ def check_repository(
     except InputError as error:
         yield Finding.failure("matrix", error)
     try:
-        content = read(policy_file)
+        content = repository.read(snapshot, policy_file)
         policy = load_policy(content, policy_file)
         yield Finding("policy", "ok", policy_file if content is not None else f"no {policy_file}: the defaults apply")
     except InputError as error:

@@ -9,7 +9,7 @@ from ci_bot.folders import walk
 from ci_bot.git import STATE_FOLDER, Repository
 from ci_bot.model.tree import FILE_MODE, LINK_MODE, SUBMODULE_MODE, Tree
 
-_FILE, _LINK, _SUBMODULE = (f"{mode} -" for mode in (FILE_MODE, LINK_MODE, SUBMODULE_MODE))
+ORDINARY_FILE, _LINK, _SUBMODULE = (f"{mode} -" for mode in (FILE_MODE, LINK_MODE, SUBMODULE_MODE))
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class WorkingTree:
 
     def files(self, out: Path) -> list[str]:
         """Sorted paths of the files that git does not ignore, those of submodules too, and none that a job made."""
-        return [path for path, entry in sorted(self.tree(out).entries.items()) if entry == _FILE]
+        return [path for path, entry in sorted(self.tree(out).entries.items()) if entry == ORDINARY_FILE]
 
     def tree(self, out: Path) -> Tree:
         """Those files; and the links to folders and the empty submodules, behind which the bot does not look."""
@@ -49,9 +49,9 @@ def _unignored(root: Path) -> Iterator[tuple[str, str]]:
     listed = Repository(root).git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     for path in listed.split("\0")[:-1]:
         if os.path.isfile(f"{root}/{path}"):  # noqa: PTH113 - a Path for each of 100,000 files is slow
-            yield path, _FILE
+            yield path, ORDINARY_FILE
         elif (root / path).is_symlink():
-            yield path, _LINK if (root / path).is_dir() else _FILE
+            yield path, _LINK if (root / path).is_dir() else ORDINARY_FILE
         elif (root / path / ".git").exists():
             yield from ((f"{path.rstrip('/')}/{inner}", entry) for inner, entry in _unignored(root / path))
         elif (root / path).is_dir():
@@ -61,7 +61,7 @@ def _unignored(root: Path) -> Iterator[tuple[str, str]]:
 def _everything(root: Path) -> Iterator[tuple[str, str]]:
     for path, entry in walk(root, enters=_is_ordinary):
         if not entry.is_dir(follow_symlinks=False):
-            yield path, _LINK if entry.is_symlink() and entry.is_dir() else _FILE
+            yield path, _LINK if entry.is_symlink() and entry.is_dir() else ORDINARY_FILE
 
 
 def _is_ordinary(folder: str) -> bool:
@@ -70,4 +70,4 @@ def _is_ordinary(folder: str) -> bool:
 
 def files_under(root: Path) -> list[str]:
     """The paths, from `root`, of all in it that is no folder and no link to one."""
-    return [path for path, entry in _everything(root) if entry == _FILE]
+    return [path for path, entry in _everything(root) if entry == ORDINARY_FILE]

@@ -16,9 +16,7 @@ from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
 from ci_bot.model.tree import Tree
 from ci_bot.worker.checkout import Revision
-from ci_bot.worker.source import Commit, WorkingTree
-
-_ORDINARY_FILE = "100644 -"
+from ci_bot.worker.source import ORDINARY_FILE, Commit, WorkingTree
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class InPlace:
         self._root = source.root.resolve()
         if self._root.is_relative_to(out):
             raise InputError(f"{out} holds the project, and jobs replace folders in it. Give the outputs their own.")
-        self._tree = Tree(dict.fromkeys(source.files(out), _ORDINARY_FILE))
+        self._tree = Tree(dict.fromkeys(source.files(out), ORDINARY_FILE))
         self._open: dict[str, Workspace] = {}
 
     def open(self, job: Job) -> Workspace:

@@ -6,6 +6,7 @@ from ci_bot.model import wire
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Image, Kernel, Problem
 from ci_bot.model.index import Basis, Entry, Status, entry_in
+from ci_bot.model.links import links_for
 from ci_bot.model.result import FailedTest, JobResult
 from ci_bot.model.tree import Tree
 from ci_bot.render.marker import Marker, read_marker
@@ -37,7 +38,8 @@ def test_an_entry_in_a_statuss_link():
         2,
     )
     assert entry_in(f"https://github.invalid/o/r/actions/runs/7?{query}") == entry
-    assert entry_in(f"?{entry.query()}&later=1") == entry
+    [link] = links_for("", entry.fields())
+    assert entry_in(f"{link}&later=1") == entry
 
 
 def test_a_fingerprint_under_the_version_that_its_entry_names():

@@ -4,9 +4,7 @@ import os
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from ci_bot import yamlfile
 from ci_bot.forges.local.circumstances import digest_of_circumstances
 from ci_bot.forges.local.store import Store
 from ci_bot.git import STATE_FOLDER, Repository
@@ -46,7 +44,7 @@ class LocalForge:
         return digest_of_circumstances(recipe, os.environ, self._last_commit) if self.this_machine else ""
 
     def file(self, commit: str, path: str) -> bytes | None:
-        return yamlfile.read(Path(path), path) if Path(path).is_absolute() else self.repository.read(commit, path)
+        return self.repository.read(commit, path)
 
     def tree(self, commit: str) -> Tree:
         return Tree(self.repository.tree(commit))
