@@ -7,14 +7,14 @@ import sys
 entry = json.loads(os.environ["CI_BOT_JOB"])
 # A GPU waits while a test job starts, so that imports nothing.
 if entry["compiles"]:
+    from ci_bot.compile.build import check_compilers, names_its_toolkit
     from ci_bot.errors import EnvironmentFault, InputError
     from ci_bot.model import wire
-    from ci_bot.model.job import Assignment
-    from ci_bot.worker.compiling import names_its_toolkit, preflight
+    from ci_bot.model.job import JobAssignment
 
-    job = wire.decode(Assignment, entry["job"], "CI_BOT_JOB").job
+    job = wire.decode(JobAssignment, entry["job"], "CI_BOT_JOB").job
     try:
-        preflight([job])
+        check_compilers([job])
     except EnvironmentFault:
         # No other toolkit may stand in for one that the matrix or the policy names.
         sys.exit(not names_its_toolkit(job))

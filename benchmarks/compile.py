@@ -17,8 +17,8 @@ from pathlib import Path
 
 from benchmarks.compile_project import ARCHS, Project
 from benchmarks.timing import Command, Timed, compare, spread, timed_together
+from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.model.archlist import as_gencode
-from ci_bot.toolchain.toolkit import find_toolkit
 
 NVCC = find_toolkit(os.environ).path_of("nvcc")
 

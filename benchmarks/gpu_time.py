@@ -18,17 +18,17 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import CI_BOT, spread, timed
-from ci_bot.capacity import cores
 from ci_bot.git import Repository
-from ci_bot.matrix.cells import required_cells
+from ci_bot.machine.capacity import cores
+from ci_bot.machine.gpu import find_gpus
+from ci_bot.matrix.definitions import required_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
-from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.jobs import AvailableRunners, assign_runners
 from ci_bot.matrix.schema import load_matrix
 from ci_bot.model import wire
-from ci_bot.model.job import Assignment, BuildOptions
+from ci_bot.model.job import BuildOptions, JobAssignment
 from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
-from ci_bot.toolchain.gpu import find_gpus
 
 ROOT = Path(__file__).parents[1]
 
@@ -74,7 +74,7 @@ class Project:
         self.commit = repository.resolve("HEAD")
         runners = (Runner(name="cpu", labels=("cpu",)), Runner(name="gpu", labels=("gpu",), arch=str(gpu.arch)))
         matrix = load_matrix((MATRIX % gpu.arch).encode())
-        jobs = place(matrix, required_cells(matrix), Fleet(runners, "1"), BuildOptions())
+        jobs = assign_runners(matrix, required_definitions(matrix), AvailableRunners(runners, "1"), BuildOptions())
         stamped = Fingerprinter(Tree(repository.tree(self.commit)), self.commit).stamp(jobs)
         self.jobs = {job.target: job for job in stamped}
 
@@ -87,7 +87,7 @@ class Project:
         first_line = temporary / "first-line"
         env = {
             **({} if job.gpus else {"CUDA_VISIBLE_DEVICES": ""}),
-            "CI_BOT_JOB": json.dumps({"job": wire.encode(Assignment(job, True, False))}),
+            "CI_BOT_JOB": json.dumps({"job": wire.encode(JobAssignment(job, True, False))}),
             "CI_BOT_CACHE_DIR": str(temporary / "cache"),
             "RUNNER_TEMP": str(temporary),
             "FIRST_LINE": str(first_line),

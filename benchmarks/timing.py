@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_bot.capacity import cores
+from ci_bot.machine.capacity import cores
 
 CI_BOT = [sys.executable, "-m", "ci_bot"]
 

@@ -38,8 +38,19 @@ def remove_tree(folder: Path) -> None:
             subprocess.run(["/bin/sh", "-c", script, folder], stderr=subprocess.DEVNULL, check=False)
 
 
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replaces the file in one step, so that no reader sees half of it, even if the disk fills or the process dies."""
+    partial = path.with_name(f".ci-bot-{os.urandom(8).hex()}.part")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
 @contextmanager
-def held(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+def locked_folder(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Makes the folder, and waits until no other process of the bot is using it."""
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ci_bot.commands.command import Command
+from ci_bot.commands.types import Command
 from ci_bot.errors import InputError, listed, quoted, suggestion
 from ci_bot.model.arch import Arch
 from ci_bot.model.checklist import Item, check_names, is_named

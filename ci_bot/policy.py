@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ci_bot import yamlfile
 from ci_bot.errors import quoted
-from ci_bot.model.fields import Many, Name, Scalar, Section, Version, shaped
+from ci_bot.model.fields import Many, Name, Scalar, Version, YamlSection, shaped
 from ci_bot.model.runner import Runner
 
 POLICY_FILE = "config/ci-bot.yaml"
@@ -22,7 +22,7 @@ PERMISSIONS: tuple[Permission, ...] = get_args(Permission)
 Login = Annotated[str, shaped(r"@?[\w-]{1,39}(\[bot\])?", "Write a user's login: the bot cannot read teams.")]
 
 
-class Role(Section):
+class Role(YamlSection):
     permission: Permission = Field(default="write", description="Everyone with at least this access holds the role.")
     users: Many[Login] = Field(default=(), description="So do these users.")
 
@@ -36,12 +36,12 @@ class OverrideRole(Role):
     permission: Permission = Field(default="maintain", description="Everyone with at least this access holds the role.")
 
 
-class Roles(Section):
+class Roles(YamlSection):
     run: Role = Field(default_factory=Role, description="Who may start and stop pipelines.")
     override: OverrideRole = Field(default_factory=OverrideRole, description="Who may also skip, waive and drop jobs.")
 
 
-class Events(Section):
+class Events(YamlSection):
     pull_request: Literal["hint", "run", "off"] = Field(
         default="hint", description="What a push to a pull request does."
     )
@@ -49,7 +49,7 @@ class Events(Section):
     schedule: Name = Field(default="nightly", description="The tier that the schedule builds, or off.")
 
 
-class Policy(Section):
+class Policy(YamlSection):
     version: Version = Field(default="1", description="The format's version.")
     gate: Annotated[str, shaped(r"[\w.-][\w ./:-]{0,99}", "Use up to 100 letters, digits, spaces, _ . / : or -.")] = (
         Field(default="gpu-ci", description="The status that branch protection requires.")

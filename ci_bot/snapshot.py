@@ -15,13 +15,13 @@ _SUBMODULE_MODE = "160000"
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class WorkingTreeSnapshot:
     tree: str
     #: The submodules and other repositories inside this one whose uncommitted edits the tree holds.
     edited: tuple[str, ...] = ()
 
 
-def take_snapshot(repository: Repository, *yaml_files: str) -> Snapshot:
+def take_snapshot(repository: Repository, *yaml_files: str) -> WorkingTreeSnapshot:
     """It holds untracked files too, and nothing ignored. The index stays as it is.
 
     `yaml_files` are refused first if they are too large, as git would copy each one whole into its objects.
@@ -45,7 +45,7 @@ def take_snapshot(repository: Repository, *yaml_files: str) -> Snapshot:
             raise GitError(f"{error}\n{remedy}") from None
         draft.git("rm", "-rfq", "--cached", "--ignore-unmatch", STATE_FOLDER)
         edited = tuple(draft.add_edits_of_inner_repositories())
-        return Snapshot(draft.git("write-tree").strip(), edited)
+        return WorkingTreeSnapshot(draft.git("write-tree").strip(), edited)
 
 
 class _Inner(Repository):

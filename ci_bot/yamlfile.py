@@ -39,7 +39,7 @@ _EXPECTED = {
 
 
 @dataclass(frozen=True)
-class Places:
+class KeyLocations:
     """Where each key of a file stands."""
 
     file: str
@@ -66,9 +66,9 @@ def read(path: Path, file: str) -> bytes | None:
     return path.read_bytes()
 
 
-def load(model: type[Model], content: bytes, file: str) -> tuple[Model, Places]:
+def load(model: type[Model], content: bytes, file: str) -> tuple[Model, KeyLocations]:
     lines: dict[Key, int] = {}
-    places = Places(file, lines)
+    places = KeyLocations(file, lines)
     root = _compose(content, file)
     data = _Flattener(places, lines).value(root, ()) if root else None
     try:
@@ -125,7 +125,7 @@ def _compose(content: bytes, file: str) -> yaml.Node | None:
 class _Flattener:
     """Turns nodes into dicts, lists and strings, following aliases and merge keys within the limits."""
 
-    places: Places
+    places: KeyLocations
     lines: dict[Key, int]
     visited: int = 0
 
@@ -177,11 +177,11 @@ class _Flattener:
             )
 
 
-def _explain(error: "ErrorDetails", model: type[BaseModel], places: Places) -> InputError:
+def _explain(error: "ErrorDetails", model: type[BaseModel], places: KeyLocations) -> InputError:
     key, kind, given = error["loc"], error["type"], error["input"]
     if kind == "extra_forbidden":
         name = str(key[-1])
-        at_the_key = Places(places.file, {**places.lines, key[:-1]: places.lines.get(key, 1)})
+        at_the_key = KeyLocations(places.file, {**places.lines, key[:-1]: places.lines.get(key, 1)})
         return at_the_key.error(key[:-1], f"unknown key {quoted(name)}. {suggestion(name, _keys(model, key[:-1]))}")
     if kind == "missing":
         return places.error(key[:-1], f'the key "{key[-1]}" is missing. Add it.')

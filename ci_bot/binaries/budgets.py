@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ci_bot.binaries.demangle import demangle
 from ci_bot.errors import quoted
-from ci_bot.model.image import Image, Kernel, Problem
+from ci_bot.model.image import GpuImage, Kernel, Problem
 
 _MAX_NAME_CHARACTERS = 200
 _UNITS = {
@@ -19,12 +19,12 @@ _WHY_UNKNOWN = {
 }
 
 
-def check_budgets(images: Sequence[Image], limits: Mapping[str, int]) -> list[Problem]:
+def check_budgets(images: Sequence[GpuImage], limits: Mapping[str, int]) -> list[Problem]:
     """A problem for each kernel over a limit, worst first, and one for each figure that is not known."""
     kernels = [(image, kernel) for image in images if image.kind == "cubin" for kernel in image.kernels]
     if limits and not kernels:
         return [Problem("`budgets` cannot be measured: no kernel has machine code. Build one, or remove `budgets`.")]
-    findings: list[tuple[Image, Kernel, str]] = []
+    findings: list[tuple[GpuImage, Kernel, str]] = []
     for key, limit in limits.items():
         unknown = [(image, kernel) for image, kernel in kernels if getattr(kernel, key) is None]
         if unknown:

@@ -7,13 +7,13 @@ from ci_bot.binaries.names import label_of
 from ci_bot.errors import listed
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.archlist import as_torch
-from ci_bot.model.image import Image, Problem
+from ci_bot.model.image import GpuImage, Problem
 
 _IGNORED = "The build ignored TORCH_CUDA_ARCH_LIST: take out its own -gencode, -arch or CUDA_ARCHITECTURES."
 
 
 def check_coverage(
-    images: Sequence[Image], archs: Sequence[Arch], *, exact: bool, blame_build: bool = False
+    images: Sequence[GpuImage], archs: Sequence[Arch], *, exact: bool, blame_build: bool = False
 ) -> tuple[list[Problem], list[Problem]]:
     """Problems and warnings. Under `blame_build` the images come from a build that was given the list."""
     if any(image.kernels for image in images):
@@ -41,18 +41,18 @@ def _is_library(path: str) -> bool:
     return label_of(path) not in ("an archive", "a cubin", "PTX")
 
 
-def _covers(images: Sequence[Image], arch: Arch) -> bool:
+def _covers(images: Sequence[GpuImage], arch: Arch) -> bool:
     return any(image.kind == "cubin" and runs_on(image.arch, arch) for image in images)
 
 
-def _is_asked(image: Image, arch: Arch) -> bool:
+def _is_asked(image: GpuImage, arch: Arch) -> bool:
     if image.kind == "cubin":
         return image.arch == Arch(arch.number, arch.suffix)
     # `nvcc -arch=sm_90a` adds compute_90, which runs wherever compute_90a does.
     return arch.ptx and image.arch in (Arch(arch.number, arch.suffix), Arch(arch.number))
 
 
-def _lack(images: Sequence[Image], arch: Arch) -> str:
+def _lack(images: Sequence[GpuImage], arch: Arch) -> str:
     if not _covers(images, arch):
         has_ptx = any(image.kind == "ptx" and runs_on(image.arch, arch, as_ptx=True) for image in images)
         return f"no machine code runs on {arch.dotted} ({arch.sm})" + (", and PTX alone does not do" * has_ptx)
@@ -61,7 +61,7 @@ def _lack(images: Sequence[Image], arch: Arch) -> str:
     return ""
 
 
-def _gaps_in_libraries(images: Sequence[Image], archs: Sequence[Arch]) -> list[Problem]:
+def _gaps_in_libraries(images: Sequence[GpuImage], archs: Sequence[Arch]) -> list[Problem]:
     by_path = defaultdict(list)
     for image in images:
         by_path[image.path].append(image)
@@ -72,6 +72,6 @@ def _gaps_in_libraries(images: Sequence[Image], archs: Sequence[Arch]) -> list[P
     return warnings
 
 
-def _found(images: Sequence[Image]) -> str:
+def _found(images: Sequence[GpuImage]) -> str:
     names = {(image.kind, image.arch): image.arch_name for image in images}
     return listed((names[key] for key in sorted(names)), 40) or "no GPU code"

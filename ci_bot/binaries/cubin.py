@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ci_bot.binaries.demangle import stable_name
-from ci_bot.binaries.elf import MAGIC_64, Elf, Section
+from ci_bot.binaries.elf import MAGIC_64, Elf, ElfSection
 from ci_bot.binaries.limits import BadBinary, damaged
 from ci_bot.binaries.window import Window
 from ci_bot.model.arch import Arch
-from ci_bot.model.image import Image, Kernel
+from ci_bot.model.image import GpuImage, Kernel
 
 _MACHINE = (190).to_bytes(2, "little")
 _SYMBOL = struct.Struct("<IBBH16x")
@@ -33,11 +33,11 @@ def is_cubin(head: bytes) -> bool:
     return head.startswith(MAGIC_64) and head[18:20] == _MACHINE
 
 
-def read_cubin(data: bytes, path: str) -> Image:
+def read_cubin(data: bytes, path: str) -> GpuImage:
     if not is_cubin(data):
         raise BadBinary("is not a cubin. Build it again, with `nvcc -cubin` or NVRTC for an sm_ architecture.")
     elf = Elf(Window.of_bytes(data))
-    return Image(path, "cubin", _arch(elf), tuple(_kernels(elf)))
+    return GpuImage(path, "cubin", _arch(elf), tuple(_kernels(elf)))
 
 
 def _arch(elf: Elf) -> Arch:
@@ -112,7 +112,7 @@ class _Code:
         self._hashed: set[str] = set()
         self._calls_followed = 0
 
-    def text(self, function: str) -> Section:
+    def text(self, function: str) -> ElfSection:
         section = self._elf.by_name.get(f".text.{function}")
         if section is None:
             raise damaged("a kernel has no code")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ci_bot.binaries.demangle import stable_name
 from ci_bot.model.arch import Arch
-from ci_bot.model.image import Image, Kernel
+from ci_bot.model.image import GpuImage, Kernel
 
 #: In the order in which growth is bad news.
 _FIGURES = ("spill_bytes", "stack_bytes", "registers", "shared_bytes", "code_bytes")
@@ -61,13 +61,13 @@ _KEYS: tuple[Callable[[_Placed], Hashable], ...] = (
 )
 
 
-def diff_kernels(before: Sequence[Image], after: Sequence[Image]) -> list[ArchDiff]:
+def diff_kernels(before: Sequence[GpuImage], after: Sequence[GpuImage]) -> list[ArchDiff]:
     """One entry for each architecture that has kernels in machine code on either side."""
     old, new = _by_arch(before), _by_arch(after)
     return [_diff(arch, old[arch], new[arch]) for arch in sorted({*old, *new})]
 
 
-def _by_arch(images: Sequence[Image]) -> defaultdict[Arch, list[_Placed]]:
+def _by_arch(images: Sequence[GpuImage]) -> defaultdict[Arch, list[_Placed]]:
     kernels = defaultdict(list)
     for image in sorted(images, key=lambda image: image.path):
         place = _VERSIONED.sub("", image.path)

@@ -18,7 +18,7 @@ _FIRST_VENDOR_TYPE = 0x60000000
 _INDEX_IS_ELSEWHERE = 0xFFFF
 
 
-class Section(NamedTuple):
+class ElfSection(NamedTuple):
     name_at: int
     type: int
     offset: int
@@ -50,12 +50,12 @@ class Elf:
             self.names = [self.string(strings, section.name_at) for section in self.sections]
         self.by_name = dict(zip(self.names, self.sections, strict=True))
 
-    def _sections(self, offset: int, count: int) -> list[Section]:
+    def _sections(self, offset: int, count: int) -> list[ElfSection]:
         what = "the table of sections"
-        size = (count or Section._make(self.window.unpack(_SECTION, offset, what)).size) * _SECTION.size
+        size = (count or ElfSection._make(self.window.unpack(_SECTION, offset, what)).size) * _SECTION.size
         table = self.window.part(offset, size, what)
         check_size(size, MAX_TABLE_BYTES, what)
-        sections = list(map(Section._make, _SECTION.iter_unpack(table.read(0, size, what))))
+        sections = list(map(ElfSection._make, _SECTION.iter_unpack(table.read(0, size, what))))
         for section in sections[1:]:
             in_file = section.type != NO_BITS and section.type < _FIRST_VENDOR_TYPE
             if in_file and section.offset + section.size > self.window.size:
@@ -67,17 +67,17 @@ class Elf:
         if self._allowance < 0:
             raise damaged("its sections or names overlap")
 
-    def at(self, index: int) -> Section:
+    def at(self, index: int) -> ElfSection:
         if index >= len(self.sections):
             raise damaged(f"it refers to section {index}, and has {len(self.sections)}")
         return self.sections[index]
 
-    def content(self, section: Section) -> bytes:
+    def content(self, section: ElfSection) -> bytes:
         data = self.window.read(section.offset, section.size, "a section")
         self._spend(section.size)
         return data
 
-    def table(self, section: Section | None) -> bytes:
+    def table(self, section: ElfSection | None) -> bytes:
         """The content of a section that is walked entry by entry; nothing for one that is absent."""
         if section is None:
             return b""
@@ -85,7 +85,7 @@ class Elf:
         check_size(section.size, MAX_TABLE_BYTES, "a table")
         return self.content(section)
 
-    def rows(self, section: Section | None, layout: struct.Struct) -> Iterator[tuple[Any, ...]]:
+    def rows(self, section: ElfSection | None, layout: struct.Struct) -> Iterator[tuple[Any, ...]]:
         table = self.table(section)
         if len(table) % layout.size:
             raise damaged("a table ends within an entry")

@@ -12,7 +12,7 @@ from ci_bot.binaries.limits import MAX_IMAGE_BYTES, check_size, damaged
 from ci_bot.binaries.ptx import is_ptx, read_ptx
 from ci_bot.binaries.window import Window
 from ci_bot.model.arch import Arch
-from ci_bot.model.image import Image
+from ci_bot.model.image import GpuImage
 
 MAGIC = (0xBA55ED50).to_bytes(4, "little")
 
@@ -34,7 +34,7 @@ class Packed:
     flags: int
     unpacked_size: int
 
-    def read(self, path: str) -> tuple[Image, bytes]:
+    def read(self, path: str) -> tuple[GpuImage, bytes]:
         content = self._unpack()
         if self.kind == _CUBIN and is_cubin(content):
             image = read_cubin(content, path)

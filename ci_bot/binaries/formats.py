@@ -11,7 +11,7 @@ from ci_bot.binaries.names import Label, archs_in_name, label_of, name_fits
 from ci_bot.binaries.ptx import is_ptx, read_ptx
 from ci_bot.binaries.window import Window
 from ci_bot.errors import listed
-from ci_bot.model.image import Image
+from ci_bot.model.image import GpuImage
 
 #: Enough to tell the formats apart, past the comments that PTX starts with.
 HEAD_BYTES = 8192
@@ -69,7 +69,7 @@ def holds_fatbins(content: Label | None) -> bool:
     return content in ("a fatbin", "a library or object")
 
 
-def read_single(window: Window, path: str, content: Label) -> tuple[Image, bytes]:
+def read_single(window: Window, path: str, content: Label) -> tuple[GpuImage, bytes]:
     """The image of an archive, a cubin or PTX, and its bytes."""
     check_size(window.size, MAX_IMAGE_BYTES, "the file")
     data = window.head(window.size)
@@ -85,7 +85,7 @@ def read_single(window: Window, path: str, content: Label) -> tuple[Image, bytes
     return image, data
 
 
-def read_fatbins(window: Window, path: str, span: range) -> Iterator[tuple[Image, bytes]]:
+def read_fatbins(window: Window, path: str, span: range) -> Iterator[tuple[GpuImage, bytes]]:
     """The images of a fatbin, an object, a library or a program that start within `span` of the file."""
     unpacked = 0
     for fatbins in _fatbins(window):

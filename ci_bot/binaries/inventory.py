@@ -31,7 +31,7 @@ class File:
     #: Only its checksum is of interest.
     opaque: bool = False
     #: Each manifest or list of checksums that has it, by name, with what that says.
-    listed: list[tuple[str, manifest.Entry]] = field(default_factory=list)
+    listed: list[tuple[str, manifest.ManifestEntry]] = field(default_factory=list)
 
 
 def _is_alias(location: Path) -> bool:

@@ -29,7 +29,7 @@ class ForeignManifest(BadBinary):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManifestEntry:
     #: From the manifest's folder, with forward slashes.
     path: str
     sha256: str
@@ -43,7 +43,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Manifest:
-    files: tuple[Entry, ...]
+    files: tuple[ManifestEntry, ...]
     job_id: str = ""
     fingerprint: str = ""
 
@@ -52,14 +52,14 @@ def sha256_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def archive_entry(path: str, archive: bytes, cubin: bytes, source: str = "") -> Entry:
-    return Entry(path, sha256_of(archive), len(archive), cubin_sha256=sha256_of(cubin), source=source)
+def archive_entry(path: str, archive: bytes, cubin: bytes, source: str = "") -> ManifestEntry:
+    return ManifestEntry(path, sha256_of(archive), len(archive), cubin_sha256=sha256_of(cubin), source=source)
 
 
-def file_entry(folder: Path, path: str) -> Entry:
+def file_entry(folder: Path, path: str) -> ManifestEntry:
     with (folder / path).open("rb") as file:
         status = os.fstat(file.fileno())
-        return Entry(
+        return ManifestEntry(
             path, hashlib.file_digest(file, "sha256").hexdigest(), status.st_size, bool(status.st_mode & 0o100)
         )
 
@@ -82,7 +82,7 @@ def parse_manifest(content: bytes) -> Manifest:
     if (version := _field(data, "version", int)) != VERSION:
         raise BadBinary(f"is a manifest of version {version}, and this ci-bot reads {VERSION}. Upgrade ci-bot.")
     files = tuple(
-        Entry(
+        ManifestEntry(
             _field(entry, "path", str),
             _field(entry, "sha256", str),
             _field(entry, "size", int),
@@ -120,7 +120,7 @@ def parse_checksums(content: bytes) -> Manifest:
         path = match["path"]
         if match["escaped"]:
             path = re.sub(r"\\(.)", lambda escape: {"n": "\n", "r": "\r"}.get(escape[1], escape[1]), path)
-        entries.append(Entry(path, match["sha256"].lower()))
+        entries.append(ManifestEntry(path, match["sha256"].lower()))
     return Manifest(tuple(entries))
 
 
@@ -128,7 +128,7 @@ def lies_outside(path: str) -> bool:
     return path.startswith("/") or "\0" in path or posixpath.normpath(path).split("/")[0] == ".."
 
 
-def outside(entry: Entry) -> str:
+def outside(entry: ManifestEntry) -> str:
     return f"lists {quoted(entry.path)}, which lies outside its folder. List only what the folder holds."
 
 
@@ -140,7 +140,7 @@ def differing(listing: str) -> str:
     return f"does not have the checksum that {listing} gives. Restore it, or write {listing} again."
 
 
-def check_files(entries: Iterable[Entry], folder: Path) -> list[Problem]:
+def check_files(entries: Iterable[ManifestEntry], folder: Path) -> list[Problem]:
     """One problem for each listed file that the folder does not hold, byte for byte."""
     problems = []
     for entry in entries:

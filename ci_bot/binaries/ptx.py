@@ -4,7 +4,7 @@ import re
 
 from ci_bot.binaries.limits import BadBinary, cut_off
 from ci_bot.model.arch import Arch
-from ci_bot.model.image import Image, Kernel
+from ci_bot.model.image import GpuImage, Kernel
 
 _COMMENT = rb"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _START = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|%s)*+\.version\s" % _COMMENT, re.DOTALL)
@@ -19,7 +19,7 @@ def is_ptx(head: bytes) -> bool:
     return _START.match(head) is not None
 
 
-def read_ptx(data: bytes, path: str) -> Image:
+def read_ptx(data: bytes, path: str) -> GpuImage:
     code = _COMMENT_OR_STRING.sub(b"", data) if is_ptx(data) else b""
     target = _TARGET.search(code)
     if not target:
@@ -30,4 +30,4 @@ def read_ptx(data: bytes, path: str) -> Image:
     if code.count(b"{") != code.count(b"}") or (entries and not entries[-1][1]):
         raise cut_off("a function")
     kernels = tuple(Kernel(name.decode()) for name, follower in entries if follower == b"{")
-    return Image(path, "ptx", Arch(int(target[1]), target[2].decode()), kernels)
+    return GpuImage(path, "ptx", Arch(int(target[1]), target[2].decode()), kernels)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ci_bot import capacity
 from ci_bot.binaries.formats import HEAD_BYTES, holds_fatbins, identify, read_fatbins, read_single
 from ci_bot.binaries.inventory import File
 from ci_bot.binaries.limits import MIB, BadBinary, reason
@@ -18,8 +17,9 @@ from ci_bot.binaries.manifest import sha256_of
 from ci_bot.binaries.wheel import Wheels
 from ci_bot.binaries.window import Window
 from ci_bot.errors import EnvironmentFault
+from ci_bot.machine import capacity
 from ci_bot.model.arch import Arch, runs_on
-from ci_bot.model.image import Image
+from ci_bot.model.image import GpuImage
 
 if TYPE_CHECKING:
     from multiprocessing.synchronize import Event
@@ -43,8 +43,8 @@ class _Piece:
 @dataclass
 class Reading:
     path: str
-    images: list[Image] = field(default_factory=list)
-    loadable: list[tuple[Image, bytes]] = field(default_factory=list)
+    images: list[GpuImage] = field(default_factory=list)
+    loadable: list[tuple[GpuImage, bytes]] = field(default_factory=list)
     problem: str = ""
     #: Both are taken only for a file that something lists.
     sha256: str = ""

@@ -14,19 +14,19 @@ from ci_bot.binaries.reading import Reading, read_files
 from ci_bot.binaries.wheel import Wheels
 from ci_bot.errors import listed
 from ci_bot.model.arch import Arch
-from ci_bot.model.image import Image, Problem
+from ci_bot.model.image import GpuImage, Problem
 
 _HERE = Path()
 
 
 @dataclass(frozen=True)
-class Scan:
+class ScanResult:
     #: Of the files that have no problem.
-    images: list[Image]
+    images: list[GpuImage]
     problems: list[Problem]
     warnings: list[Problem]
     #: The images that run on one of the GPUs that were asked for, with their bytes.
-    loadable: list[tuple[Image, bytes]]
+    loadable: list[tuple[GpuImage, bytes]]
 
 
 def scan(
@@ -36,7 +36,7 @@ def scan(
     pass_over_others: bool = False,
     only: Label | None = None,
     keep_for: Sequence[Arch] = (),
-) -> Scan:
+) -> ScanResult:
     """`paths` start from `root`. A file among them must be a CUDA binary, unless `pass_over_others`.
 
     With `only`, files whose names say anything else are held to their checksums and no more.
@@ -50,7 +50,7 @@ def scan(
         files = [file for file in inventory.files.values() if file.path not in inventory.problems]
         readings = read_files(files, keep_for)
 
-    found = Scan([], [Problem(message, path) for path, message in inventory.problems.items()], [], [])
+    found = ScanResult([], [Problem(message, path) for path, message in inventory.problems.items()], [], [])
     for file in files:
         reading = readings[file.path]
         if problem := reading.problem or _mismatch(file, reading):
@@ -63,7 +63,7 @@ def scan(
     if not found.images and not found.problems:
         lack = f"no {pattern_for(only)} file" if only else "no GPU code, neither a cubin nor PTX"
         message = f"holds {lack}. Check that the build compiled CUDA, and where it put the result."
-        return Scan([], [Problem(message, listed(map(str, paths), 3))], [], [])
+        return ScanResult([], [Problem(message, listed(map(str, paths), 3))], [], [])
     found.problems.sort(key=lambda problem: problem.path)
     return found
 

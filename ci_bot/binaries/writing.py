@@ -13,9 +13,9 @@ from ci_bot.binaries.limits import BadBinary
 from ci_bot.binaries.names import label_of, without_arch
 from ci_bot.binaries.scan import scan
 from ci_bot.errors import InputError, quoted
-from ci_bot.folders import held
+from ci_bot.folders import locked_folder
 from ci_bot.model.arch import Arch, runs_on
-from ci_bot.model.image import Image, Problem
+from ci_bot.model.image import GpuImage, Problem
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def pack(paths: Sequence[Path], out: Path) -> Written:
     if found.problems:
         return Written(found.problems)
     # A parallel build calls `pack` for each cubin, and each call must add to what the last one wrote.
-    with held(out):
+    with locked_folder(out):
         entries = _entries_kept(out)
         for name, source in cubins.items():
             cubin = Path(source).read_bytes()
@@ -56,7 +56,7 @@ def pack(paths: Sequence[Path], out: Path) -> Written:
     return Written([], found.warnings, [name + SUFFIX for name in cubins])
 
 
-def _entries_kept(out: Path) -> dict[str, manifest.Entry]:
+def _entries_kept(out: Path) -> dict[str, manifest.ManifestEntry]:
     path = out / manifest.MANIFEST
     try:
         files = manifest.parse_manifest(path.read_bytes()).files if path.exists() else ()
@@ -79,12 +79,12 @@ def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out:
     lacking, _ = check_coverage(found.images, machine_code, exact=False)
     if not (chosen := choose(found.images, archs)):
         return Written(lacking)
-    symbols: dict[str, Image] = {}
+    symbols: dict[str, GpuImage] = {}
     for image in chosen:
         symbol = cpp.symbol_for(prefix, posixpath.basename(image.path).removesuffix(ARCHIVE_SUFFIX))
         if (first := symbols.setdefault(symbol, image)) is not image:
             raise InputError(f"{first.path} and {image.path} would both be {quoted(symbol)}. Rename one of them.")
-    with held(out):
+    with locked_folder(out):
         arrays = [_extract(symbol, Path(image.path), out) for symbol, image in symbols.items()]
         header = cpp.header(arrays, namespace, [*archs, *(image.arch for image in chosen)])
         _write_whole(out / "cubins.h", header.encode())
@@ -94,9 +94,9 @@ def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out:
     return Written([], found.warnings + lacking, list(symbols))
 
 
-def choose(images: Sequence[Image], archs: Sequence[Arch]) -> list[Image]:
+def choose(images: Sequence[GpuImage], archs: Sequence[Arch]) -> list[GpuImage]:
     """Of archives whose names differ only in the architecture, the closest that run on each entry."""
-    closest: dict[tuple[str, Arch], list[Image]] = {}
+    closest: dict[tuple[str, Arch], list[GpuImage]] = {}
     for image in sorted(images, key=lambda image: -image.arch.number):
         for arch in archs:
             if runs_on(image.arch, arch):

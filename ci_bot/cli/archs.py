@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from ci_bot.cli.output import Output
+from ci_bot.cli.output import CommandOutput
 from ci_bot.errors import InputError
 from ci_bot.model import archlist
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     text = os.environ.get("TORCH_CUDA_ARCH_LIST") if args.list is None else args.list
     if text is None:
         raise InputError('there is no list to read. Pass one, such as "8.0;9.0a", or set TORCH_CUDA_ARCH_LIST.')
@@ -31,4 +31,4 @@ def run(args: argparse.Namespace) -> Output:
         "cmake": archlist.as_cmake(archs),
         "exclude-sm": " ".join(f"-D{macro}" for macro in archlist.excluded_sm_macros(archs)),
     }[args.format]
-    return Output(spelt, {"archs": [str(arch) for arch in archs], "format": args.format, "text": spelt})
+    return CommandOutput(spelt, {"archs": [str(arch) for arch in archs], "format": args.format, "text": spelt})

@@ -9,15 +9,17 @@ from pathlib import Path
 
 from ci_bot import yamlfile
 from ci_bot.cli.files import add_file_flags, located
-from ci_bot.cli.output import Output, warn
+from ci_bot.cli.output import CommandOutput, warn
 from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate, job_data, job_text, times_text
+from ci_bot.compile.build import check_compilers
+from ci_bot.compile.cache import cache_folder
 from ci_bot.errors import InputError, quoted
 from ci_bot.forges.local.scratch import scratch_folder
 from ci_bot.git import Repository
-from ci_bot.matrix.cells import required_cells
+from ci_bot.matrix.definitions import required_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
-from ci_bot.matrix.jobs import place_for_build
+from ci_bot.matrix.jobs import jobs_for_build
 from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import MATRIX_FILE, Matrix, load_matrix
 from ci_bot.matrix.warnings import matrix_warnings
@@ -27,11 +29,9 @@ from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
 from ci_bot.model.tree import Tree
 from ci_bot.options import options_from_environment
-from ci_bot.toolchain.cache import cache_folder
-from ci_bot.worker.compiling import preflight
-from ci_bot.worker.host import Host
+from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.run import run_jobs
-from ci_bot.worker.source import Commit, WorkingTree
+from ci_bot.worker.source import CommitSource, WorkingTree
 
 EXAMPLES = """\
 ci-bot build --out cubins                     every job's build, without its test
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_flags(parser, policy=False)
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     if args.parallelism is not None and args.parallelism < 1:
         raise InputError(f"-j {args.parallelism} would compile nothing. Give 1 or more.")
     root = _root(Path.cwd())
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> Output:
     warn(matrix_warnings(matrix, files))
     jobs = _chosen(_jobs(matrix, args.detailed_log), args.jobs)
     revision = _revision(root, args.against) if args.against else None
-    results = _build(jobs, tree, out, args, Host(out_is_the_users=args.out is not None))
+    results = _build(jobs, tree, out, args, RunnerLimits(out_is_the_users=args.out is not None))
 
     if os.environ.get("GITHUB_ACTIONS") == "true":
         annotate(results)
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> Output:
         text, data["kernels"] = compare(before, results, args.against)
         texts.append(text)
     faults = {result.fault for result in results if result.state == "failed"}
-    return Output("\n\n".join(texts), data, 0 if not faults else 3 if faults == {"runner"} else 1)
+    return CommandOutput("\n\n".join(texts), data, 0 if not faults else 3 if faults == {"runner"} else 1)
 
 
 def _root(here: Path) -> Path:
@@ -112,7 +112,7 @@ def _jobs(matrix: Matrix, detailed_log: bool) -> list[Job]:
             ("targets",), "every target only tests, so there is nothing to build. Use `ci-bot local`."
         )
     options = replace(options_from_environment(os.environ), detailed_log=detailed_log)
-    return place_for_build(building, required_cells(building), options)
+    return jobs_for_build(building, required_definitions(building), options)
 
 
 def _chosen(jobs: Sequence[Job], patterns: Sequence[str]) -> list[Job]:
@@ -126,9 +126,9 @@ def _with_needed(jobs: Sequence[Job], ids: set[str]) -> list[Job]:
 
 
 def _build(
-    jobs: Sequence[Job], source: WorkingTree | Commit, out: Path, args: argparse.Namespace, host: Host
+    jobs: Sequence[Job], source: WorkingTree | CommitSource, out: Path, args: argparse.Namespace, host: RunnerLimits
 ) -> list[JobResult]:
-    preflight(jobs)
+    check_compilers(jobs)
     cache = None if args.no_cache else cache_folder(os.environ, fork=False)
     with following(jobs) as listener:
         return run_jobs(
@@ -167,4 +167,6 @@ def _build_revision(
         raise InputError(f"--against {args.against}: {error}") from None
     stamped = Fingerprinter(Tree(repository.tree(commit)), commit).stamp(_with_needed(jobs, ids))
     with tempfile.TemporaryDirectory(prefix="ci-bot-") as out:
-        return _build(stamped, Commit(repository, commit, scratch_folder(repository)), Path(out), args, Host())
+        return _build(
+            stamped, CommitSource(repository, commit, scratch_folder(repository)), Path(out), args, RunnerLimits()
+        )

@@ -3,9 +3,9 @@
 import argparse
 import os
 
-from ci_bot.cli.output import Output, table
+from ci_bot.cli.output import CommandOutput, table
+from ci_bot.compile.cache import CacheFolder, cache_folder, size_limit
 from ci_bot.errors import EnvironmentFault
-from ci_bot.toolchain.cache import Cache, cache_folder, size_limit
 
 EXAMPLES = """\
 ci-bot cache
@@ -18,12 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clear", action="store_true", help="the same as `clear`")
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     clearing = args.clear or args.action == "clear"
     rows: list[list[object]] = [["cache", "entries", "size", "limit", "folder"]]
     caches = []
     for name in ("repository", "forks"):
-        cache = Cache(cache_folder(os.environ, fork=name == "forks"), size_limit(os.environ))
+        cache = CacheFolder(cache_folder(os.environ, fork=name == "forks"), size_limit(os.environ))
         if clearing:
             cache.clear()
         sizes = [stored.size for stored in cache.contents()]
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> Output:
         rows.append([name, len(sizes), _size(sum(sizes)), _size(cache.max_bytes), cache.folder])
         figures = {"entries": len(sizes), "bytes": sum(sizes), "max_bytes": cache.max_bytes}
         caches.append({"name": name, "folder": str(cache.folder), **figures})
-    return Output(table(rows), {"caches": caches})
+    return CommandOutput(table(rows), {"caches": caches})
 
 
 def _size(size: int) -> str:

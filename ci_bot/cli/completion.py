@@ -4,7 +4,7 @@ import argparse
 
 from argcomplete.shell_integration import shellcode
 
-from ci_bot.cli.output import Output
+from ci_bot.cli.output import CommandOutput
 
 EXAMPLES = """\
 eval "$(ci-bot completion bash)"   in ~/.bashrc
@@ -16,6 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shell", metavar="SHELL", choices=["bash", "zsh", "fish"], help="bash, zsh or fish")
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     script = shellcode(["ci-bot"], shell=args.shell)
-    return Output(script, {"shell": args.shell, "script": script})
+    return CommandOutput(script, {"shell": args.shell, "script": script})

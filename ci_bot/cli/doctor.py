@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from ci_bot.cli.files import add_file_flags, located
-from ci_bot.cli.output import Output, table
+from ci_bot.cli.output import CommandOutput, table
 from ci_bot.errors import BotError, EnvironmentFault
 from ci_bot.git import Repository
 from ci_bot.model.runner import Runner
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_flags(parser)
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     machine = check_machine()
     findings = [*machine.findings, *_repository_findings(args)]
     toolkit, runner = machine.toolkit, machine.runner
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> Output:
         "toolkit": toolkit and {"version": toolkit.version, "path": str(toolkit.home)},
         "runner": runner.model_dump(exclude_unset=True),
     }
-    return Output(text, data, exit_status)
+    return CommandOutput(text, data, exit_status)
 
 
 def _repository_findings(args: argparse.Namespace) -> list[Finding]:

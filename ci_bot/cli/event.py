@@ -4,9 +4,9 @@ import argparse
 import os
 
 from ci_bot.cli.files import add_file_flags
-from ci_bot.cli.output import Output
+from ci_bot.cli.output import CommandOutput
 from ci_bot.errors import InputError
-from ci_bot.forges.github.workflow import Step
+from ci_bot.forges.github.workflow import WorkflowStep
 from ci_bot.matrix.schema import MATRIX_FILE
 from ci_bot.policy import POLICY_FILE
 
@@ -22,14 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_flags(parser)
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     if args.step in ("job", "report") and (args.matrix, args.policy) != (MATRIX_FILE, POLICY_FILE):
         raise InputError(f"`event {args.step}` reads neither file. Give --matrix and --policy to `event plan`.")
     # A GPU waits while a job starts, so it loads neither PyGithub nor the handlers.
-    return _job(Step(os.environ)) if args.step == "job" else _on_github(Step(os.environ), args)
+    return _job(WorkflowStep(os.environ)) if args.step == "job" else _on_github(WorkflowStep(os.environ), args)
 
 
-def _job(step: Step) -> Output:
+def _job(step: WorkflowStep) -> CommandOutput:
     from ci_bot.cli.progress import LogPrinter
     from ci_bot.cli.results import annotate, job_data, job_text
     from ci_bot.forges.github.job import run_entry
@@ -37,18 +37,18 @@ def _job(step: Step) -> Output:
     result = run_entry(step, LogPrinter())
     annotate([result])
     exit_status = 0 if result.state == "passed" else 3 if result.fault == "runner" else 1
-    return Output(job_text(result), {"jobs": [job_data(result)]}, exit_status)
+    return CommandOutput(job_text(result), {"jobs": [job_data(result)]}, exit_status)
 
 
-def _on_github(step: Step, args: argparse.Namespace) -> Output:
+def _on_github(step: WorkflowStep, args: argparse.Namespace) -> CommandOutput:
     from ci_bot.forges.github import events
-    from ci_bot.handlers.bot import Files
+    from ci_bot.handlers.bot import ConfigPaths
 
-    files = Files(args.matrix, args.policy)
+    files = ConfigPaths(args.matrix, args.policy)
     if args.step == "reconcile":
         done = events.reconcile(step, files)
-        return Output("\n".join(done) or "Nothing was left undone.", {"done": done})
+        return CommandOutput("\n".join(done) or "Nothing was left undone.", {"done": done})
     outcome = events.plan(step, files) if args.step == "plan" else events.report(step)
     data = {"started": [start.job.id for start in outcome.starts], "comment": outcome.text}
     has_failed = args.step == "report" and outcome.board is not None and outcome.board.has_failed
-    return Output(outcome.text or "There is no command here.", data, int(has_failed))
+    return CommandOutput(outcome.text or "There is no command here.", data, int(has_failed))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ci_bot.cli.output import Output
+from ci_bot.cli.output import CommandOutput
 from ci_bot.errors import InputError, counted
 from ci_bot.model.image import Problem
 
@@ -17,7 +17,7 @@ def path_argument(text: str) -> Path:
 
 def verdict(
     problems: Sequence[Problem], warnings: Sequence[Problem], summary: str, data: Mapping[str, object], body: str = ""
-) -> Output:
+) -> CommandOutput:
     findings = {"warning": warnings, "problem": problems}
     # A line break in a file's name must not start a line of its own, which a CI runner could take for a command.
     lines = [" ".join(f"{noun}: {each}".splitlines()) for noun, some in findings.items() for each in some]
@@ -27,4 +27,4 @@ def verdict(
         f"{noun}s": [{"path": each.path, "message": each.message} for each in some] for noun, some in findings.items()
     }
     text = "\n\n".join(filter(None, [body, "\n".join(lines), last]))
-    return Output(text, {"ok": not problems, **data, **fields}, 1 if problems else 0)
+    return CommandOutput(text, {"ok": not problems, **data, **fields}, 1 if problems else 0)

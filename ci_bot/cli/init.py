@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from ci_bot.cli.output import Output, table
+from ci_bot.cli.output import CommandOutput, table
 from ci_bot.git import Repository
 from ci_bot.onboarding.draft import by_reason
 from ci_bot.onboarding.install import Installation, install
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     done = install(Repository.containing(Path.cwd()), args.action, lambda line: print(line, file=sys.stderr))
     steps = _next_steps(done)
     sections = [
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> Output:
         "warnings": [{"path": each.path, "line": each.line, "message": each.message} for each in done.warnings],
         "next_steps": steps,
     }
-    return Output("\n\n".join(filter(None, sections)), data)
+    return CommandOutput("\n\n".join(filter(None, sections)), data)
 
 
 def _section(heading: str, lines: list[str]) -> str:

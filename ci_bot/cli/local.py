@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 from ci_bot.cli.files import add_file_flags, located
-from ci_bot.cli.output import Output, failure, warn
+from ci_bot.cli.output import CommandOutput, failure, warn
 from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate
 from ci_bot.forges.local.forge import LocalForge
 from ci_bot.forges.local.runner import this_machine
 from ci_bot.forges.local.session import Answer, comment_locally
 from ci_bot.git import Repository
-from ci_bot.handlers.bot import Files
+from ci_bot.handlers.bot import ConfigPaths
 
 EXAMPLES = """\
 ci-bot local "/bot run"                             what a pull request of the working tree would get
@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_flags(parser)
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     repository = Repository.containing(Path.cwd())
-    files = Files(located(args.matrix, repository.root), located(args.policy, repository.root))
+    files = ConfigPaths(located(args.matrix, repository.root), located(args.policy, repository.root))
     forge = LocalForge(repository, this_machine(), files)
     warn(
         f"the submodule {path} has edits that are not committed. They count here, and would not on GitHub."
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> Output:
         return failure(str(answer.refusal), answer.refusal.exit_status, data)
     if sys.stdout.isatty() and not args.json:
         text = _draw(text)
-    return Output(text.rstrip(), data, int(board is not None and board.has_failed))
+    return CommandOutput(text.rstrip(), data, int(board is not None and board.has_failed))
 
 
 def _jobs(answer: Answer) -> list[dict[str, str]]:

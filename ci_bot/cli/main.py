@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from ci_bot import __version__
-from ci_bot.cli.output import Output, failure, printable
+from ci_bot.cli.output import CommandOutput, failure, printable
 from ci_bot.errors import BotError, EnvironmentFault, InputError, quoted, suggestion
 
 SCHEMA_VERSION = 1
@@ -108,13 +108,13 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
-def _run(argv: Sequence[str]) -> Output:
+def _run(argv: Sequence[str]) -> CommandOutput:
     args = _parse(argv)
     try:
         os.chdir(args.folder)
     except OSError as error:
         raise InputError(f"-C {args.folder}: {error.strerror}. Name a folder that exists.") from None
-    output: Output = args.run(args)
+    output: CommandOutput = args.run(args)
     return output
 
 
@@ -145,7 +145,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return output.exit_status
 
 
-def _print(output: Output, *, as_json: bool) -> None:
+def _print(output: CommandOutput, *, as_json: bool) -> None:
     if as_json:
         # The same JSON, in which an Actions runner finds no command.
         text = json.dumps({"schema_version": SCHEMA_VERSION, **output.data}, indent=2).replace("##[", "##\\u005b")

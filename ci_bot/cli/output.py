@@ -11,7 +11,7 @@ _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Output:
+class CommandOutput:
     #: For people, on standard output.
     text: str
     #: The fields of `--json`.
@@ -19,10 +19,10 @@ class Output:
     exit_status: int = 0
 
 
-def failure(message: str, exit_status: int, data: Mapping[str, object] | None = None) -> Output:
+def failure(message: str, exit_status: int, data: Mapping[str, object] | None = None) -> CommandOutput:
     """Says it on standard error, with `--json` too."""
     print(printable(f"ci-bot: {message}"), file=sys.stderr)
-    return Output("", {**(data or {}), "error": {"message": message}}, exit_status)
+    return CommandOutput("", {**(data or {}), "error": {"message": message}}, exit_status)
 
 
 def warn(warnings: Iterable[str]) -> None:

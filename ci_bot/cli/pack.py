@@ -5,7 +5,7 @@ import argparse
 from ci_bot.binaries.manifest import MANIFEST
 from ci_bot.binaries.writing import pack
 from ci_bot.cli.findings import path_argument, verdict
-from ci_bot.cli.output import Output
+from ci_bot.cli.output import CommandOutput
 from ci_bot.errors import counted
 
 EXAMPLES = """\
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     written = pack(args.cubins, args.out)
     summary = f"{counted(len(written.names), 'archive')} added to {args.out / MANIFEST}"
     return verdict(

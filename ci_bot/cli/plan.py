@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ci_bot import planner
 from ci_bot.cli.files import add_file_flags, located
-from ci_bot.cli.output import Output, table, warn
-from ci_bot.commands.command import Command
+from ci_bot.cli.output import CommandOutput, table, warn
 from ci_bot.commands.parse import parse_comment
+from ci_bot.commands.types import Command
 from ci_bot.errors import counted
 from ci_bot.forges.local.forge import PULL_NUMBER, LocalForge
 from ci_bot.git import Repository
-from ci_bot.handlers.bot import Bot, Files
+from ci_bot.handlers.bot import Bot, ConfigPaths
 from ci_bot.handlers.pipeline import asked_jobs
 from ci_bot.model.archlist import as_torch
 from ci_bot.model.checklist import check_names
@@ -28,15 +28,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file_flags(parser)
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     repository = Repository.containing(Path.cwd())
-    files = Files(located(args.matrix, repository.root), located(args.policy, repository.root))
+    files = ConfigPaths(located(args.matrix, repository.root), located(args.policy, repository.root))
     # With the policy's runners, so that the jobs and their fingerprints are those that GitHub would get.
     forge = LocalForge(repository, this_machine=None, files=files)
     bot = Bot(forge, forge.head, 0, files=files)
     command = parse_comment(f"{bot.policy.prefix} run" if args.comment is None else args.comment, bot.policy.prefix)
     if command is None:
-        return Output(
+        return CommandOutput(
             f"This holds no command: one starts a line with {bot.policy.prefix}.", {"command": None, "jobs": []}
         )
     jobs = _jobs(bot, forge, command)
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> Output:
     }
     rows = [(job.id, job.runner.name, _steps(job), job.fingerprint) for job in jobs]
     heading = f"{command.line}: {counted(len(jobs), 'job')}"
-    return Output(
+    return CommandOutput(
         "\n\n".join([heading, *([table([("Job", "Runner", "Does", "Fingerprint"), *rows])] if jobs else [])]), data
     )
 

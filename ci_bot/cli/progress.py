@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from ci_bot.cli.output import printable
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
-from ci_bot.worker.listener import Listener
+from ci_bot.worker.listener import JobListener
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class LogPrinter(Listener):
+class LogPrinter(JobListener):
     """Prints the jobs' whole logs."""
 
     def __init__(self, *, name_jobs: bool = False) -> None:
@@ -31,7 +31,7 @@ class LogPrinter(Listener):
             print(printable(f"{job.id}: {line}" if self._name_jobs else line), file=sys.stderr, flush=True)
 
 
-class _Live(Listener):
+class _Live(JobListener):
     """A row for each job that is under way, and a line for each that has ended."""
 
     def __init__(self, progress: "Progress", jobs: Sequence[Job]) -> None:
@@ -49,7 +49,7 @@ class _Live(Listener):
 
 
 @contextmanager
-def following(jobs: Sequence[Job]) -> Iterator[Listener]:
+def following(jobs: Sequence[Job]) -> Iterator[JobListener]:
     if any(job.options.detailed_log or "ptxas_verbose" in job.options.dump for job in jobs):
         yield LogPrinter(name_jobs=True)
     elif sys.stderr.isatty():
@@ -65,4 +65,4 @@ def following(jobs: Sequence[Job]) -> Iterator[Listener]:
         with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
             yield _Live(progress, jobs)
     else:
-        yield Listener()
+        yield JobListener()

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.demangle import demangle
-from ci_bot.binaries.scan import Scan, scan
+from ci_bot.binaries.scan import ScanResult, scan
 from ci_bot.cli.findings import path_argument, verdict
-from ci_bot.cli.output import Output, table
+from ci_bot.cli.output import CommandOutput, table
 from ci_bot.errors import InputError, counted
 from ci_bot.model.archlist import parse_arch_list
-from ci_bot.model.image import Image, Kernel, Problem
+from ci_bot.model.image import GpuImage, Kernel, Problem
 
 EXAMPLES = """\
 ci-bot verify dist/*.whl
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--load", action="store_true", help="load each image that this machine's GPU can run")
 
 
-def run(args: argparse.Namespace) -> Output:
+def run(args: argparse.Namespace) -> CommandOutput:
     if args.exact and args.archs is None:
         raise InputError('--exact needs a list to hold the code to. Add one, such as --archs "8.0;9.0a".')
     archs = () if args.archs is None else parse_arch_list(args.archs)
@@ -56,10 +56,10 @@ def run(args: argparse.Namespace) -> Output:
     return verdict(problems, warnings, ", ".join(totals), data, body)
 
 
-def _scan_and_load(paths: Sequence[Path]) -> tuple[Scan, int]:
-    from ci_bot.toolchain.gpu import Driver
+def _scan_and_load(paths: Sequence[Path]) -> tuple[ScanResult, int]:
+    from ci_bot.machine.gpu import CudaDriver
 
-    with Driver(os.environ) as driver:
+    with CudaDriver(os.environ) as driver:
         driver.check_health()
         found = scan(paths, keep_for=[gpu.arch for gpu in driver.gpus])
         loaded = driver.load(found.loadable)
@@ -71,7 +71,7 @@ def _scan_and_load(paths: Sequence[Path]) -> tuple[Scan, int]:
     return found, loaded.count
 
 
-def _image_data(image: Image) -> dict[str, object]:
+def _image_data(image: GpuImage) -> dict[str, object]:
     kernels = [
         {
             "name": kernel.name,
@@ -84,7 +84,7 @@ def _image_data(image: Image) -> dict[str, object]:
     return {"path": image.path, "kind": image.kind, "arch": image.arch_name, "kernels": kernels}
 
 
-def _kernel_table(images: Sequence[Image]) -> str:
+def _kernel_table(images: Sequence[GpuImage]) -> str:
     by_arch: dict[str, list[tuple[Kernel, str]]] = {}
     for image in sorted(images, key=lambda image: (image.kind, image.arch)):
         by_arch.setdefault(image.arch_name, []).extend((kernel, image.path) for kernel in image.kernels)

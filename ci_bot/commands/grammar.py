@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ci_bot.commands.command import Verb
+from ci_bot.commands.types import Verb
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from ci_bot.commands.command import Command, Refusal
 from ci_bot.commands.grammar import FOREIGN_FLAGS, RULES, Flag, Rule
 from ci_bot.commands.lines import MAX_CHARACTERS, command_lines
+from ci_bot.commands.types import Command, Refusal
 from ci_bot.commands.words import Word, as_word, split_words
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.archlist import parse_arch_list

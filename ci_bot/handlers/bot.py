@@ -16,7 +16,7 @@ from ci_bot.policy import POLICY_FILE, Policy, load_policy
 
 
 @dataclass(frozen=True)
-class Files:
+class ConfigPaths:
     matrix: str = MATRIX_FILE
     policy: str = POLICY_FILE
 
@@ -28,7 +28,7 @@ class Bot:
     policy_commit: str
     run_id: int
     attempt: int = 1
-    files: Files = field(default_factory=Files)
+    files: ConfigPaths = field(default_factory=ConfigPaths)
     _policies: dict[str, Policy] = field(default_factory=dict)
     _revisions: dict[tuple[str, Basis], Revision] = field(default_factory=dict)
     _checklists: dict[tuple[str, str, Basis], Checklist] = field(default_factory=dict)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ci_bot.commands.command import Command
+from ci_bot.commands.types import Command
 from ci_bot.errors import BotError, InputError, quoted
 from ci_bot.handlers.boards import pipeline_board
 from ci_bot.handlers.bot import Bot
-from ci_bot.handlers.pipeline import Outcome, make_plan, open_pipeline, require_tier
+from ci_bot.handlers.pipeline import Response, make_plan, open_pipeline, require_tier
 from ci_bot.handlers.settle import refuse_second_attempt, write_error
 from ci_bot.matrix.schema import REQUIRED
 from ci_bot.model.index import Entry
@@ -16,23 +16,23 @@ from ci_bot.policy import OFF, Events
 from ci_bot.render.comment import render_board
 
 
-def on_push(bot: Bot, commit: str, before: str | None) -> Outcome:
+def on_push(bot: Bot, commit: str, before: str | None) -> Response:
     tier = bot.policy.events.push
     if tier == OFF:
-        return Outcome("The policy builds nothing on a push.")
+        return Response("The policy builds nothing on a push.")
     return _build(bot, commit, before, tier, look_in=[commit, before], may_be_absent=tier == Events().push)
 
 
-def on_schedule(bot: Bot, commit: str) -> Outcome:
+def on_schedule(bot: Bot, commit: str) -> Response:
     """It reuses nothing: its purpose is to find what changed outside the tree."""
     tier = bot.policy.events.schedule
     if tier == OFF:
-        return Outcome("The policy builds nothing on a schedule.")
+        return Response("The policy builds nothing on a schedule.")
     outcome = _build(bot, commit, None, tier, look_in=[], may_be_absent=tier == Events().schedule)
     return replace(outcome, pipeline=outcome.pipeline and replace(outcome.pipeline, is_scheduled=True))
 
 
-def on_dispatch(bot: Bot, commit: str, tier: str, sender: str) -> Outcome:
+def on_dispatch(bot: Bot, commit: str, tier: str, sender: str) -> Response:
     roles, permission = bot.policy.roles, bot.forge.permission(sender)
     if not (roles.run.held_by(sender, permission) or roles.override.held_by(sender, permission)):
         raise InputError(f"{quoted(sender)} does not hold the run role. See `roles` in {bot.files.policy}.")
@@ -42,7 +42,7 @@ def on_dispatch(bot: Bot, commit: str, tier: str, sender: str) -> Outcome:
     return _build(bot, commit, None, tier or REQUIRED, look_in=[])
 
 
-def on_merge_group(bot: Bot, commit: str, base: str, pull_number: int | None) -> Outcome:
+def on_merge_group(bot: Bot, commit: str, base: str, pull_number: int | None) -> Response:
     """Results carry over from the pull request's head where the merge left a job's inputs alone. Overrides do not."""
     head = bot.forge.pull(pull_number).head if pull_number else None
     return _build(bot, commit, base, None, look_in=[commit, head, base])
@@ -56,7 +56,7 @@ def _build(
     look_in: Sequence[str | None],
     *,
     may_be_absent: bool = False,
-) -> Outcome:
+) -> Response:
     entry, context = Entry(bot.run_id, "run", bot.basis(base)), bot.context(tier)
     refuse_second_attempt(bot, commit, context)
     try:
@@ -70,4 +70,4 @@ def _build(
         raise
     pipeline, standings = open_pipeline(bot, plan)
     board = pipeline_board(bot, pipeline, standings, None, is_running=bool(plan.starts))
-    return Outcome(render_board(board), board, pipeline if plan.starts else None, plan.starts, fail_fast=tier is None)
+    return Response(render_board(board), board, pipeline if plan.starts else None, plan.starts, fail_fast=tier is None)

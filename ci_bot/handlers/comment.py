@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from ci_bot.commands.command import Command, Refusal, Verb
 from ci_bot.commands.lines import command_lines
 from ci_bot.commands.parse import parse_comment
+from ci_bot.commands.types import Command, Refusal, Verb
 from ci_bot.errors import BotError, EnvironmentFault, InputError
 from ci_bot.handlers.bot import Bot
 from ci_bot.handlers.forge import Comment
 from ci_bot.handlers.kill import kill
-from ci_bot.handlers.pipeline import Outcome
+from ci_bot.handlers.pipeline import Response
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.reuse import reuse_pipeline
 from ci_bot.handlers.run import run
@@ -20,7 +20,7 @@ from ci_bot.handlers.thread import Thread
 from ci_bot.policy import Policy
 from ci_bot.render.replies import render_failure, render_help, render_refusal
 
-_VERBS: dict[Verb, Callable[[Request], Outcome]] = {
+_VERBS: dict[Verb, Callable[[Request], Response]] = {
     "run": run,
     "kill": kill,
     "skip": skip,
@@ -29,21 +29,21 @@ _VERBS: dict[Verb, Callable[[Request], Outcome]] = {
 }
 
 
-def on_comment(bot: Bot, pull_number: int, comment: Comment) -> Outcome:
+def on_comment(bot: Bot, pull_number: int, comment: Comment) -> Response:
     """Raises what it refused or failed at, once it has said so on the pull request."""
     if comment.is_own:
-        return Outcome()
+        return Response()
     prefix = _prefix(bot, comment)
     lines = command_lines(comment.body, prefix)
     if not lines:
-        return Outcome()
+        return Response()
     with suppress(EnvironmentFault):
         bot.forge.acknowledge(comment)
     thread = Thread(bot, pull_number)
     typed = f"{prefix} {lines[0]}".strip()
     try:
         command = parse_comment(comment.body, prefix)
-        return _carry_out(bot, command, thread, comment) if command else Outcome()
+        return _carry_out(bot, command, thread, comment) if command else Response()
     except Refusal as refusal:
         thread.reply(render_refusal(refusal.cause, refusal.paste), comment.id, refused=True)
         raise
@@ -66,12 +66,12 @@ def _prefix(bot: Bot, comment: Comment) -> str:
         return Policy().prefix
 
 
-def _carry_out(bot: Bot, command: Command, thread: Thread, comment: Comment) -> Outcome:
+def _carry_out(bot: Bot, command: Command, thread: Thread, comment: Comment) -> Response:
     prefix = bot.policy.prefix
     if command.verb == "help":
         text = render_help(prefix)
         thread.reply(text, comment.id)
-        return Outcome(text)
+        return Response(text)
     request = Request(bot, command, bot.forge.pull(thread.pull), thread, comment)
     if bot.attempt > 1:
         raise Refusal(

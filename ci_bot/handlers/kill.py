@@ -2,13 +2,13 @@
 
 from ci_bot.handlers.boards import board_of
 from ci_bot.handlers.cancel import cancel_pipelines, stray_pipelines
-from ci_bot.handlers.pipeline import Outcome
+from ci_bot.handlers.pipeline import Response
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.settle import settle
 from ci_bot.render.replies import render_cancelled
 
 
-def kill(request: Request) -> Outcome:
+def kill(request: Request) -> Response:
     bot, pull = request.bot, request.pull
     request.require_run_role()
     request.require_named_head(of_forks=False)
@@ -18,4 +18,4 @@ def kill(request: Request) -> Outcome:
     standing = settle(bot, pull.head, bot.policy.gate, request.entry("kill"))
     text = render_cancelled([bot.forge.run_url(run_id) for run_id in cancelled])
     request.thread.reply(text, request.comment_id)
-    return Outcome(text, board_of(bot, pull.head, [standing], pull))
+    return Response(text, board_of(bot, pull.head, [standing], pull))

@@ -6,10 +6,10 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
 from ci_bot import gate, planner
-from ci_bot.commands.command import Command, Refusal
+from ci_bot.commands.types import Command, Refusal
 from ci_bot.errors import EnvironmentFault, InputError, quoted, suggestion
 from ci_bot.gate import Standing
-from ci_bot.handlers.bot import Bot, Files
+from ci_bot.handlers.bot import Bot, ConfigPaths
 from ci_bot.handlers.revision import Revision
 from ci_bot.handlers.settle import settle
 from ci_bot.model.checklist import Checklist, Item
@@ -44,7 +44,7 @@ class Pipeline:
     commit: str
     entry: Entry
     policy: Policy
-    files: Files
+    files: ConfigPaths
     #: Empty for an experiment, which writes no status.
     lanes: tuple[Lane, ...]
     started: tuple[str, ...]
@@ -56,7 +56,7 @@ class Pipeline:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Response:
     """What a handler did."""
 
     #: The Markdown that tells of it.

@@ -1,11 +1,11 @@
 """`pull_request`: a new head gets a hint or a pipeline, a new base a new verdict, and closing stops its pipelines."""
 
-from ci_bot.commands.command import Command
+from ci_bot.commands.types import Command
 from ci_bot.errors import InputError
 from ci_bot.handlers.bot import Bot
 from ci_bot.handlers.cancel import cancel_pipelines
 from ci_bot.handlers.forge import PullRequest
-from ci_bot.handlers.pipeline import Outcome
+from ci_bot.handlers.pipeline import Response
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.retarget import follow_base
 from ci_bot.handlers.run import carry_out, plan_for
@@ -16,24 +16,24 @@ from ci_bot.policy import OFF
 from ci_bot.render.replies import render_refusal
 
 
-def on_pull_request(bot: Bot, seen: PullRequest) -> Outcome:
+def on_pull_request(bot: Bot, seen: PullRequest) -> Response:
     """`seen` is the pull request as the event had it, which may be long ago."""
     if seen.is_fork:
-        return Outcome("A fork's pull request gets a read-only token, so the bot waits for a comment.")
+        return Response("A fork's pull request gets a read-only token, so the bot waits for a comment.")
     refuse_second_attempt(bot, seen.head, bot.policy.gate)
     pull = bot.forge.pull(seen.number)
     thread = Thread(bot, pull.number)
     if not pull.is_open:
         cancel_pipelines(bot, pull, thread)
-        return Outcome("The pull request is closed, and none of its pipelines is left running.")
+        return Response("The pull request is closed, and none of its pipelines is left running.")
     if follow_base(bot, pull):
-        return Outcome("The pull request has another base, so its gate was decided again.")
+        return Response("The pull request has another base, so its gate was decided again.")
     mode, index = bot.policy.events.pull_request, bot.ledger.index(seen.head, bot.policy.gate)
     if index.entries and index.current and index.current.state == "pending":
         # The branch is back on an earlier commit, whose pipeline may have been lost while it was away.
         settle(bot, seen.head, bot.policy.gate, index.entries[-1])
     if mode == OFF or index.entries or (mode == "hint" and index.current):
-        return Outcome("The commit has its gate already, or the policy leaves pull requests alone.")
+        return Response("The commit has its gate already, or the policy leaves pull requests alone.")
     if mode == "hint" or pull.head != seen.head:
         return _write_hint(bot, seen.head, index)
     request = Request(bot, Command("run", f"{bot.policy.prefix} run"), pull, thread, None)
@@ -45,10 +45,10 @@ def on_pull_request(bot: Bot, seen: PullRequest) -> Outcome:
         raise
 
 
-def _write_hint(bot: Bot, commit: str, before: Index) -> Outcome:
+def _write_hint(bot: Bot, commit: str, before: Index) -> Response:
     status = hint(bot)
     bot.forge.set_status(commit, status, after=before.last_id)
     # Another pull request on the same commit may have set the gate meanwhile, and the hint must not bury it.
     if entries := Index.of(bot.ledger.statuses(commit, fresh=True), status.context).entries:
         settle(bot, commit, status.context, entries[-1])
-    return Outcome(f"{status.description}.")
+    return Response(f"{status.description}.")

@@ -9,7 +9,7 @@ from ci_bot.gate import Standing
 from ci_bot.handlers.boards import pipeline_board, with_details
 from ci_bot.handlers.bot import Bot
 from ci_bot.handlers.forge import Forge
-from ci_bot.handlers.pipeline import Outcome, Pipeline
+from ci_bot.handlers.pipeline import Pipeline, Response
 from ci_bot.handlers.settle import settle, settle_again
 from ci_bot.handlers.thread import Thread
 from ci_bot.model.evidence import count_results
@@ -25,7 +25,7 @@ def reporter(forge: Forge, pipeline: Pipeline, attempt: int) -> Bot:
     return bot.knowing(pipeline.policy, checklists)
 
 
-def report(bot: Bot, pipeline: Pipeline) -> Outcome:
+def report(bot: Bot, pipeline: Pipeline) -> Response:
     entry = pipeline.entry
     try:
         bot.ledger.await_jobs(entry, bot.attempt, is_its_report=True)
@@ -45,7 +45,7 @@ def _line_to_finish(bot: Bot, pipeline: Pipeline) -> str:
     return f"{line} --commit {pipeline.commit}" if pipeline.is_fork else line
 
 
-def conclude(bot: Bot, pipeline: Pipeline, attempt: int, note: str = "") -> Outcome:
+def conclude(bot: Bot, pipeline: Pipeline, attempt: int, note: str = "") -> Response:
     """Settles the statuses of a pipeline whose jobs have ended, and tells the pull request."""
     results = count_results(bot.ledger.records([pipeline.entry.run_id]))
     before = [bot.ledger.index(pipeline.commit, lane.context).current for lane in pipeline.lanes]
@@ -64,7 +64,7 @@ def conclude(bot: Bot, pipeline: Pipeline, attempt: int, note: str = "") -> Outc
     if pull:
         has_changed = [status and status.state for status in before] != [now.status.state for now in standings]
         _tell(Thread(bot, pull.number), pipeline, board, text, is_news=has_changed or _is_latest(pipeline, standings))
-    return Outcome(text, board)
+    return Response(text, board)
 
 
 def _is_latest(pipeline: Pipeline, standings: Sequence[Standing]) -> bool:

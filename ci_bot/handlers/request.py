@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ci_bot.commands.command import Command, Refusal
+from ci_bot.commands.types import Command, Refusal
 from ci_bot.errors import quoted
 from ci_bot.handlers.bot import Bot
 from ci_bot.handlers.forge import Comment, PullRequest

@@ -1,15 +1,15 @@
 """`reuse-pipeline`: a `run` that may start no job."""
 
-from ci_bot.commands.command import Command, Refusal
+from ci_bot.commands.types import Command, Refusal
 from ci_bot.errors import EnvironmentFault, listed
-from ci_bot.handlers.pipeline import Outcome
+from ci_bot.handlers.pipeline import Response
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.run import carry_out, plan_for
 from ci_bot.matrix.inputs import changed_inputs
 from ci_bot.model.job import Job
 
 
-def reuse_pipeline(request: Request) -> Outcome:
+def reuse_pipeline(request: Request) -> Response:
     request.require_run_role()
     request.require_open()
     request.require_named_head()

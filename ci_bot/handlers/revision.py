@@ -5,9 +5,9 @@ from functools import cached_property
 
 from ci_bot.errors import InputError, quoted
 from ci_bot.handlers.forge import Forge
-from ci_bot.matrix import cells
+from ci_bot.matrix import definitions as cells
 from ci_bot.matrix.fingerprint import Fingerprinter
-from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.jobs import AvailableRunners, assign_runners
 from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import Matrix, load_matrix
 from ci_bot.matrix.warnings import matrix_warnings
@@ -40,7 +40,7 @@ class Revision:
         content = self.forge.file(self.commit, file)
         try:
             names = {runner.name for runner in load_policy(content, file).runners}
-            for cell in cells.required_cells(self.matrix):
+            for cell in cells.required_definitions(self.matrix):
                 if cell.runner and cell.runner not in names and not self.forge.this_machine:
                     message = (
                         f"with this change to {file}, the policy has no runner {quoted(cell.runner)}. "
@@ -68,9 +68,13 @@ class Revision:
 
     def _jobs(self, tier: str | None, options: BuildOptions) -> list[Job]:
         matrix = self.matrix
-        wanted = cells.tier_cells(matrix, tier) if tier and tier in matrix.tiers else cells.required_cells(matrix)
-        fleet = Fleet.of(self.policy, self.forge.this_machine)
-        jobs = place(matrix, wanted, fleet, options)
+        wanted = (
+            cells.tier_definitions(matrix, tier)
+            if tier and tier in matrix.tiers
+            else cells.required_definitions(matrix)
+        )
+        fleet = AvailableRunners.of(self.policy, self.forge.this_machine)
+        jobs = assign_runners(matrix, wanted, fleet, options)
         return self._fingerprinter.stamp(
             [replace(job, circumstances=self.forge.circumstances(job.recipe)) for job in jobs]
         )
@@ -87,10 +91,10 @@ class Revision:
     def _changes(self) -> MatrixChanges:
         try:
             content = self.forge.file(self.basis.base, self.matrix_file) if self.basis.base else None
-            before = cells.required_cells(load_matrix(content, self.matrix_file))
+            before = cells.required_definitions(load_matrix(content, self.matrix_file))
         except InputError:
             # The change that mends a broken matrix must be able to pass, and so must the one that adds it.
             return MatrixChanges()
         # A change that deletes the matrix is tested by the base's, but once it is merged nothing is required any more.
         is_deleted = self.forge.file(self.commit, self.matrix_file) is None
-        return cells.changes(before, [] if is_deleted else cells.required_cells(self.matrix))
+        return cells.changes(before, [] if is_deleted else cells.required_definitions(self.matrix))

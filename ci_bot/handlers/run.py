@@ -5,12 +5,12 @@ from dataclasses import replace
 from ci_bot.errors import EnvironmentFault
 from ci_bot.handlers.boards import pipeline_board, with_details
 from ci_bot.handlers.cancel import cancel_pipelines
-from ci_bot.handlers.pipeline import Outcome, Plan, make_plan, open_pipeline
+from ci_bot.handlers.pipeline import Plan, Response, make_plan, open_pipeline
 from ci_bot.handlers.request import Request
 from ci_bot.render.comment import render_board
 
 
-def run(request: Request) -> Outcome:
+def run(request: Request) -> Response:
     request.require_run_role()
     request.require_open()
     request.require_named_head()
@@ -30,7 +30,7 @@ def plan_for(request: Request) -> Plan:
     return plan
 
 
-def carry_out(request: Request, plan: Plan) -> Outcome:
+def carry_out(request: Request, plan: Plan) -> Response:
     bot, pull, thread = request.bot, request.pull, request.thread
     bot.forge.admit(plan.starts)
     if not plan.experiment:
@@ -54,4 +54,4 @@ def carry_out(request: Request, plan: Plan) -> Outcome:
         if not plan.starts:
             raise
     started = replace(pipeline, is_fork=pull.is_fork) if plan.starts else None
-    return Outcome(text, board, started, plan.starts, request.command.fail_fast, pull.is_fork)
+    return Response(text, board, started, plan.starts, request.command.fail_fast, pull.is_fork)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ci_bot.commands.command import Refusal
+from ci_bot.commands.types import Refusal
 from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.handlers.boards import board_of
 from ci_bot.handlers.cancel import cancel_pipelines
-from ci_bot.handlers.pipeline import Outcome
+from ci_bot.handlers.pipeline import Response
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.settle import settle, settle_again
 from ci_bot.model.checklist import check_names
@@ -15,7 +15,7 @@ from ci_bot.render.board import Board
 from ci_bot.render.comment import render_board
 
 
-def skip(request: Request) -> Outcome:
+def skip(request: Request) -> Response:
     request.require_override_role()
     request.require_open()
     request.require_named_head()
@@ -24,7 +24,7 @@ def skip(request: Request) -> Outcome:
     board = _waive(request) if request.command.stages else _skip_commit(request)
     text = render_board(replace(board, full_reasons={request.bot.run_id: request.command.reason or ""}))
     request.thread.show(text, notify=True, answers=request.comment_id, running=board.running)
-    return Outcome(text, board)
+    return Response(text, board)
 
 
 def _skip_commit(request: Request) -> Board:

@@ -1,14 +1,14 @@
 """`status`"""
 
 from ci_bot.handlers.boards import board_of, with_details
-from ci_bot.handlers.pipeline import Outcome, base_results
+from ci_bot.handlers.pipeline import Response, base_results
 from ci_bot.handlers.request import Request
 from ci_bot.handlers.settle import observe
 from ci_bot.model.checklist import Checklist
 from ci_bot.render.comment import render_board
 
 
-def status(request: Request) -> Outcome:
+def status(request: Request) -> Response:
     bot, pull = request.bot, request.pull
     entry = bot.ledger.index(pull.head, bot.policy.gate).deciding
     unrun = Checklist()
@@ -21,4 +21,4 @@ def status(request: Request) -> Outcome:
     board = with_details(bot, board_of(bot, pull.head, standings, pull, base))
     text = render_board(board)
     request.thread.show(text, notify=True, answers=request.comment_id, running=board.running)
-    return Outcome(text, board)
+    return Response(text, board)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ci_bot import FIRST_VERSION, __version__
 from ci_bot.matrix.inputs import select_inputs
-from ci_bot.model.job import FINGERPRINT_DIGITS, Job, Need
+from ci_bot.model.job import FINGERPRINT_DIGITS, Job, NeededJob
 from ci_bot.model.tree import Tree
 
 
@@ -48,7 +48,7 @@ class Fingerprinter:
     def stamp(self, jobs: Sequence[Job]) -> list[Job]:
         """The jobs with their fingerprints, and those of the jobs that they need."""
         builds = {job.id: self.of(job) for job in jobs if not job.needs}
-        linked = [replace(job, needs=job.needs and Need(job.needs.id, builds[job.needs.id])) for job in jobs]
+        linked = [replace(job, needs=job.needs and NeededJob(job.needs.id, builds[job.needs.id])) for job in jobs]
         return [replace(job, fingerprint=builds.get(job.id) or self.of(job)) for job in linked]
 
     def _inputs_hash(self, job: Job) -> str:

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ci_bot.errors import quoted, suggestion
-from ci_bot.matrix.cells import Cell
+from ci_bot.matrix.definitions import JobDefinition
 from ci_bot.matrix.schema import Matrix
-from ci_bot.model.job import BuildOptions, Job, Need
+from ci_bot.model.job import BuildOptions, Job, NeededJob
 from ci_bot.model.runner import THIS_MACHINE, Runner
 from ci_bot.policy import Policy
 
 
 @dataclass(frozen=True)
-class Fleet:
+class AvailableRunners:
     """The runners that jobs can go to."""
 
     runners: tuple[Runner, ...]
@@ -21,23 +21,25 @@ class Fleet:
     is_this_machine: bool = False
 
     @classmethod
-    def of(cls, policy: Policy, this_machine: Runner | None = None) -> "Fleet":
+    def of(cls, policy: Policy, this_machine: Runner | None = None) -> "AvailableRunners":
         return cls((this_machine,) if this_machine else policy.runners, policy.epoch, this_machine is not None)
 
 
-def place(matrix: Matrix, cells: Sequence[Cell], fleet: Fleet, options: BuildOptions) -> list[Job]:
+def assign_runners(
+    matrix: Matrix, cells: Sequence[JobDefinition], fleet: AvailableRunners, options: BuildOptions
+) -> list[Job]:
     """A job for each cell, without its fingerprint. `--skip-test` leaves nothing of a cell that only tests."""
     kept = [cell for cell in cells if cell.recipe.builds or not options.skip_test]
     return [_job(matrix, cell, fleet, options) for cell in kept]
 
 
-def place_for_build(matrix: Matrix, cells: Sequence[Cell], options: BuildOptions) -> list[Job]:
+def jobs_for_build(matrix: Matrix, cells: Sequence[JobDefinition], options: BuildOptions) -> list[Job]:
     """For `ci-bot build`: on this machine, whatever it has, and without tests."""
-    fleet = Fleet((Runner(name=THIS_MACHINE, labels=()),), "", is_this_machine=True)
-    return place(matrix, cells, fleet, replace(options, skip_test=True))
+    fleet = AvailableRunners((Runner(name=THIS_MACHINE, labels=()),), "", is_this_machine=True)
+    return assign_runners(matrix, cells, fleet, replace(options, skip_test=True))
 
 
-def _job(matrix: Matrix, cell: Cell, fleet: Fleet, options: BuildOptions) -> Job:
+def _job(matrix: Matrix, cell: JobDefinition, fleet: AvailableRunners, options: BuildOptions) -> Job:
     candidates = _candidates(matrix, cell, fleet)
     gpus = int(bool(cell.recipe.test)) if cell.recipe.gpus is None else cell.recipe.gpus
     able = _able(cell, candidates, gpus)
@@ -55,7 +57,7 @@ def _job(matrix: Matrix, cell: Cell, fleet: Fleet, options: BuildOptions) -> Job
         axes=cell.axes,
         gpus=gpus,
         untested=goes_without_gpu and bool(cell.recipe.test),
-        needs=Need(cell.needs, "") if cell.needs else None,
+        needs=NeededJob(cell.needs, "") if cell.needs else None,
         ignore=cell.ignore,
         matrix_file=matrix.places.file,
         epoch=fleet.epoch,
@@ -64,7 +66,7 @@ def _job(matrix: Matrix, cell: Cell, fleet: Fleet, options: BuildOptions) -> Job
     )
 
 
-def _candidates(matrix: Matrix, cell: Cell, fleet: Fleet) -> Sequence[Runner]:
+def _candidates(matrix: Matrix, cell: JobDefinition, fleet: AvailableRunners) -> Sequence[Runner]:
     if cell.runner is None or fleet.is_this_machine:
         return fleet.runners
     names = {runner.name: runner for runner in fleet.runners}
@@ -74,14 +76,14 @@ def _candidates(matrix: Matrix, cell: Cell, fleet: Fleet) -> Sequence[Runner]:
     return [names[cell.runner]]
 
 
-def _able(cell: Cell, runners: Sequence[Runner], gpus: int) -> list[Runner]:
+def _able(cell: JobDefinition, runners: Sequence[Runner], gpus: int) -> list[Runner]:
     """The runners that can run the cell's machine code, those with its very architecture first."""
     able = [runner for runner in runners if runner.gpus >= gpus and runner.can_run(cell.archs)]
     numbers = {arch.number for arch in cell.archs}
     return sorted(able, key=lambda runner: not (runner.gpu and runner.gpu.number in numbers))
 
 
-def _why_no_runner(matrix: Matrix, cell: Cell, fleet: Fleet, gpus: int) -> str:
+def _why_no_runner(matrix: Matrix, cell: JobDefinition, fleet: AvailableRunners, gpus: int) -> str:
     need = f"{cell.id} needs {'a GPU' if gpus == 1 else f'{gpus} GPUs'} for {' or '.join(a.sm for a in cell.archs)}"
     if fleet.is_this_machine:
         cause, remedy = "this machine has no such", "Choose other jobs with --stage-list, or add --skip-test"

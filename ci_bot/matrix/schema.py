@@ -10,7 +10,7 @@ from ci_bot import yamlfile
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.arch import Arch
 from ci_bot.model.archlist import is_range, parse_arch_list, within_range
-from ci_bot.model.fields import Many, Name, Pattern, Section, Variable, Version, checked_by
+from ci_bot.model.fields import Many, Name, Pattern, Variable, Version, YamlSection, checked_by
 from ci_bot.model.recipe import Recipe
 from ci_bot.policy import OFF
 
@@ -51,7 +51,7 @@ class Target(Recipe):
         return _narrowed(self.archs, archs) if self.archs else archs
 
 
-class MatrixFile(Section):
+class MatrixFile(YamlSection):
     version: Version = Field(default="1", description="The format's version.")
     TORCH_CUDA_ARCH_LIST: ArchList = Field(description="The architectures that every pull request must pass.")
     tiers: dict[Name, ArchList] = Field(default={}, description="Other lists, by name.")
@@ -65,7 +65,7 @@ class Matrix:
     tiers: dict[str, tuple[Arch, ...]]
     ignore: tuple[str, ...]
     targets: dict[str, Target]
-    places: yamlfile.Places
+    places: yamlfile.KeyLocations
 
     def error(self, target: str, key: str | yamlfile.Key, message: str) -> InputError:
         return self.places.error(("targets", target, *([key] if isinstance(key, str) else key)), message)

@@ -15,7 +15,7 @@ MAX_STEM_BYTES = 220
 
 
 @dataclass(frozen=True)
-class Unit:
+class CompileUnit:
     """One source with one set of macros: a cubin for each architecture."""
 
     source: str
@@ -27,7 +27,7 @@ class Unit:
         return " ".join([self.source, *(f"{name}={value}" for name, value in self.macros.items())])
 
 
-def compile_units(recipe: Recipe, paths: Sequence[str]) -> list[Unit]:
+def compile_units(recipe: Recipe, paths: Sequence[str]) -> list[CompileUnit]:
     sources, macro_sets = globs.select(recipe.sources, paths), recipe.macro_sets()
     if len(sources) * len(macro_sets) > MAX_UNITS:
         raise InputError(f"this is more than {MAX_UNITS} cubins for one architecture. Split the target.")
@@ -35,10 +35,10 @@ def compile_units(recipe: Recipe, paths: Sequence[str]) -> list[Unit]:
     for pattern, names in recipe.instantiate.items():
         for source in sources_named_by(pattern, sources):
             templates[source] += names
-    units: dict[str, Unit] = {}
+    units: dict[str, CompileUnit] = {}
     for source in sources:
         for macros in macro_sets:
-            unit = Unit(source, macros, _stem(source, macros), tuple(dict.fromkeys(templates[source])))
+            unit = CompileUnit(source, macros, _stem(source, macros), tuple(dict.fromkeys(templates[source])))
             if len(unit.stem.encode(errors="replace")) > MAX_STEM_BYTES:
                 raise InputError(
                     f"the archive of {quoted(str(unit))} would have too long a name. Shorten the variants."

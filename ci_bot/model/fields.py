@@ -17,7 +17,7 @@ MAX_STARS_IN_A_NAME = 4
 MAX_GLOBSTARS = 4
 
 
-class Section(BaseModel):
+class YamlSection(BaseModel):
     """A mapping with fixed keys. A key with nothing after it keeps its default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

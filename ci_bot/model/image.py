@@ -22,7 +22,7 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Image:
+class GpuImage:
     """One cubin or one PTX text, alone in its file or among others."""
 
     path: str

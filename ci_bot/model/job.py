@@ -31,7 +31,7 @@ class BuildOptions:
 
 
 @dataclass(frozen=True)
-class Need:
+class NeededJob:
     """The job whose outputs another one tests."""
 
     id: str
@@ -53,7 +53,7 @@ class Job:
     gpus: int = 0
     #: The target has a test, and this job goes without it.
     untested: bool = False
-    needs: Need | None = None
+    needs: NeededJob | None = None
     #: Patterns that are never inputs: the matrix's `ignore`.
     ignore: tuple[str, ...] = ()
     #: The matrix's own path, which is no input either.
@@ -73,7 +73,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class JobAssignment:
     """What `plan` tells the runner that takes a job."""
 
     job: Job

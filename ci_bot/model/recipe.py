@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, ValidationInfo
 
 from ci_bot.errors import quoted
-from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Section, Variable, as_list, shaped
+from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Variable, YamlSection, as_list, shaped
 
 MAX_VARIANTS = 4096
 
@@ -69,20 +69,20 @@ Instantiations = Annotated[
 ]
 
 
-class Budgets(Section):
+class Budgets(YamlSection):
     registers: NonNegativeInt | None = Field(default=None, description="Registers per thread.")
     spill_bytes: NonNegativeInt | None = Field(default=None, description="Bytes of spill stores. Only with `sources`.")
     shared_bytes: NonNegativeInt | None = Field(default=None, description="Static shared memory.")
     stack_bytes: NonNegativeInt | None = Field(default=None, description="Stack per thread.")
 
 
-class Checkout(Section):
+class Checkout(YamlSection):
     lfs: bool = Field(default=False, description="Fetch Git LFS files.")
     submodules: bool = Field(default=False, description="Check out submodules, recursively.")
     history: bool = Field(default=False, description="Fetch every commit and tag.")
 
 
-class Recipe(Section):
+class Recipe(YamlSection):
     sources: Many[Pattern] = Field(default=(), description="Files that the bot compiles to cubins.")
     compiler: Compiler = Field(default="nvcc", description="What compiles `sources`.")
     include: Many[Folder] = Field(default=(), description="Folders to search for headers.")

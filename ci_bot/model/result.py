@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ci_bot.model.image import Image, Problem
+from ci_bot.model.image import GpuImage, Problem
 
 #: Why a job failed, where the code under test is not the cause.
 Fault = Literal["runner", "build failed"]
@@ -39,7 +39,7 @@ class JobResult:
     notes: tuple[str, ...] = ()
     fault: Fault | None = None
     runner_name: str = ""
-    images: tuple[Image, ...] = ()
+    images: tuple[GpuImage, ...] = ()
     compiled: int = 0
     cached: int = 0
     failed_tests: tuple[FailedTest, ...] = ()

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt
 from ci_bot.errors import InputError, quoted
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.archlist import parse_arch_list
-from ci_bot.model.fields import Many, Name, Scalar, Section, Variable, checked_by
+from ci_bot.model.fields import Many, Name, Scalar, Variable, YamlSection, checked_by
 
 #: The name of the only runner of `ci-bot local` and `ci-bot build`.
 THIS_MACHINE = "local"
@@ -20,7 +20,7 @@ def _gpu(text: str) -> Arch:
     return Arch(first.number)
 
 
-class Runner(Section):
+class Runner(YamlSection):
     name: Name = Field(description="What `runner` and `--gpu-type` call it.")
     labels: Many[str] = Field(description="The labels of `runs-on`.")
     arch: Annotated[Scalar, checked_by(_gpu)] | None = Field(default=None, description="Its GPUs' compute capability.")

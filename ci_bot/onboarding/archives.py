@@ -8,7 +8,7 @@ from ci_bot.binaries.names import archs_in_name
 from ci_bot.binaries.scan import scan
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.patterns import patterns_for
 
 
@@ -20,7 +20,7 @@ class Archives:
     problems: list[Problem]
 
 
-def find_archives(files: Files) -> Archives | None:
+def find_archives(files: ProjectFiles) -> Archives | None:
     everything = [path for path in files.paths if path.endswith(ARCHIVE_SUFFIX)]
     if not (own := [path for path in everything if not files.is_vendored(path)]):
         return None

@@ -11,7 +11,7 @@ from ci_bot.errors import InputError, listed
 from ci_bot.model.arch import Arch
 from ci_bot.model.archlist import parse_arch_list
 from ci_bot.model.image import Problem
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 
 _SCRIPT = re.compile(
     r"(^|/)(setup\.py|pyproject\.toml|CMakeLists\.txt|(GNU)?[Mm]akefile|[^/]*[Dd]ockerfile[^/]*|[^/]*\.(cmake|mk|sh))$"
@@ -52,7 +52,7 @@ class OwnBuild:
 
 
 class BuildScripts:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: ProjectFiles) -> None:
         self._files = files
         nearest_root = sorted(filter(_SCRIPT.search, files.own), key=lambda path: (path.count("/"), path))
         self._lines = {

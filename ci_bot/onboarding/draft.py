@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from ci_bot.compile.toolkit import CompilerAbilities, find_toolkit
 from ci_bot.errors import EnvironmentFault, counted, listed
 from ci_bot.matrix.schema import MATRIX_FILE
 from ci_bot.model.arch import TOOLKIT_ARCHS, Arch
@@ -14,17 +15,16 @@ from ci_bot.model.job import MAX_JOBS_IN_A_STAGE
 from ci_bot.onboarding import trial
 from ci_bot.onboarding.archives import find_archives
 from ci_bot.onboarding.builds import BuildScripts
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.grouping import Group, group_sources, name_for
 from ci_bot.onboarding.patterns import patterns_for
 from ci_bot.onboarding.screening import try_sources
 from ci_bot.onboarding.sources import Source, components_of, read_sources
-from ci_bot.toolchain.toolkit import Abilities, find_toolkit
 
 DEFAULT_ARCHS = parse_arch_list("8.0;9.0a;12.0+PTX")
 MAX_REASONS = 20
 #: The toolkit of the `[cuda]` extra, which the action installs where a runner has none.
-_BUNDLED = Abilities((13, 0), TOOLKIT_ARCHS["13.0"])
+_BUNDLED = CompilerAbilities((13, 0), TOOLKIT_ARCHS["13.0"])
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Draft:
 
 
 def draft_matrix(
-    files: Files, scripts: BuildScripts, say: Callable[[str], None], seconds: float = trial.SECONDS
+    files: ProjectFiles, scripts: BuildScripts, say: Callable[[str], None], seconds: float = trial.SECONDS
 ) -> Draft:
     draft = Draft()
     _choose_archs(draft, scripts)
@@ -103,7 +103,7 @@ def _choose_archs(draft: Draft, scripts: BuildScripts) -> None:
         draft.warnings.append(Problem(message, hint.path, hint.line))
 
 
-def _add_sources(draft: Draft, files: Files, groups: Sequence[Group], flags: Sequence[str]) -> None:
+def _add_sources(draft: Draft, files: ProjectFiles, groups: Sequence[Group], flags: Sequence[str]) -> None:
     everything = [path for path in files.paths if path.endswith(".cu")]
     # Two jobs are kept free for the project's own build and its archives.
     room = MAX_JOBS_IN_A_STAGE - 2
@@ -137,7 +137,7 @@ def _narrowing(some: tuple[Arch, ...], archs: tuple[Arch, ...]) -> str:
     return f">={Arch(some[0].number)}" if some == newer and len(some) > 1 else as_torch(some)
 
 
-def _add_own_build(draft: Draft, files: Files, scripts: BuildScripts) -> None:
+def _add_own_build(draft: Draft, files: ProjectFiles, scripts: BuildScripts) -> None:
     if not (build := scripts.own_build()):
         return
     settings = {"per_arch": False, **build.keys} | ({"checkout": {"submodules": True}} if files.submodules else {})
@@ -155,7 +155,7 @@ def _add_own_build(draft: Draft, files: Files, scripts: BuildScripts) -> None:
         )
 
 
-def _add_archives(draft: Draft, files: Files) -> None:
+def _add_archives(draft: Draft, files: ProjectFiles) -> None:
     if not (found := find_archives(files)):
         return
     settings: dict[str, object] = {"archives": found.patterns, "per_arch": False}
@@ -171,7 +171,7 @@ def _add_archives(draft: Draft, files: Files) -> None:
     draft.warnings += found.problems[:3]
 
 
-def _add_placeholder(draft: Draft, files: Files, sources: Sequence[Source], flags: Sequence[str]) -> None:
+def _add_placeholder(draft: Draft, files: ProjectFiles, sources: Sequence[Source], flags: Sequence[str]) -> None:
     """With nothing that works, the matrix must fail: a gate over nothing would be a false green."""
     draft.warn("nothing here builds yet, so the matrix will fail. Mend the cause, or edit its `sources`.")
     draft.warnings += map(Problem, by_reason({source.path: draft.left_out.pop(source.path) for source in sources}))

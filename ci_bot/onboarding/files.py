@@ -14,7 +14,7 @@ MAX_BYTES_READ = 4 << 20
 _VENDORED = re.compile(r"(^|/)(3rd_?party|third[_-]?party|extern(al)?|vendor|site-packages|CMakeFiles)/", re.IGNORECASE)
 
 
-class Files:
+class ProjectFiles:
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         self.root = repository.root

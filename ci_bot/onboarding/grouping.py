@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ci_bot.model.arch import Arch
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.sources import Source
 
 
@@ -19,7 +19,7 @@ class Group:
     #: Each header's name, and the folder that must supply it; "" for the system's.
     _headers: dict[str, str] = field(default_factory=dict)
 
-    def take(self, source: Source, files: Files) -> bool:
+    def take(self, source: Source, files: ProjectFiles) -> bool:
         """Adds the source, unless two archives would share a name or a header would come from the wrong folder."""
         headers = dict.fromkeys(source.outside, "") | source.searched
         include = list(dict.fromkeys([*self.include, *source.include]))
@@ -36,14 +36,14 @@ class Group:
         return True
 
 
-def _supplies(include: Sequence[str], headers: Mapping[str, str], files: Files) -> bool:
+def _supplies(include: Sequence[str], headers: Mapping[str, str], files: ProjectFiles) -> bool:
     def first_holding(name: str) -> str:
         return next((folder for folder in include if posixpath.normpath(f"{folder}/{name}") in files), "")
 
     return all(first_holding(name) == folder for name, folder in headers.items())
 
 
-def group_sources(sources: Sequence[tuple[Source, tuple[Arch, ...]]], files: Files) -> list[Group]:
+def group_sources(sources: Sequence[tuple[Source, tuple[Arch, ...]]], files: ProjectFiles) -> list[Group]:
     """Each source comes with the architectures that it compiles for. The largest group is first."""
     groups: list[Group] = []
     for source, archs in sources:

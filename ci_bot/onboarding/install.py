@@ -14,7 +14,7 @@ from ci_bot.model.image import Problem
 from ci_bot.onboarding import workflows
 from ci_bot.onboarding.builds import BuildScripts
 from ci_bot.onboarding.draft import draft_matrix
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.shipped import shipped_text
 from ci_bot.onboarding.starters import matrix_text, policy_text
 from ci_bot.policy import POLICY_FILE
@@ -47,7 +47,7 @@ def install(repository: Repository, action: str | None, say: Callable[[str], Non
         workflows.check_action(action)
     _check_folders(repository, [POLICY_FILE, f"{workflows.FOLDER}/{workflows.NAMES[0]}"])
     done = Installation(action=action or next(iter(workflows.installed_actions(repository.root)), None))
-    files = Files(repository)
+    files = ProjectFiles(repository)
     scripts = BuildScripts(files)
 
     def first_matrix() -> str:

@@ -8,16 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ci_bot.compile.cache import cache_folder, size_limit
+from ci_bot.compile.toolkit import Toolkit, find_toolkit
 from ci_bot.errors import BotError, EnvironmentFault, listed
 from ci_bot.git import GitError, Repository
+from ci_bot.machine.gpu import CudaDriver, Gpu, GpuFault
 from ci_bot.model.arch import Arch
 from ci_bot.model.recipe import Compiler, Recipe
 from ci_bot.model.runner import Runner
 from ci_bot.onboarding import trial
 from ci_bot.onboarding.finding import Finding
-from ci_bot.toolchain.cache import cache_folder, size_limit
-from ci_bot.toolchain.gpu import Driver, Gpu, GpuFault
-from ci_bot.toolchain.toolkit import Toolkit, find_toolkit
 
 #: For `rev-parse --end-of-options`.
 OLDEST_GIT = (2, 30)
@@ -78,7 +78,7 @@ def _compiles(toolkit: Toolkit | None, compiler: Compiler) -> Finding:
 
 
 def _gpus(machine: Machine) -> Iterator[Finding]:
-    with Driver(os.environ) as driver:
+    with CudaDriver(os.environ) as driver:
         try:
             machine.gpus = driver.gpus
         except GpuFault as fault:

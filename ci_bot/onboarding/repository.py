@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from ci_bot.errors import BotError, EnvironmentFault, InputError, listed, quoted
 from ci_bot.git import GitError, Repository
-from ci_bot.matrix.cells import required_cells, tier_cells
-from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.definitions import required_definitions, tier_definitions
+from ci_bot.matrix.jobs import AvailableRunners, assign_runners
 from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import Matrix, load_matrix
 from ci_bot.matrix.warnings import matrix_warnings
@@ -46,7 +46,9 @@ def check_repository(
             loaded = load_matrix(content, matrix_file)
             check_patterns(loaded, tree := Tree(repository.tree(snapshot)))
             yield Finding(
-                "matrix", "ok", f"{matrix_file} requires {listed((cell.id for cell in required_cells(loaded)), 3)}"
+                "matrix",
+                "ok",
+                f"{matrix_file} requires {listed((cell.id for cell in required_definitions(loaded)), 3)}",
             )
             yield from (Finding("matrix", "warning", warning) for warning in matrix_warnings(loaded, tree))
             matrix = loaded
@@ -68,8 +70,11 @@ def _runners(matrix: Matrix | None, policy: Policy | None) -> Iterator[Finding]:
         yield Finding("runners", "not checked", "this needs a sound matrix and policy. See above.")
         return
     try:
-        cells = [*required_cells(matrix), *(cell for tier in matrix.tiers for cell in tier_cells(matrix, tier))]
-        jobs = place(matrix, cells, Fleet.of(policy), BuildOptions())
+        cells = [
+            *required_definitions(matrix),
+            *(cell for tier in matrix.tiers for cell in tier_definitions(matrix, tier)),
+        ]
+        jobs = assign_runners(matrix, cells, AvailableRunners.of(policy), BuildOptions())
     except InputError as error:
         yield Finding.failure("runners", error)
         return

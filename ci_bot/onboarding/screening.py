@@ -6,15 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ci_bot import capacity
+from ci_bot.compile.cache import cache_folder
+from ci_bot.compile.diagnostics import missing_header
 from ci_bot.errors import EnvironmentFault
+from ci_bot.machine import capacity
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.sources import Source
 from ci_bot.onboarding.trial import try_compiling
-from ci_bot.toolchain.cache import cache_folder
-from ci_bot.toolchain.diagnostics import missing_header
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Screening:
 
 
 def try_sources(
-    files: Files, sources: Sequence[Source], archs: tuple[Arch, ...], flags: Sequence[str], seconds: float
+    files: ProjectFiles, sources: Sequence[Source], archs: tuple[Arch, ...], flags: Sequence[str], seconds: float
 ) -> Screening:
     screening = Screening(archs)
     deadline, cache = time.monotonic() + seconds, cache_folder(os.environ, fork=False)

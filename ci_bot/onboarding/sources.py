@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from ci_bot.compile.libraries import library_of
 from ci_bot.model.recipe import Library, Recipe
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.patterns import literal
-from ci_bot.toolchain.libraries import library_of
 
 _COMMENT_OR_STRING = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.MULTILINE)
@@ -68,7 +68,7 @@ class _Text:
     counts: Counter[str]
 
 
-def read_sources(files: Files) -> list[Source]:
+def read_sources(files: ProjectFiles) -> list[Source]:
     return [_follow(files, path) for path in files.own if path.endswith(".cu")]
 
 
@@ -77,7 +77,7 @@ def components_of(headers: Iterable[str]) -> list[str]:
     return sorted({extra for header in headers for start, extra in _COMPONENTS.items() if header.startswith(start)})
 
 
-def _follow(files: Files, source: str) -> Source:
+def _follow(files: ProjectFiles, source: str) -> Source:
     """Follows every `#include`, whatever `#if` stands around it."""
     searched: dict[str, str] = {}
     outside: set[str] = set()
@@ -104,7 +104,7 @@ def _follow(files: Files, source: str) -> Source:
     return Source(source, searched, frozenset(outside), uses_submodule, tuple(ignored), _doubt(outside, counts))
 
 
-def _folder_holding(files: Files, name: str, is_quoted: bool, source: str) -> str | None:
+def _folder_holding(files: ProjectFiles, name: str, is_quoted: bool, source: str) -> str | None:
     """The folder nearest the source that has this header."""
     if not is_quoted and _STANDARD.fullmatch(name):
         return None
@@ -118,7 +118,7 @@ def _folder_holding(files: Files, name: str, is_quoted: bool, source: str) -> st
 
 
 @cache
-def _read(files: Files, path: str) -> _Text:
+def _read(files: ProjectFiles, path: str) -> _Text:
     code = _COMMENT_OR_STRING.sub(lambda match: match[1] or " ", files.text(path))
     counts = Counter(
         kernels=code.count("__global__"),

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from ci_bot.compile.build import check_compilers, compile_jobs
+from ci_bot.compile.order import CompileOrder
 from ci_bot.errors import EnvironmentFault
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
 from ci_bot.model.recipe import Recipe
 from ci_bot.policy import HOSTED_RUNNER
-from ci_bot.worker.compiling import CompileOrder, compile_jobs, preflight
 
 #: Adoption should take minutes, however long the whole build is.
 SECONDS = 60
@@ -27,7 +28,7 @@ def try_compiling(
     Raises EnvironmentFault where this machine cannot compile.
     """
     jobs = [Job(str(number), "trial", (arch,), recipe, HOSTED_RUNNER) for number, (recipe, arch) in enumerate(trials)]
-    preflight(jobs)
+    check_compilers(jobs)
     outcomes = {}
     deadline, env = time.monotonic() + seconds, dict(os.environ)
     with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ci_bot.binaries.demangle import demangle
 from ci_bot.binaries.diff import ArchDiff, diff_kernels
-from ci_bot.model.image import Image, Kernel
+from ci_bot.model.image import GpuImage, Kernel
 from ci_bot.model.result import JobResult
 from ci_bot.render.board import Board
 
@@ -55,7 +55,7 @@ class KernelReport:
 
 
 def kernel_report(
-    pairs: Iterable[tuple[str, Sequence[Image] | None, Sequence[Image]]], shown: int | None = None
+    pairs: Iterable[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]], shown: int | None = None
 ) -> KernelReport:
     """From each job's id, its images on the base if they are known, and its images now.
 
@@ -90,7 +90,7 @@ def has_figures(result: JobResult) -> bool:
 
 def board_kernels(board: Board, shown: int) -> KernelReport:
     added = board.standings[0].checklist.changes.added
-    pairs: list[tuple[str, Sequence[Image] | None, Sequence[Image]]] = []
+    pairs: list[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]] = []
     for line in board.lines:
         if line.result and has_figures(line.result):
             is_as_on_base = line.base and line.base.fingerprint == line.item.fingerprint

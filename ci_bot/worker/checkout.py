@@ -33,7 +33,7 @@ class _Copy(Origin):
 
 
 @dataclass(frozen=True)
-class Revision:
+class CheckoutSource:
     origin: Origin
     #: A commit's id or a tree's.
     id: str
@@ -41,7 +41,7 @@ class Revision:
     git_folder: Path
 
     @classmethod
-    def read(cls, root: Path, name: str) -> "Revision":
+    def read(cls, root: Path, name: str) -> "CheckoutSource":
         origin = Origin(root)
         try:
             *folder, object_id = origin.git("rev-parse", "--git-common-dir", "--verify", f"{name}^{{}}").splitlines()
@@ -79,9 +79,9 @@ class Revision:
             # Unlike most of git's commands, this one fetches all that it lacks in one request.
             self.origin.git_bytes("pack-objects", "--stdout", "--quiet", stdin="\n".join(wanted) + "\n")
 
-    def _submodule(self, path: str) -> "Revision":
+    def _submodule(self, path: str) -> "CheckoutSource":
         try:
-            return Revision.read(self.origin.root / path, self.tree.entries[path].split()[1])
+            return CheckoutSource.read(self.origin.root / path, self.tree.entries[path].split()[1])
         except EnvironmentFault:
             raise EnvironmentFault(
                 f"the submodule {path} is not checked out here. Run `git submodule update --init --recursive`."

@@ -7,11 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from ci_bot.binaries.limits import BadBinary
-from ci_bot.binaries.manifest import MANIFEST, Entry, Manifest, check_files, dump_manifest, file_entry, parse_manifest
+from ci_bot.binaries.manifest import (
+    MANIFEST,
+    Manifest,
+    ManifestEntry,
+    check_files,
+    dump_manifest,
+    file_entry,
+    parse_manifest,
+)
 from ci_bot.errors import quoted
 from ci_bot.folders import remove_tree, walk
 from ci_bot.model.image import Problem
-from ci_bot.model.job import Job, Need
+from ci_bot.model.job import Job, NeededJob
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.ownership import ARTIFACTS, MARK_FILE, UNFINISHED, mark_as_own
 from ci_bot.worker.source import files_under
@@ -23,7 +31,7 @@ class JobFolder:
     def __init__(self, job: Job, out: Path) -> None:
         self._job = job
         self._own = out / UNFINISHED / job.id
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, ManifestEntry] = {}
         #: `CI_BOT_OUT`, `CI_BOT_IN`, and where the first ends up.
         self.staging, self.received, self.final = self._own / "out", self._own / "in", out / job.id
 
@@ -31,7 +39,7 @@ class JobFolder:
     def listed(self) -> list[str]:
         return sorted(self._entries)
 
-    def add(self, entries: Iterable[Entry]) -> None:
+    def add(self, entries: Iterable[ManifestEntry]) -> None:
         """Lists files that are already in the folder."""
         self._entries.update({entry.path: entry for entry in entries})
 
@@ -103,7 +111,7 @@ class JobFolder:
         remove_tree(self._own)
         remove_tree(self.final)
 
-    def receive(self, need: Need, folders: Mapping[str, Path]) -> list[str]:
+    def receive(self, need: NeededJob, folders: Mapping[str, Path]) -> list[str]:
         """Copies in what the build's manifest lists, and nothing else, once it is found to be intact."""
         folder = folders.get(need.id)
         manifest = _checked_manifest(folder, need)
@@ -116,14 +124,14 @@ class JobFolder:
         return [entry.path for entry in manifest.files]
 
 
-def is_intact(folder: Path, need: Need) -> bool:
+def is_intact(folder: Path, need: NeededJob) -> bool:
     """Whether a job that needs this build would take the folder."""
     with suppress(JobFailed, OSError):
         return bool(_checked_manifest(folder, need))
     return False
 
 
-def _checked_manifest(folder: Path | None, need: Need) -> Manifest:
+def _checked_manifest(folder: Path | None, need: NeededJob) -> Manifest:
     if folder is None or not (folder / MANIFEST).is_file():
         raise build_failed(need, "its outputs did not arrive: it failed, was cancelled, or they have expired")
     try:
@@ -141,7 +149,7 @@ def _checked_manifest(folder: Path | None, need: Need) -> Manifest:
     return manifest
 
 
-def build_failed(need: Need, cause: str, *details: Problem) -> JobFailed:
+def build_failed(need: NeededJob, cause: str, *details: Problem) -> JobFailed:
     message = f"this job needs {need.id}, and {cause}. The test did not run: get {need.id} to pass first."
     return JobFailed(Problem(message), *details, fault="build failed")
 

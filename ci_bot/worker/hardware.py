@@ -6,10 +6,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_bot.model.image import Image, Problem
+from ci_bot.machine.gpu import CudaDriver, GpuFault, LoadedCode
+from ci_bot.model.image import GpuImage, Problem
 from ci_bot.model.job import Job
 from ci_bot.model.runner import THIS_MACHINE
-from ci_bot.toolchain.gpu import Driver, GpuFault, Loaded
 from ci_bot.worker.environment import machine_environment
 from ci_bot.worker.failure import JobFailed
 
@@ -27,32 +27,32 @@ class Hardware:
 
     def require(self) -> None:
         """Before a long build: the GPUs are there. It takes none of their memory."""
-        with Driver(self.env) as driver:
-            self._hold(driver, Driver.require)
+        with CudaDriver(self.env) as driver:
+            self._hold(driver, CudaDriver.require)
 
-    def check_and_load(self, binaries: Binaries) -> Loaded:
+    def check_and_load(self, binaries: Binaries) -> LoadedCode:
         """Before the test: the GPUs work, and take the job's code."""
-        with Driver(self.env) as driver:
-            self._hold(driver, Driver.check_health)
+        with CudaDriver(self.env) as driver:
+            self._hold(driver, CudaDriver.check_health)
             return _load(driver, binaries)
 
-    def explain(self, failure: JobFailed, loaded: Loaded) -> JobFailed:
+    def explain(self, failure: JobFailed, loaded: LoadedCode) -> JobFailed:
         """After a failed test. A kernel that faults harms only its own process, and leaves the GPU healthy."""
         try:
-            with Driver(self.env) as driver:
+            with CudaDriver(self.env) as driver:
                 driver.check_health(self.job.gpus, self.job.runner.gpu)
         except GpuFault as fault:
             return failure.caused_by_runner(f"after the test, {fault}")
         return failure.caused_by_runner(loaded.driver_too_old) if loaded.driver_too_old else failure
 
-    def _hold(self, driver: Driver, check: Callable[..., None]) -> None:
+    def _hold(self, driver: CudaDriver, check: Callable[..., None]) -> None:
         try:
             check(driver, self.job.gpus, self.job.runner.gpu)
         except GpuFault as fault:
             machine_env = machine_environment(self.job, os.environ)
             own = [name for name, _ in self.env.items() - machine_env.items()]
             if culprits := sorted(name for name in own if name.startswith(_SEEN_BY_THE_DRIVER)):
-                with Driver(machine_env) as untouched:
+                with CudaDriver(machine_env) as untouched:
                     check(untouched, self.job.gpus, self.job.runner.gpu)
                 cause = f"the runner's GPUs are fine without the target's {' and '.join(culprits)}. With that, {fault}"
                 raise JobFailed(Problem(cause)) from None
@@ -64,17 +64,19 @@ def hold_to_policy(job: Job) -> None:
     runner = job.runner
     # The entry of `ci-bot local` was just made from what the driver said.
     if runner.gpu and runner.gpus and (runner.name, *runner.labels) != (THIS_MACHINE, THIS_MACHINE):
-        with Driver(machine_environment(job, os.environ)) as driver:
+        with CudaDriver(machine_environment(job, os.environ)) as driver:
             driver.require(1, runner.gpu)
 
 
-def load_if_possible(job: Job, spare: Driver | None, images: Sequence[Image], binaries: Binaries) -> list[Problem]:
+def load_if_possible(
+    job: Job, spare: CudaDriver | None, images: Sequence[GpuImage], binaries: Binaries
+) -> list[Problem]:
     """For a job that needs no GPU, so that a busy one or an old driver does not fail it. Returns warnings."""
     if not (cubins := [image for image in images if image.kind == "cubin"]):
         return []
     is_expected = job.runner.can_run(job.archs)
     try:
-        with nullcontext(spare) if spare else Driver(machine_environment(job, os.environ)) as driver:
+        with nullcontext(spare) if spare else CudaDriver(machine_environment(job, os.environ)) as driver:
             if any(driver.device_for(cubin) is not None for cubin in cubins):
                 is_expected = True
                 _load(driver, binaries)
@@ -83,7 +85,7 @@ def load_if_possible(job: Job, spare: Driver | None, images: Sequence[Image], bi
     return []
 
 
-def _load(driver: Driver, binaries: Binaries) -> Loaded:
+def _load(driver: CudaDriver, binaries: Binaries) -> LoadedCode:
     # Only a machine with a GPU pays for this import.
     from ci_bot.binaries.scan import scan
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Host:
+class RunnerLimits:
     #: No job may take longer here, whatever its `timeout_minutes`.
     max_minutes: float = math.inf
     #: Where the machine's own CUDA_HOME lacks a job's compiler, the toolkit that came with the bot may stand in.

@@ -10,13 +10,13 @@ from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.manifest import CHECKSUMS, MANIFEST
 from ci_bot.binaries.scan import scan
 from ci_bot.model.arch import runs_on
-from ci_bot.model.image import Image, Problem
+from ci_bot.model.image import GpuImage, Problem
 from ci_bot.model.job import Job
 
 
 @dataclass(frozen=True)
 class Inspection:
-    images: list[Image]
+    images: list[GpuImage]
     problems: list[Problem]
     warnings: list[Problem]
     #: The files to hand on.
@@ -53,7 +53,7 @@ def inspect_archives(job: Job, root: Path, paths: Sequence[str]) -> Inspection:
     return Inspection(own, problems, found.warnings + warnings, sorted({_file_of(image) for image in own}))
 
 
-def _file_of(image: Image) -> str:
+def _file_of(image: GpuImage) -> str:
     """An image inside a wheel has the path `x.whl/package/library.so`."""
     wheel, suffix, _ = image.path.partition(".whl/")
     return wheel + suffix.removesuffix("/")

@@ -4,7 +4,7 @@ from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
 
 
-class Listener:
+class JobListener:
     """Does nothing; override what you want to hear of. Its methods may be called from any thread."""
 
     def step(self, job: Job, text: str) -> None:

@@ -11,33 +11,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
+from ci_bot.compile.build import compile_jobs
 from ci_bot.errors import BotError
-from ci_bot.folders import held, remove_tree
+from ci_bot.folders import locked_folder, remove_tree
+from ci_bot.machine.gpu import CudaDriver
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
-from ci_bot.toolchain.gpu import Driver
-from ci_bot.worker.compiling import compile_jobs
 from ci_bot.worker.environment import machine_environment
 from ci_bot.worker.folder import build_failed
-from ci_bot.worker.host import Host
-from ci_bot.worker.listener import Listener
+from ci_bot.worker.host import RunnerLimits
+from ci_bot.worker.listener import JobListener
 from ci_bot.worker.ownership import UNFINISHED, require_own
-from ci_bot.worker.source import Commit, WorkingTree
+from ci_bot.worker.source import CommitSource, WorkingTree
 from ci_bot.worker.steps import JobRun
 from ci_bot.worker.workspace import Checkouts, InPlace
 
 
 def run_jobs(
     jobs: Sequence[Job],
-    source: WorkingTree | Commit,
+    source: WorkingTree | CommitSource,
     out: Path,
     *,
     received: Mapping[str, Path] = MappingProxyType({}),
     fail_fast: bool,
     parallelism: int | None = None,
     cache: Path | None,
-    listener: Listener,
-    host: Host = Host(),  # noqa: B008 - it is frozen
+    listener: JobListener,
+    host: RunnerLimits = RunnerLimits(),  # noqa: B008 - it is frozen
 ) -> list[JobResult]:
     """Replaces each `out/<job id>/`, and returns the results in the order of `jobs`. A job's failure is a result.
 
@@ -54,8 +54,8 @@ def run_jobs(
             listener.step(job, "waiting for another run to finish")
 
     with ExitStack() as stack:
-        for folder in sorted({out, source.scratch.resolve()} if isinstance(source, Commit) else {out}):
-            stack.enter_context(held(folder, say_that_they_wait))
+        for folder in sorted({out, source.scratch.resolve()} if isinstance(source, CommitSource) else {out}):
+            stack.enter_context(locked_folder(folder, say_that_they_wait))
         if host.out_is_the_users:
             require_own(out, runs)
         remove_tree(out / UNFINISHED)
@@ -73,7 +73,7 @@ class _Batch:
     fail_fast: bool
     parallelism: int | None
     cache: Path | None
-    listener: Listener
+    listener: JobListener
 
     def run_stage(self, runs: Sequence[JobRun]) -> None:
         for run in runs:
@@ -113,7 +113,7 @@ class _Batch:
             cache=self.cache,
             on_progress=lambda job, done, total: self.listener.step(job, f"compiling {done}/{total}"),
         )
-        with Driver(machine_environment(runs[0].job, os.environ)) as driver, closing(compiles):
+        with CudaDriver(machine_environment(runs[0].job, os.environ)) as driver, closing(compiles):
             for order, compiled in compiles:
                 run, recipe = self.runs[order.job.id], order.job.recipe
                 with run.attempt():

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_bot.errors import EnvironmentFault
+from ci_bot.machine.processes import ProcessGroup
 from ci_bot.masking import Masker
-from ci_bot.toolchain.processes import ProcessGroup
 
 TAIL_LINES = 60
 TAIL_LINE_CHARACTERS = 300

@@ -13,7 +13,7 @@ ORDINARY_FILE, _LINK, _SUBMODULE = (f"{mode} -" for mode in (FILE_MODE, LINK_MOD
 
 
 @dataclass(frozen=True)
-class Commit:
+class CommitSource:
     """Each job gets a checkout of its inputs under `scratch`. The repository is only read."""
 
     repository: Repository

@@ -10,21 +10,22 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ci_bot.binaries.budgets import check_budgets
+from ci_bot.compile.build import check_compilers, names_its_toolkit
+from ci_bot.compile.order import CompiledJob, CompileOrder
+from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.errors import BotError, EnvironmentFault, quoted
+from ci_bot.machine.gpu import CudaDriver, LoadedCode
 from ci_bot.masking import Masker
-from ci_bot.model.image import Image, Problem
+from ci_bot.model.image import GpuImage, Problem
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
-from ci_bot.toolchain.gpu import Driver, Loaded
-from ci_bot.toolchain.toolkit import find_toolkit
 from ci_bot.worker import products
-from ci_bot.worker.compiling import Compiled, CompileOrder, names_its_toolkit, preflight
 from ci_bot.worker.environment import job_environment
 from ci_bot.worker.failure import JobFailed, as_failure, blaming_a_full_disk
 from ci_bot.worker.folder import JobFolder
 from ci_bot.worker.hardware import Binaries, Hardware, hold_to_policy, load_if_possible
-from ci_bot.worker.host import Host
-from ci_bot.worker.listener import Listener
+from ci_bot.worker.host import RunnerLimits
+from ci_bot.worker.listener import JobListener
 from ci_bot.worker.shell import run_script
 from ci_bot.worker.workspace import Checkouts, InPlace, Workspace
 
@@ -38,7 +39,9 @@ class JobRun:
     Steps that only some jobs have import their own modules: a warm `ci-bot build` takes a fraction of a second.
     """
 
-    def __init__(self, job: Job, workspaces: InPlace | Checkouts, out: Path, listener: Listener, host: Host) -> None:
+    def __init__(
+        self, job: Job, workspaces: InPlace | Checkouts, out: Path, listener: JobListener, host: RunnerLimits
+    ) -> None:
         self.job = job
         self.folder = JobFolder(job, out)
         runner_name = os.environ.get("RUNNER_NAME") or os.uname().nodename
@@ -85,11 +88,11 @@ class JobRun:
         """The variables under which `sources` compile. A CUDA_HOME that the matrix or the policy sets is meant."""
         env, job = self._env(), self.job
         try:
-            preflight([job])
+            check_compilers([job])
         except EnvironmentFault:
             if not (self._host.has_spare_toolkit and env.get("CUDA_HOME")) or names_its_toolkit(job):
                 raise
-            preflight([job], {**os.environ, "CUDA_HOME": ""})
+            check_compilers([job], {**os.environ, "CUDA_HOME": ""})
             home, spare = env.pop("CUDA_HOME"), find_toolkit(env)
             note = f"CUDA_HOME is {quoted(home, 200)}, which lacks the compiler, so CUDA {spare.version} was used."
             self._update(notes=(note,))
@@ -102,7 +105,7 @@ class JobRun:
             self.job, self._root, self._paths, self.folder.staging, self._compiler_env, self._deadline, self._timeout
         )
 
-    def take(self, compiled: Compiled) -> None:
+    def take(self, compiled: CompiledJob) -> None:
         for line in self._mask(compiled.log).splitlines():
             self._listener.output(self.job, line)
         self.folder.add(compiled.files)
@@ -116,7 +119,7 @@ class JobRun:
         else:
             self._judge(compiled.images, ())
 
-    def complete(self, spare_driver: Driver | None = None) -> None:
+    def complete(self, spare_driver: CudaDriver | None = None) -> None:
         """`spare_driver` serves a job that needs no GPU: starting a driver for each would slow a build down."""
         recipe = self.job.recipe
         # Another job's commands may have spoilt the checkout that this one compiled in.
@@ -159,11 +162,11 @@ class JobRun:
         self._judge(found.images, found.problems)
         self.folder.add_flat(self._root, found.files, "archives")
 
-    def _judge(self, images: Sequence[Image], problems: Sequence[Problem]) -> None:
+    def _judge(self, images: Sequence[GpuImage], problems: Sequence[Problem]) -> None:
         if problems := problems or check_budgets(images, self.job.recipe.budgets.model_dump(exclude_none=True)):
             raise JobFailed(*problems)
 
-    def _load(self, spare_driver: Driver | None) -> Loaded | None:
+    def _load(self, spare_driver: CudaDriver | None) -> LoadedCode | None:
         binaries: Binaries = {self.folder.staging: self.folder.listed, self.folder.received: self._received}
         if self.job.gpus:
             self._step("checking the GPU")
@@ -171,7 +174,7 @@ class JobRun:
         self._note(warnings=load_if_possible(self.job, spare_driver, self.result.images, binaries))
         return None
 
-    def _test(self, loaded: Loaded | None) -> None:
+    def _test(self, loaded: LoadedCode | None) -> None:
         from ci_bot.worker.junit import read_reports
         from ci_bot.worker.tally import PrintedTally, hidden_failure, why_untested
 
@@ -293,7 +296,7 @@ class JobRun:
         assert self._workspace
         return self._workspace.paths
 
-    def _note(self, images: Sequence[Image] = (), warnings: Sequence[Problem] = ()) -> None:
+    def _note(self, images: Sequence[GpuImage] = (), warnings: Sequence[Problem] = ()) -> None:
         self._update(images=(*self.result.images, *images), warnings=(*self.result.warnings, *warnings))
 
     def _update(self, **fields: Any) -> None:

@@ -15,8 +15,8 @@ from ci_bot.matrix.inputs import select_inputs
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
 from ci_bot.model.tree import Tree
-from ci_bot.worker.checkout import Revision
-from ci_bot.worker.source import ORDINARY_FILE, Commit, WorkingTree
+from ci_bot.worker.checkout import CheckoutSource
+from ci_bot.worker.source import ORDINARY_FILE, CommitSource, WorkingTree
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class InPlace:
 class Checkouts:
     """Sparse checkouts of a commit. Jobs with the same inputs share one, until a command has run in it."""
 
-    def __init__(self, source: Commit) -> None:
+    def __init__(self, source: CommitSource) -> None:
         self._source = source
         self._scratch = source.scratch.resolve()
         self._open: dict[str, Workspace] = {}
@@ -84,8 +84,8 @@ class Checkouts:
             remove_tree(workspace.root)
 
     @cached_property
-    def _revision(self) -> Revision:
-        return Revision.read(self._source.repository.root, self._source.revision)
+    def _revision(self) -> CheckoutSource:
+        return CheckoutSource.read(self._source.repository.root, self._source.revision)
 
     @cached_property
     def _fingerprinter(self) -> Fingerprinter:

@@ -109,7 +109,7 @@ def test_any_format_spoilt(name, spoil, cause, folder):
         ("manifest.json", lambda: b"[" * 100_000, "not JSON"),
         ("manifest.json", lambda: listing().replace(b'"version": 1', b'"version": 2'), "Upgrade"),
         ("manifest.json", lambda: listing().replace(b"[]", b"[7]"), '"path" is missing'),
-        ("manifest.json", lambda: listing(manifest.Entry("../k.cubin", "0" * 64, 1)), "outside"),
+        ("manifest.json", lambda: listing(manifest.ManifestEntry("../k.cubin", "0" * 64, 1)), "outside"),
         ("checksums.txt", lambda: b"0" * 64 + b"  /k.cubin\n", "outside"),
         ("checksums.txt", lambda: b"\n" + b"0" * 32 + b"  good.cubin\n", "line 2"),
     ],

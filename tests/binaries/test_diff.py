@@ -6,7 +6,7 @@ from ci_bot.binaries.cubin import read_cubin
 from ci_bot.binaries.demangle import demangle
 from ci_bot.binaries.diff import ArchDiff, diff_kernels
 from ci_bot.model.arch import Arch
-from ci_bot.model.image import Image, Kernel
+from ci_bot.model.image import GpuImage, Kernel
 from tests.binaries.samples import compiled, nvcc
 from tests.support.project import kernel
 
@@ -20,7 +20,7 @@ void launch() { v2::hidden<v2::Tag><<<1, 1>>>(nullptr); own<<<1, 1>>>(nullptr); 
 
 def files(**hashes):
     """The one kernel, with other code in each file."""
-    return [Image(path, "cubin", Arch(80), (replace(PLAIN, code_hash=code),)) for path, code in hashes.items()]
+    return [GpuImage(path, "cubin", Arch(80), (replace(PLAIN, code_hash=code),)) for path, code in hashes.items()]
 
 
 def summary(before, after):
@@ -77,7 +77,7 @@ def test_the_worst_change_comes_first():
         "other code": {"code_hash": "b"},
         "better": {"registers": 16},
     }
-    before = Image("k", "cubin", Arch(80), tuple(replace(PLAIN, name=name) for name in edits))
+    before = GpuImage("k", "cubin", Arch(80), tuple(replace(PLAIN, name=name) for name in edits))
     after = replace(before, kernels=tuple(replace(PLAIN, name=name, **edits[name]) for name in sorted(edits)))
     assert [change.name for change in diff_kernels([before], [after])[0].changed] == list(edits)
 

@@ -1,6 +1,6 @@
 import re
 
-from ci_bot.binaries.manifest import Entry, Manifest, check_files, dump_manifest, file_entry, parse_manifest
+from ci_bot.binaries.manifest import Manifest, ManifestEntry, check_files, dump_manifest, file_entry, parse_manifest
 from tests.support.project import ROOT
 
 
@@ -16,7 +16,10 @@ def test_a_manifest_reads_back_and_does_not_depend_on_the_order(folder):
 def test_each_file_that_is_absent_or_differs_is_one_problem(folder):
     names = ["same", "edited", "gone"]
     folder.write(dict.fromkeys(names, b"one"))
-    entries = [file_entry(folder.root, name) for name in names] + [Entry("a/../../b", "0" * 64), Entry("x" * 300, "0")]
+    entries = [file_entry(folder.root, name) for name in names] + [
+        ManifestEntry("a/../../b", "0" * 64),
+        ManifestEntry("x" * 300, "0"),
+    ]
     folder.write({"edited": b"two", "gone": None})
     problems = check_files(entries, folder.root)
     assert [problem.path for problem in problems] == ["edited", "gone", "manifest.json", "x" * 300]

@@ -6,12 +6,12 @@ from ci_bot.binaries.budgets import check_budgets
 from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.names import archs_in_name, name_fits
 from ci_bot.model.archlist import parse_arch_list
-from ci_bot.model.image import Image, Kernel
+from ci_bot.model.image import GpuImage, Kernel
 
 
 def image(name, *kernels, path="k.cubin"):
     kind, digits = name.split("_")
-    return Image(path, "cubin" if kind == "sm" else "ptx", parse_arch_list(digits)[0], kernels)
+    return GpuImage(path, "cubin" if kind == "sm" else "ptx", parse_arch_list(digits)[0], kernels)
 
 
 def coverage(found, asked, **options):

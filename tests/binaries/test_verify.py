@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ci_bot.binaries.archive import pack_archive
-from ci_bot.toolchain.gpu import find_gpus
+from ci_bot.machine.gpu import find_gpus
 from tests.binaries.cuobjdump import cuobjdump_images
 from tests.binaries.samples import compiled, fatbin
 from tests.worker.fake_driver import FakeDriver, build_fake_driver

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from ci_bot.commands.parse import parse_comment
-from ci_bot.matrix.cells import required_cells, tier_cells
+from ci_bot.matrix.definitions import required_definitions, tier_definitions
 from ci_bot.matrix.schema import MatrixFile, Target, load_matrix
 from ci_bot.policy import Policy, load_policy
 from scripts.generate import generated
@@ -40,8 +40,8 @@ def test_a_yaml_example_loads(text):
         assert load_policy(text.encode()) != Policy()
         return
     matrix = load_matrix(text.encode())
-    assert required_cells(matrix)
-    assert all(tier_cells(matrix, tier) for tier in matrix.tiers)
+    assert required_definitions(matrix)
+    assert all(tier_definitions(matrix, tier) for tier in matrix.tiers)
 
 
 @pytest.mark.parametrize("comment", COMMENTS)

@@ -3,13 +3,13 @@ import pytest
 from ci_bot.git import Repository
 from ci_bot.model.archlist import as_torch
 from ci_bot.onboarding.builds import BuildScripts
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 
 GENCODE = 'flags = ["-gencode",\n  "arch=compute_80,code=sm_86",\n  "-gencode=arch=compute_90a,code=sm_90a"]\n'
 
 
 def scripts(project, files):
-    return BuildScripts(Files(Repository(project.write(files).root)))
+    return BuildScripts(ProjectFiles(Repository(project.write(files).root)))
 
 
 @pytest.mark.parametrize(

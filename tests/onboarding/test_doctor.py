@@ -2,13 +2,13 @@ import os
 
 import pytest
 
+from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.git import Repository
+from ci_bot.machine.gpu import Gpu
 from ci_bot.model.arch import Arch
 from ci_bot.onboarding.machine import Machine
 from ci_bot.onboarding.repository import check_repository
 from ci_bot.policy import load_policy
-from ci_bot.toolchain.gpu import Gpu
-from ci_bot.toolchain.toolkit import find_toolkit
 from tests.support.github.hub import GitHub
 from tests.support.project import ci_bot, kernel
 from tests.worker.fake_driver import FakeDriver, build_fake_driver

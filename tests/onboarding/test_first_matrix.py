@@ -8,7 +8,7 @@ import yaml
 from ci_bot.git import Repository
 from ci_bot.onboarding.builds import BuildScripts
 from ci_bot.onboarding.draft import draft_matrix
-from ci_bot.onboarding.files import Files
+from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.install import install
 from tests.support.project import Project, kernel
 from tests.worker.examples import tools
@@ -117,7 +117,7 @@ def test_a_missing_part_of_the_toolkit_gets_its_install_command(project):
 
 
 def test_sources_that_the_trial_does_not_reach_stay_in(project):
-    files = Files(Repository(project.write({**ONE_ARCH, "slow.cu": kernel()}).root))
+    files = ProjectFiles(Repository(project.write({**ONE_ARCH, "slow.cu": kernel()}).root))
     draft = draft_matrix(files, BuildScripts(files), print, seconds=0)
     assert [target.settings for target in draft.targets] == [{"sources": ["*.cu"]}]
     assert "1 of 1 trial compiles did not fit" in draft.warnings[0].message

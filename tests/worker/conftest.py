@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from ci_bot.toolchain.gpu import find_gpus
-from ci_bot.toolchain.toolkit import find_toolkit
+from ci_bot.compile.toolkit import find_toolkit
+from ci_bot.machine.gpu import find_gpus
 from tests.support.project import kernel
 from tests.worker.fake_driver import FakeDriver, build_fake_driver
 from tests.worker.rig import Rig

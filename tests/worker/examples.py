@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from ci_bot.toolchain.toolkit import find_toolkit
+from ci_bot.compile.toolkit import find_toolkit
 from tests.support.project import ROOT
 
 

@@ -6,22 +6,22 @@ from collections import defaultdict
 from pathlib import Path
 
 from ci_bot.git import Repository
-from ci_bot.matrix.cells import required_cells
+from ci_bot.matrix.definitions import required_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
-from ci_bot.matrix.jobs import Fleet, place
+from ci_bot.matrix.jobs import AvailableRunners, assign_runners
 from ci_bot.matrix.schema import load_matrix
 from ci_bot.model.job import BuildOptions
 from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
-from ci_bot.worker.listener import Listener
+from ci_bot.worker.listener import JobListener
 from ci_bot.worker.run import run_jobs
-from ci_bot.worker.source import Commit, WorkingTree
+from ci_bot.worker.source import CommitSource, WorkingTree
 
 CPU = Runner(name="cpu", labels=("cpu",))
 H100 = Runner(name="h100", labels=("h100",), arch="9.0", gpus=2)
 
 
-class Recorder(Listener):
+class Recorder(JobListener):
     def __init__(self):
         self.steps, self.lines, self.ended = defaultdict(list), defaultdict(list), []
 
@@ -45,12 +45,12 @@ class Rig:
         self.revision = revision or self.project.commit()
         text = f'TORCH_CUDA_ARCH_LIST: "{archs}"\ntargets:\n' + textwrap.indent(textwrap.dedent(targets), "  ")
         matrix = load_matrix(text.encode())
-        jobs = place(matrix, required_cells(matrix), Fleet((runner,), "1"), BuildOptions())
+        jobs = assign_runners(matrix, required_definitions(matrix), AvailableRunners((runner,), "1"), BuildOptions())
         return Fingerprinter(Tree(Repository(self.project.root).tree(self.revision)), self.revision).stamp(jobs)
 
     def start(self, jobs, *, in_place=False, fail_fast=False, **options):
         root = self.project.root
-        source = WorkingTree(root) if in_place else Commit(Repository(root), self.revision, self.scratch)
+        source = WorkingTree(root) if in_place else CommitSource(Repository(root), self.revision, self.scratch)
         cache = Path(os.environ["CI_BOT_CACHE_DIR"])
         self.heard = Recorder()
         return run_jobs(jobs, source, self.out, fail_fast=fail_fast, cache=cache, listener=self.heard, **options)

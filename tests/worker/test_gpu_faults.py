@@ -6,8 +6,8 @@ import pytest
 
 from ci_bot.binaries.cubin import read_cubin
 from ci_bot.binaries.ptx import read_ptx
+from ci_bot.machine.gpu import CudaDriver, Gpu, GpuFault, find_gpus
 from ci_bot.model.arch import Arch
-from ci_bot.toolchain.gpu import Driver, Gpu, GpuFault, find_gpus
 from tests.support.project import kernel
 from tests.worker.rig import H100, said, warned
 
@@ -33,20 +33,20 @@ def test_a_driver_that_crashes_has_no_gpus(driver):
 
 def test_a_driver_that_hangs_is_given_up_on(driver):
     driver.trouble.write_text("hangs")
-    with Driver(os.environ, patience=0.3) as hung, pytest.raises(GpuFault, match=r"did not answer within 0\.3 s"):
+    with CudaDriver(os.environ, patience=0.3) as hung, pytest.raises(GpuFault, match=r"did not answer within 0\.3 s"):
         hung.check_health()
 
 
 def test_only_code_that_a_gpu_here_can_run_is_loaded(driver, built):
     images = [(read_cubin(built[sm], sm), built[sm]) for sm in ("80", "90")]
-    with Driver(os.environ) as loader:
+    with CudaDriver(os.environ) as loader:
         loaded = loader.load([*images, (read_ptx(built["ptx"], "ptx"), built["ptx"])])
     assert (loaded.count, loaded.problems, driver.cubins_loaded) == (2, (), 1)
 
 
 def test_ptx_that_is_too_new_for_the_driver(driver, built):
     driver.trouble.write_text("refuses-code")
-    with Driver(os.environ) as loader, pytest.raises(GpuFault, match="driver is too old"):
+    with CudaDriver(os.environ) as loader, pytest.raises(GpuFault, match="driver is too old"):
         loader.load([(read_ptx(built["ptx"], "k.ptx"), built["ptx"])])
 
 

@@ -11,7 +11,7 @@ import yaml
 from ci_bot.matrix.schema import load_matrix
 from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.tree import Tree
-from ci_bot.worker.host import Host
+from ci_bot.worker.host import RunnerLimits
 from tests.support.project import ROOT, kernel
 from tests.worker.rig import said, warned
 
@@ -71,7 +71,7 @@ def test_folders_of_any_depth_are_cleaned_up(rig, where):
 
 
 def test_the_machines_own_limit_ends_a_job_first(rig):
-    (result,) = rig.start(rig.plan("t: {test: sleep 60, gpus: 0}"), host=Host(max_minutes=0.01))
+    (result,) = rig.start(rig.plan("t: {test: sleep 60, gpus: 0}"), host=RunnerLimits(max_minutes=0.01))
     assert "timed out: a job has 0.01 minutes on GitHub's hosted runners" in said(result)
 
 

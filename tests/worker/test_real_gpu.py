@@ -5,9 +5,9 @@ import os
 import pytest
 
 from ci_bot.binaries.cubin import read_cubin
-from ci_bot.model.image import Image
+from ci_bot.machine.gpu import CudaDriver
+from ci_bot.model.image import GpuImage
 from ci_bot.model.runner import Runner
-from ci_bot.toolchain.gpu import Driver
 from tests.support.project import kernel
 from tests.worker.examples import edit, states, tools, with_example, with_kernels
 from tests.worker.rig import said
@@ -89,8 +89,8 @@ def test_another_gpu_than_the_policys_is_the_runners_fault(rig, gpu):
 
 def test_the_driver_refuses_code_whose_label_is_wrong(gpu, built):
     code = built["90" if gpu.arch.major == 8 else "80"]
-    mislabelled = Image("k.cubin", "cubin", gpu.arch, read_cubin(code, "k.cubin").kernels)
-    with Driver(os.environ) as driver:
+    mislabelled = GpuImage("k.cubin", "cubin", gpu.arch, read_cubin(code, "k.cubin").kernels)
+    with CudaDriver(os.environ) as driver:
         (problem,) = driver.load([(mislabelled, code)]).problems
     assert "CUDA_ERROR_NO_BINARY_FOR_GPU" in problem.message
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.model import wire
 from ci_bot.model.arch import Arch
-from ci_bot.model.job import Assignment, Job
+from ci_bot.model.job import Job, JobAssignment
 from ci_bot.model.recipe import Recipe
 from ci_bot.policy import HOSTED_RUNNER
-from ci_bot.toolchain.toolkit import find_toolkit
 from tests.support.project import ROOT
 from tests.workflows.act import offline_uv
 from tests.workflows.stand_ins import find_uv
@@ -39,7 +39,7 @@ def test_the_toolkit_comes_only_to_a_job_that_compiles_on_a_machine_without_one(
     temp.mkdir()
     (checkout / "uv.toml").write_text("the code under test has no say = [")
     recipe = Recipe(sources=["k.cu"]) if compiles else Recipe(test="true")
-    assignment = Assignment(Job("k", "k", (Arch(80),), recipe, HOSTED_RUNNER), True, False)
+    assignment = JobAssignment(Job("k", "k", (Arch(80),), recipe, HOSTED_RUNNER), True, False)
     entry = {"compiles": compiles, "job": wire.encode(assignment)}
     variables = {
         "UV": find_uv(),

@@ -9,11 +9,11 @@ from ci_bot.errors import BotError, InputError
 from ci_bot.forges.github import payloads
 from ci_bot.forges.github.hub import GitHubHub
 from ci_bot.forges.github.outputs import plan_outputs
-from ci_bot.forges.github.workflow import Step
+from ci_bot.forges.github.workflow import WorkflowStep
 from ci_bot.handlers import branch
-from ci_bot.handlers.bot import Bot, Files
+from ci_bot.handlers.bot import Bot, ConfigPaths
 from ci_bot.handlers.comment import on_comment
-from ci_bot.handlers.pipeline import Outcome, Pipeline
+from ci_bot.handlers.pipeline import Pipeline, Response
 from ci_bot.handlers.pull_request import on_pull_request
 from ci_bot.handlers.reconcile.walk import reconcile as reconcile_runs
 from ci_bot.handlers.report import report as report_pipeline
@@ -47,9 +47,9 @@ class _Event(payloads.Payload):
     inputs: dict[str, object] | None = None
 
 
-def plan(step: Step, files: Files) -> Outcome:
+def plan(step: WorkflowStep, files: ConfigPaths) -> Response:
     # Whatever happens, the workflow gets matrices that it can read.
-    outcome = Outcome()
+    outcome = Response()
     try:
         outcome = _dispatch(step, files)
     except BotError as error:
@@ -61,25 +61,25 @@ def plan(step: Step, files: Files) -> Outcome:
     return outcome
 
 
-def _dispatch(step: Step, files: Files) -> Outcome:
+def _dispatch(step: WorkflowStep, files: ConfigPaths) -> Response:
     name, event, hub = step.text("GITHUB_EVENT_NAME"), _event(step), _hub(step)
     if name == "issue_comment" and event.issue and event.comment:
         if event.action != "created" or event.issue.pull_request is None:
-            return Outcome()
+            return Response()
         return on_comment(_bot(step, hub, event, files), event.issue.number, event.comment.seen_by(hub.login))
     if name == "pull_request" and event.pull_request:
         if event.action == "edited" and "base" not in (event.changes or {}):
-            return Outcome("Only its title or its text was edited.")
+            return Response("Only its title or its text was edited.")
         return on_pull_request(_bot(step, hub, event, files), event.pull_request.seen_from(hub.repository))
     if name == "merge_group" and (group := event.merge_group):
         if event.action == "destroyed":
-            return Outcome()
+            return Response()
         queued = _QUEUED_PULL.search(group.head_ref)
         pull = int(queued[1]) if queued else None
         return branch.on_merge_group(_bot(step, hub, event, files), group.head_sha, group.base_sha, pull)
     if name == "push":
         if event.deleted or event.ref != f"refs/heads/{_default_branch(hub, event)}":
-            return Outcome("Only a push to the default branch is built.")
+            return Response("Only a push to the default branch is built.")
         before = event.before if event.before.strip("0") else None
         return branch.on_push(_bot(step, hub, event, files), step.text("GITHUB_SHA"), before)
     if name == "schedule":
@@ -90,7 +90,7 @@ def _dispatch(step: Step, files: Files) -> Outcome:
     raise InputError(f"the bot cannot handle this {name} event. Remove it from the workflow's `on`.")
 
 
-def report(step: Step) -> Outcome:
+def report(step: WorkflowStep) -> Response:
     pipeline, hub = wire.decode(Pipeline, step.text("CI_BOT_PIPELINE"), "CI_BOT_PIPELINE"), _hub(step)
     bot = reporter(hub, pipeline, step.attempt)
     outcome = report_pipeline(bot, pipeline)
@@ -101,18 +101,18 @@ def report(step: Step) -> Outcome:
     return outcome
 
 
-def reconcile(step: Step, files: Files) -> list[str]:
+def reconcile(step: WorkflowStep, files: ConfigPaths) -> list[str]:
     hub = _hub(step)
     done = reconcile_runs(_bot(step, hub, _event(step), files), hub)
     step.summarize("".join(f"- {deed}\n" for deed in done))
     return done
 
 
-def _hub(step: Step) -> GitHubHub:
+def _hub(step: WorkflowStep) -> GitHubHub:
     return GitHubHub(step.environ, step.text("GITHUB_REPOSITORY"))
 
 
-def _event(step: Step) -> _Event:
+def _event(step: WorkflowStep) -> _Event:
     path = step.text("GITHUB_EVENT_PATH")
     try:
         return _Event.model_validate_json(Path(path).read_bytes())
@@ -121,7 +121,7 @@ def _event(step: Step) -> _Event:
         raise InputError(f"{path} is not an event of GitHub's: {error['msg']} at {error['loc']}.") from None
 
 
-def _bot(step: Step, hub: GitHubHub, event: _Event, files: Files) -> Bot:
+def _bot(step: WorkflowStep, hub: GitHubHub, event: _Event, files: ConfigPaths) -> Bot:
     # Only these runs are sure to belong to the default branch, which alone may say who can do what.
     is_on_default_branch = step.text("GITHUB_EVENT_NAME") in ("issue_comment", "schedule", "push")
     policy_commit = step.text("GITHUB_SHA") if is_on_default_branch else hub.branch_head(_default_branch(hub, event))

@@ -4,23 +4,23 @@ import json
 import math
 from pathlib import Path
 
+from ci_bot.compile.cache import cache_folder
 from ci_bot.errors import InputError
 from ci_bot.folders import remove_tree
 from ci_bot.forges.github.hosted import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
 from ci_bot.forges.github.names import escape_names, restore_names
-from ci_bot.forges.github.workflow import Step
+from ci_bot.forges.github.workflow import WorkflowStep
 from ci_bot.git import Repository
 from ci_bot.model import wire
-from ci_bot.model.job import Assignment
+from ci_bot.model.job import JobAssignment
 from ci_bot.model.result import JobResult
-from ci_bot.toolchain.cache import cache_folder
-from ci_bot.worker.host import Host
-from ci_bot.worker.listener import Listener
+from ci_bot.worker.host import RunnerLimits
+from ci_bot.worker.listener import JobListener
 from ci_bot.worker.run import run_jobs
-from ci_bot.worker.source import Commit
+from ci_bot.worker.source import CommitSource
 
 
-def run_entry(step: Step, listener: Listener) -> JobResult:
+def run_entry(step: WorkflowStep, listener: JobListener) -> JobResult:
     """The workflow fills `in/` before this, and uploads `out/` and `result/` after it."""
     assignment = _assignment(step.text("CI_BOT_JOB"))
     job, repository = assignment.job, Repository(Path.cwd())
@@ -34,13 +34,13 @@ def run_entry(step: Step, listener: Listener) -> JobResult:
     max_minutes = HOSTED_LIMIT_MINUTES - TIMEOUT_MARGIN_MINUTES if hosted else math.inf
     (result,) = run_jobs(
         [job],
-        Commit(repository, "HEAD", folder / "work"),
+        CommitSource(repository, "HEAD", folder / "work"),
         folder / "out",
         received={job.needs.id: folder / "in"} if job.needs else {},
         fail_fast=assignment.fail_fast,
         cache=cache_folder(step.environ, fork=assignment.is_fork),
         listener=listener,
-        host=Host(max_minutes, has_spare_toolkit=True),
+        host=RunnerLimits(max_minutes, has_spare_toolkit=True),
     )
     escape_names(folder / "out" / job.id)
     (folder / "result").mkdir(exist_ok=True)
@@ -48,11 +48,11 @@ def run_entry(step: Step, listener: Listener) -> JobResult:
     return result
 
 
-def _assignment(text: str) -> Assignment:
+def _assignment(text: str) -> JobAssignment:
     try:
         word = str(json.loads(text)["job"])
     except (ValueError, KeyError, TypeError):
         raise InputError(
             "CI_BOT_JOB is not an entry of `ci-bot event plan`'s matrices. Pass `toJSON(matrix)`."
         ) from None
-    return wire.decode(Assignment, word, "CI_BOT_JOB")
+    return wire.decode(JobAssignment, word, "CI_BOT_JOB")

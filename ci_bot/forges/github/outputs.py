@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from ci_bot.errors import InputError
 from ci_bot.forges.github.hosted import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
-from ci_bot.handlers.pipeline import Outcome
+from ci_bot.handlers.pipeline import Response
 from ci_bot.model import wire
 from ci_bot.model.evidence import job_name, outputs_artifact, result_artifact
-from ci_bot.model.job import Assignment
+from ci_bot.model.job import JobAssignment
 from ci_bot.planner import Start
 
 #: A job's outputs hold 1 MB, counted in UTF-16, and the pipeline needs some of it. One variable holds 128 KiB.
@@ -36,7 +36,7 @@ def _entry(start: Start, commit: str, *, fail_fast: bool, is_fork: bool) -> dict
         "outputs_artifact": outputs_artifact(job.fingerprint),
         "needs_artifact": outputs_artifact(job.needs.fingerprint) if job.needs else "",
         "needs_run": str(start.needs_run or ""),
-        "job": wire.encode(Assignment(job, fail_fast, is_fork)),
+        "job": wire.encode(JobAssignment(job, fail_fast, is_fork)),
     }
 
 
@@ -49,7 +49,7 @@ def check_size(starts: Sequence[Start]) -> None:
         )
 
 
-def plan_outputs(outcome: Outcome) -> dict[str, str]:
+def plan_outputs(outcome: Response) -> dict[str, str]:
     pipeline = outcome.pipeline
     stages: dict[str, list[object]] = {"build": [], "test": []}
     for start in outcome.starts:

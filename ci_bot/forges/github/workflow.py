@@ -8,7 +8,7 @@ from ci_bot.errors import EnvironmentFault, quoted
 
 
 @dataclass(frozen=True)
-class Step:
+class WorkflowStep:
     environ: Mapping[str, str]
 
     def text(self, name: str) -> str:

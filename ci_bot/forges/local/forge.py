@@ -5,14 +5,15 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from ci_bot.compile.build import check_compilers
 from ci_bot.forges.local.circumstances import digest_of_circumstances
 from ci_bot.forges.local.store import Store
 from ci_bot.git import STATE_FOLDER, Repository
-from ci_bot.handlers.bot import Files
+from ci_bot.handlers.bot import ConfigPaths
 from ci_bot.handlers.forge import Comment, PullRequest, Run
 from ci_bot.model.evidence import JobRecord, Time, outputs_artifact
 from ci_bot.model.index import Status
-from ci_bot.model.job import Need
+from ci_bot.model.job import NeededJob
 from ci_bot.model.recipe import Recipe
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
@@ -21,7 +22,6 @@ from ci_bot.planner import Start
 from ci_bot.policy import Permission
 from ci_bot.render.marker import read_marker
 from ci_bot.snapshot import take_snapshot
-from ci_bot.worker.compiling import preflight
 from ci_bot.worker.folder import is_intact
 
 PULL_NUMBER = 1
@@ -29,7 +29,7 @@ CANCEL_SECONDS = 15
 
 
 class LocalForge:
-    def __init__(self, repository: Repository, this_machine: Runner | None, files: Files) -> None:
+    def __init__(self, repository: Repository, this_machine: Runner | None, files: ConfigPaths) -> None:
         self.repository = repository
         self.this_machine = this_machine
         #: The text of this process's last comment.
@@ -75,7 +75,7 @@ class LocalForge:
         return f"{STATE_FOLDER}/runs/{run_id}"
 
     def admit(self, starts: Sequence[Start]) -> None:
-        preflight([start.job for start in starts])
+        check_compilers([start.job for start in starts])
 
     def jobs(self, run_id: int) -> list[JobRecord]:
         run = self.store.run(run_id)
@@ -121,7 +121,7 @@ class LocalForge:
         """They are ordinary files here, which anything may have changed."""
         run = self.store.run(run_id)
         result = run.result(fingerprint)
-        return result is not None and is_intact(run.out / result.job_id, Need(result.job_id, fingerprint))
+        return result is not None and is_intact(run.out / result.job_id, NeededJob(result.job_id, fingerprint))
 
     def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
         return [result for fingerprint in fingerprints if (result := self.store.run(run_id).result(fingerprint))]

@@ -9,19 +9,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TextIO
 
+from ci_bot.compile.cache import cache_folder
 from ci_bot.forges.local.forge import LocalForge
 from ci_bot.forges.local.scratch import scratch_folder
 from ci_bot.forges.local.store import RunFolder
+from ci_bot.machine.gpu import find_gpus
 from ci_bot.model.evidence import JobRecord, job_name
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import THIS_MACHINE, Runner
 from ci_bot.planner import Start
-from ci_bot.toolchain.cache import cache_folder
-from ci_bot.toolchain.gpu import find_gpus
-from ci_bot.worker.listener import Listener
+from ci_bot.worker.listener import JobListener
 from ci_bot.worker.run import run_jobs
-from ci_bot.worker.source import Commit
+from ci_bot.worker.source import CommitSource
 
 
 def this_machine() -> Runner:
@@ -32,11 +32,11 @@ def this_machine() -> Runner:
     return Runner(name=THIS_MACHINE, labels=(THIS_MACHINE,), arch=archs[0].dotted, gpus=archs.count(archs[0]))
 
 
-class Recorder(Listener):
+class Recorder(JobListener):
     """Keeps each job's record, log and result, and passes on what it hears."""
 
     def __init__(self, forge: LocalForge, run_id: int, jobs: Sequence[Job]) -> None:
-        self.shown = Listener()
+        self.shown = JobListener()
         self._run = forge.store.run(run_id)
         self._lock = threading.Lock()
         self._logs: dict[str, TextIO] = {}
@@ -96,7 +96,7 @@ def run_starts(forge: LocalForge, run_id: int, starts: Sequence[Start], recorder
         with _stoppable(run):
             run_jobs(
                 [start.job for start in starts],
-                Commit(forge.repository, forge.head, scratch_folder(forge.repository)),
+                CommitSource(forge.repository, forge.head, scratch_folder(forge.repository)),
                 run.out,
                 received={job_id: forge.store.run(other).out / job_id for job_id, other in earlier},
                 fail_fast=fail_fast,

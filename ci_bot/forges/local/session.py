@@ -8,29 +8,29 @@ from dataclasses import dataclass, replace
 from ci_bot.errors import BotError, InputError, quoted
 from ci_bot.forges.local.forge import PULL_NUMBER, LocalForge
 from ci_bot.forges.local.runner import Recorder, run_starts
-from ci_bot.handlers.bot import Bot, Files
+from ci_bot.handlers.bot import Bot, ConfigPaths
 from ci_bot.handlers.comment import on_comment
 from ci_bot.handlers.forge import Comment
-from ci_bot.handlers.pipeline import Outcome
+from ci_bot.handlers.pipeline import Response
 from ci_bot.handlers.report import report, reporter
 from ci_bot.handlers.settle import current_status, settle, settle_again
 from ci_bot.model.index import Status
 from ci_bot.model.job import Job
-from ci_bot.worker.listener import Listener
+from ci_bot.worker.listener import JobListener
 
-Following = Callable[[Sequence[Job]], AbstractContextManager[Listener]]
+Following = Callable[[Sequence[Job]], AbstractContextManager[JobListener]]
 
 
 @dataclass(frozen=True)
 class Answer:
-    outcome: Outcome
+    outcome: Response
     gate: Status
     #: The run of this command.
     run_id: int
     refusal: BotError | None = None
 
 
-def comment_locally(forge: LocalForge, files: Files, body: str, following: Following) -> Answer:
+def comment_locally(forge: LocalForge, files: ConfigPaths, body: str, following: Following) -> Answer:
     forge.repository.state_folder()
     with ExitStack() as alive:
         with forge.store.turn():
@@ -40,7 +40,7 @@ def comment_locally(forge: LocalForge, files: Files, body: str, following: Follo
             try:
                 outcome = _plan(bot, body)
             except BotError as refusal:
-                return Answer(Outcome(forge.said), current_status(bot, forge.head), bot.run_id, refusal)
+                return Answer(Response(forge.said), current_status(bot, forge.head), bot.run_id, refusal)
             if outcome.pipeline is None:
                 return Answer(outcome, current_status(bot, forge.head), bot.run_id)
             alive.enter_context(forge.store.run(bot.run_id).alive())
@@ -60,7 +60,7 @@ def comment_locally(forge: LocalForge, files: Files, body: str, following: Follo
     return Answer(reported, current_status(bot, forge.head), bot.run_id)
 
 
-def _plan(bot: Bot, body: str) -> Outcome:
+def _plan(bot: Bot, body: str) -> Response:
     outcome = on_comment(bot, PULL_NUMBER, Comment(bot.run_id, _user(), body))
     if not outcome.text:
         raise InputError(f'{quoted(body)} holds no command. Try: ci-bot local "{bot.policy.prefix} run"')

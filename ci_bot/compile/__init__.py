@@ -1,0 +1,1 @@
+"""Compiles a target's `sources` with nvcc or NVRTC. `build` is the way in."""

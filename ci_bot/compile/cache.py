@@ -1,0 +1,132 @@
+"""The compile cache's folder: checksummed entries by key, within a size, least recently used out first.
+
+There are no locks. An entry appears by a rename, a damaged one reads as absent, and any may vanish at any time.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ci_bot.errors import InputError, quoted
+
+DEFAULT_SIZE = "5G"
+
+#: Changes with the format of anything inside. The bot deletes nothing outside it.
+_FORMAT = "compile-v1"
+_CHECKSUM_BYTES = 32
+_BUILDS_BETWEEN_COUNTS = 100
+_FILL_AFTER_TRIM = 0.9
+
+
+def cache_folder(environ: Mapping[str, str], *, fork: bool) -> Path:
+    if named := environ.get("CI_BOT_CACHE_DIR"):
+        base = Path(os.path.expanduser(named))  # noqa: PTH111 - pathlib raises for a user without a home
+    else:
+        usual = environ.get("RUNNER_TOOL_CACHE") or environ.get("XDG_CACHE_HOME")
+        base = Path(usual or f"{environ.get('HOME') or os.path.expanduser('~')}/.cache", "ci-bot")  # noqa: PTH111
+    return (base / "forks" if fork else base).absolute()
+
+
+def size_limit(environ: Mapping[str, str]) -> int:
+    text = environ.get("CI_BOT_CACHE_SIZE", "").strip() or DEFAULT_SIZE
+    size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([KMGT]?)I?B?", text.upper())
+    if not size:
+        raise InputError(f'CI_BOT_CACHE_SIZE: {quoted(text)} is not a size. Write one such as "500M" or "20G".')
+    return int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " "))
+
+
+class Stored(NamedTuple):
+    last_use: int
+    size: int
+    path: str
+
+
+class CacheFolder:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self.folder = folder
+        self.max_bytes = max_bytes
+        #: Why the last write failed, if one did.
+        self.write_error = ""
+        self._entries = folder / _FORMAT
+        self._written: list[int] = []
+
+    def _path(self, key: str) -> str:
+        # Not a Path, which takes as long to make as an entry takes to read.
+        return f"{self._entries}/{key[:2]}/{key[2:]}"
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            # A file object would nearly double the system calls of a warm build's lookups.
+            file = os.open(self._path(key), os.O_RDONLY)
+            try:
+                stored = os.read(file, os.fstat(file).st_size)
+                with suppress(OSError):
+                    os.utime(file)
+            finally:
+                os.close(file)
+        except OSError:
+            return None
+        value = stored[_CHECKSUM_BYTES:]
+        return value if stored[:_CHECKSUM_BYTES] == _checksum(key, value) else None
+
+    def put(self, key: str, value: bytes) -> None:
+        path = Path(self._path(key))
+        partial = path.with_suffix(f".{os.urandom(8).hex()}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._written.append(partial.write_bytes(_checksum(key, value) + value))
+            partial.replace(path)
+        except OSError as error:
+            self.write_error = error.strerror or str(error)
+            with suppress(OSError):
+                partial.unlink()
+
+    def contents(self) -> list[Stored]:
+        """Least recently used first. What a killed build left half written is among them, and ages out."""
+        found = []
+        for shard in self._entries.glob("??"):
+            with suppress(OSError), os.scandir(shard) as entries:
+                for entry in entries:
+                    with suppress(OSError):
+                        status = entry.stat()
+                        found.append(Stored(status.st_mtime_ns, status.st_size, entry.path))
+        return sorted(found)
+
+    def trim(self) -> None:
+        """Counting a full cache takes seconds, so each build adds to a tally, and only some count again."""
+        if not self._written:
+            return
+        with suppress(OSError), (self._entries / "tally").open("ab+") as tally:
+            tally.seek(0)
+            earlier = [int(size) for size in re.findall(rb"\d{1,18}", tally.read())]
+            size = sum(self._written)
+            if not 0 < len(earlier) < _BUILDS_BETWEEN_COUNTS or sum(earlier) + size > self.max_bytes:
+                size = self._evict()
+                tally.truncate(0)
+            tally.write(b"%d\n" % size)
+        self._written.clear()
+
+    def _evict(self) -> int:
+        contents = self.contents()
+        size = sum(stored.size for stored in contents)
+        goal = self.max_bytes * _FILL_AFTER_TRIM if size > self.max_bytes else size
+        for stored in contents:
+            if size <= goal:
+                break
+            with suppress(OSError):
+                Path(stored.path).unlink(missing_ok=True)
+                size -= stored.size
+        return size
+
+    def clear(self) -> None:
+        # A build that runs meanwhile may add and remove files.
+        shutil.rmtree(self._entries, ignore_errors=True)
+
+
+def _checksum(key: str, value: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + value).digest()

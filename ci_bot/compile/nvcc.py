@@ -1,0 +1,171 @@
+"""Compiling with nvcc."""
+
+import codecs
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ci_bot.compile.compiler import (
+    CompileRequest,
+    CompilerResult,
+    Identity,
+    Settings,
+    UnsupportedSettings,
+    digest_of,
+    options_files,
+    program_digests,
+)
+from ci_bot.compile.diagnostics import INSTANTIATE_FILE, first_error
+from ci_bot.compile.slot import Limit, Slot
+from ci_bot.errors import EnvironmentFault, quoted
+from ci_bot.model.recipe import Compiler as CompilerName
+
+_FIRST_WITH_SEED = (12, 9)
+# nvcc pastes file names into shell commands, between double quotes.
+_LIVE_IN_A_SHELL = '$`"\\\n'
+_ENTERED_FILE = re.compile(rb'\n# 1 "([^<\n][^\n]*)" 1\b')
+_DRY_RUN_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)$", re.MULTILINE)
+_DRY_RUN_COMMAND = re.compile(r"^#\$ (?!\w+=)(.*)$", re.MULTILINE)
+# The address instantiates the template. The launch never runs, and makes anything but a kernel an error.
+_INSTANCE = (
+    "template <class ci_bot_R, class... ci_bot_A> void (*ci_bot_launcher_{number}(ci_bot_R (*)(ci_bot_A...)))"
+    "(ci_bot_A...) {{ return [](ci_bot_A... ci_bot_a) {{ {kernel}<<<1, 1>>>(ci_bot_a...); }}; }} "
+    "auto* ci_bot_instance_{number} = ci_bot_launcher_{number}(&{kernel});"
+)
+_SEARCH_LIST = re.compile(r'^#include "\.\.\." search starts here:$(.*?)^End of search list', re.MULTILINE | re.DOTALL)
+
+
+def require_host_compiler(flags: Sequence[str], env: Mapping[str, str]) -> None:
+    words = " ".join([env.get("NVCC_PREPEND_FLAGS", ""), *flags, env.get("NVCC_APPEND_FLAGS", "")])
+    named = env.get("NVCC_CCBIN", "")
+    # One that flags choose, or that the repository holds, is left to nvcc to find.
+    if re.search(r"-ccbin|--compiler-bindir|-optf|--options-file", words) or re.match(r"[^/]+/", named):
+        return
+    if not Path(named or os.devnull).is_dir() and not shutil.which(named or "g++", path=env.get("PATH")):
+        raise EnvironmentFault(
+            f"nvcc needs a host compiler, and there is no {named or 'g++'}. "
+            "Install one (`apt-get install g++`), name one in NVCC_CCBIN, or set `compiler: nvrtc`."
+        )
+
+
+class Nvcc:
+    name: CompilerName = "nvcc"
+    usual_bytes = 1 << 30
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._nvcc = settings.toolkit.path_of("nvcc")
+        self._release = settings.toolkit.abilities("nvcc").release
+        self._env = settings.env
+        self._flags = [
+            *(f"-I{_quoted_path(folder)}" for folder in settings.include),
+            *settings.flags,
+            *(["-rdc=true"] if settings.link else []),
+            "-Xptxas=-v",
+        ]
+
+    def _command(self, folder: Path, *arguments: str) -> tuple[str, ...]:
+        # The kept files give the PTX and the headers. `-ptx` would compile again, and `-MD` preprocess again.
+        kept = ("--keep", f"--keep-dir={folder}", "-o", f"{folder}/out.cubin")
+        return (str(self._nvcc), "-cubin", "-x=cu", *self._flags, *kept, *arguments)
+
+    def identify(self, slot: Slot, limit: Limit) -> Identity | None:
+        """A dry run shows what all flags, variables and options files come to, and the host compiler shows the rest."""
+        root = self._settings.root
+        with slot.folder() as folder:
+            (folder / "empty.cu").touch()
+            dry = slot.run(self._command(folder, "--dryrun", f"{folder}/empty.cu"), root, self._env, limit)
+            said = os.fsdecode(dry.output)
+            if dry.status:
+                raise UnsupportedSettings(
+                    f"nvcc does not start: {first_error(said, dry.status, self.name, '', root).message}"
+                )
+            env = {**self._env, **dict(_DRY_RUN_VARIABLE.findall(said))}
+            commands = _DRY_RUN_COMMAND.findall(said)
+            preprocess = next((command for command in commands if " -E " in command), "false")
+            question = re.sub(r' -include "[^"]*"', "", preprocess) + " -dM -v"
+            host = slot.run(["/bin/sh", "-c", question], root, env, limit)
+            macros = sorted(line for line in _kept(folder, "*.ii").splitlines() if line.startswith(b"#define"))
+            steps = "\n".join([*commands, os.fsdecode(host.output)]).replace(str(folder), "")
+        search_list = _SEARCH_LIST.search(steps)
+        if host.status or not search_list:
+            return None
+        names = (preprocess.split(" -")[0].replace('"', ""), "ptxas", "nvlink", f"{env.get('CICC_PATH')}/cicc")
+        found = (shutil.which(root / name if "/" in name else name, path=env.get("PATH")) for name in names)
+        libdevice = sorted(Path(env.get("NVVMIR_LIBRARY_DIR", os.devnull)).glob("*.bc"))
+        programs = program_digests([self._nvcc, *map(Path, filter(None, found)), *libdevice, *self._settings.link])
+        return Identity(
+            # The flags too: the dry run is for one architecture, and a flag may act only on another.
+            digest_of(self.name, programs, self._flags, steps, macros, self._settings.tuning),
+            tuple(re.findall(r"^ (.+)$", search_list[1], re.MULTILINE)),
+            preprocess,
+            options_files(" ".join([*self._flags, *commands, *dict(self._settings.tuning).values()]), root),
+        )
+
+    def compile(self, request: CompileRequest, slot: Slot, limit: Limit) -> CompilerResult:
+        root = self._settings.root
+        # cicc names static and anonymous symbols after the source's full path, unless it is given another.
+        name = re.sub(r"[^\w./]", "_", request.source, flags=re.ASCII)
+        arguments = [
+            f"-arch={request.arch.sm}",
+            f"-Xcicc=--orig_src_path_name,{name}",
+            *([f"-frandom-seed={request.seed}"] if self._release >= _FIRST_WITH_SEED else []),
+            *(f"-D{macro}={_as_one_value(value)}" for macro, value in request.macros.items()),
+        ]
+        with slot.folder() as folder:
+            command = self._command(folder, *arguments, *_input(request, folder, name))
+            ran = slot.run(command, root, self._env, limit)
+            said, cubin = ran.output, folder / "out.cubin"
+            peak_bytes = ran.peak_bytes
+            if self._settings.link and not ran.status:
+                nvlink = self._settings.toolkit.program("nvlink", self._env)
+                link = [f"-arch={request.arch.sm}", cubin.name, *map(str, self._settings.link), "-o", "linked.cubin"]
+                ran = slot.run([nvlink, *link], folder, self._env, limit)
+                said, cubin = said + ran.output, folder / "linked.cubin"
+            log = said.decode(errors="replace").replace(f"{folder}/", "")
+            if ran.status:
+                return CompilerResult(command, ran.status, log)
+            headers = _entered_files(_kept(folder, "*.cpp1.ii"))
+            return CompilerResult(
+                command, 0, log, peak_bytes, _kept(folder, cubin.name), _kept(folder, "*.ptx"), headers
+            )
+
+
+def _input(request: CompileRequest, folder: Path, name: str) -> list[str]:
+    """The source; or a file that follows it and instantiates each template."""
+    if not request.instantiate:
+        return [_checked_path(request.path, _LIVE_IN_A_SHELL)]
+    lines = [f'#line 1 "{INSTANTIATE_FILE}"']
+    lines += [_INSTANCE.format(number=number, kernel=kernel) for number, kernel in enumerate(request.instantiate)]
+    follower = folder / posixpath.basename(name)
+    follower.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return ["-include", _quoted_path(request.path), f"-Xcicc=--orig_src_file_name,{name}", str(follower)]
+
+
+def _checked_path(path: str, forbidden: str) -> str:
+    for character in filter(forbidden.__contains__, path):
+        raise UnsupportedSettings(f"nvcc cannot take the {quoted(character)} in {quoted(path)}. Rename it.")
+    return path
+
+
+def _quoted_path(path: str) -> str:
+    """For a flag that takes a list of paths. There nvcc also mangles an apostrophe."""
+    return '"' + _checked_path(path, _LIVE_IN_A_SHELL + "'") + '"'
+
+
+def _as_one_value(text: str) -> str:
+    """nvcc splits an option's value at commas and removes one level of backslashes. A shell then reads the rest."""
+    return re.sub(r'([\\,"])', r"\\\1", re.sub(r"([\\$`])", r"\\\1", text))
+
+
+def _kept(folder: Path, pattern: str) -> bytes:
+    return b"".join(path.read_bytes() for path in folder.glob(pattern))
+
+
+def _entered_files(preprocessed: bytes) -> tuple[str, ...] | None:
+    names = {os.fsdecode(codecs.escape_decode(name)[0]) for name in set(_ENTERED_FILE.findall(preprocessed))}
+    # Every compile reads cuda_runtime.h, so a list without it is no list.
+    return tuple(sorted(names)) if any(name.endswith("cuda_runtime.h") for name in names) else None

@@ -1,0 +1,98 @@
+"""Compiling with NVRTC, in a server process for each slot."""
+
+import json
+import re
+import sys
+
+from ci_bot.compile import nvrtc_process
+from ci_bot.compile.compiler import (
+    CompileRequest,
+    CompilerResult,
+    Identity,
+    Settings,
+    UnsupportedSettings,
+    digest_of,
+    include_folders,
+    options_files,
+    program_digests,
+)
+from ci_bot.compile.slot import Limit, Ran, Slot
+from ci_bot.errors import quoted
+from ci_bot.model.recipe import Compiler as CompilerName
+
+_FIRST_WITH_SEED_AND_CACHE = (12, 9)
+_FIRST_TO_TRACE_HEADERS = (13, 0)
+_PRECOMPILED_HEADERS = re.compile(r"--?(create-|use-)?pch")
+
+
+class Nvrtc:
+    name: CompilerName = "nvrtc"
+    usual_bytes = 512 << 20
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._library = settings.toolkit.path_of("nvrtc")
+        self._release = settings.toolkit.abilities("nvrtc").release
+        self._env = settings.env
+        self._traces = False
+        self._flags = [
+            *(f"-I{folder}" for folder in settings.include),
+            *settings.flags,
+            *(f"-I{folder}" for folder in settings.toolkit.include_folders),
+            "--ptxas-options=-v",
+        ]
+        self._all_flags = self._flags + self._env.get("NVRTC_APPEND_FLAGS", "").split()
+        for flag in filter(_PRECOMPILED_HEADERS.match, self._all_flags):
+            raise UnsupportedSettings(
+                f"with {quoted(flag)}, NVRTC can miss an edit to a header. Remove it from `flags`."
+            )
+
+    def identify(self, slot: Slot, limit: Limit) -> Identity | None:
+        if self._release < _FIRST_TO_TRACE_HEADERS:
+            return None
+        # The trace costs time, and only the cache needs it.
+        self._traces = True
+        programs = program_digests([self._library, *nvrtc_process.builtins_of(self._library)])
+        flags = " ".join(self._all_flags)
+        return Identity(
+            digest_of(self.name, programs, self._flags, self._settings.tuning),
+            include_folders(self._all_flags),
+            flags,
+            options_files(flags, self._settings.root),
+        )
+
+    def compile(self, request: CompileRequest, slot: Slot, limit: Limit) -> CompilerResult:
+        flags = [
+            f"-arch={request.arch.sm}",
+            *self._flags,
+            *(f"-D{name}={value}" for name, value in request.macros.items()),
+        ]
+        if self._release >= _FIRST_WITH_SEED_AND_CACHE:
+            # NVRTC's own cache starts the driver in every process.
+            flags += [f"-frandom-seed={request.seed}", "-no-cache"]
+        command = ("nvrtc", *flags, request.source)
+        with slot.folder() as folder:
+            trace = (folder / nvrtc_process.TRACE).with_suffix("")
+            question = {
+                "root": str(self._settings.root),
+                "source": request.path,
+                "flags": flags + ([f"--fdevice-time-trace={trace}"] if self._traces else []),
+                "instantiate": request.instantiate,
+                "folder": str(folder),
+            }
+            server = (sys.executable, "-I", "-S", nvrtc_process.__file__, str(self._library))
+            reply = slot.ask(server, self._env, json.dumps(question).encode(), limit)
+            if isinstance(reply, Ran):
+                return CompilerResult(command, reply.status or 1, reply.output.decode(errors="replace"))
+            said, _, encoded = reply.rpartition(nvrtc_process.ANSWER)
+            answer, log = json.loads(encoded), said.decode(errors="replace")
+            if "os_error" in answer:
+                raise OSError(*answer["os_error"])
+            if answer["peak_bytes"] > self.usual_bytes:
+                # It would keep that memory, and report the same peak for every later file.
+                slot.end_server()
+            if answer["status"]:
+                return CompilerResult(command, answer["status"], log)
+            cubin, ptx = ((folder / name).read_bytes() for name in (nvrtc_process.CUBIN, nvrtc_process.PTX))
+        headers = None if answer["headers"] is None else tuple(answer["headers"])
+        return CompilerResult(command, 0, log, answer["peak_bytes"], cubin, ptx, headers)

@@ -1,0 +1,111 @@
+"""One cubin's files: its archive, checked from the bytes that were written, its PTX and its dumps."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ci_bot.binaries.archive import SUFFIX, unpack_archive
+from ci_bot.binaries.cubin import read_cubin
+from ci_bot.binaries.limits import BadBinary
+from ci_bot.binaries.manifest import ManifestEntry, archive_entry, sha256_of
+from ci_bot.binaries.ptx import read_ptx
+from ci_bot.compile.diagnostics import ptxas_report, spill_bytes
+from ci_bot.compile.lookup import Product
+from ci_bot.compile.slot import Limit, Slot
+from ci_bot.errors import BotError, quoted
+from ci_bot.matrix.units import CompileUnit
+from ci_bot.model.arch import Arch
+from ci_bot.model.image import GpuImage
+from ci_bot.model.job import BuildOptions
+
+
+class Unusable(BotError):
+    """The compiler exited with 0, and what it made will not do."""
+
+
+@dataclass
+class Outputs:
+    """Used in a `with`, which removes the files unless all went well."""
+
+    folder: Path
+    unit: CompileUnit
+    arch: Arch
+    images: list[GpuImage] = field(default_factory=list)
+    entries: list[ManifestEntry] = field(default_factory=list)
+    _written: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return f"{self.unit.stem}_{self.arch.sm}"
+
+    @property
+    def cubin_name(self) -> str:
+        return f"{self.name}.cubin"
+
+    def write(self, product: Product, options: BuildOptions) -> bytes:
+        """Returns the cubin."""
+        archive = self.cubin_name + SUFFIX
+        stored = self._write(archive, product.archive)
+        try:
+            cubin = unpack_archive(stored, self.cubin_name)
+            image = self._checked(read_cubin(cubin, archive))
+            spills = spill_bytes(product.log)
+            kernels = tuple(replace(kernel, spill_bytes=spills.get(kernel.name)) for kernel in image.kernels)
+            self.images.append(replace(image, kernels=kernels))
+            self.entries.append(archive_entry(archive, stored, cubin, self.unit.source))
+            if self.arch.ptx or "ptx" in options.dump:
+                self._write_ptx(product.ptx)
+        except BadBinary as error:
+            raise Unusable(f"what the compiler wrote {error}") from None
+        if "cubin" in options.dump:
+            self._write(self.cubin_name, cubin)
+        if "ptxas_verbose" in options.dump:
+            self._write(f"{self.name}.ptxas.txt", ptxas_report(product.log).encode())
+        return cubin
+
+    def _write_ptx(self, ptx: bytes) -> None:
+        name = f"{self.unit.stem}_{self.arch.compute}.ptx"
+        ptx = self._write(name, ptx)
+        if self.arch.ptx:
+            self.images.append(self._checked(read_ptx(ptx, name)))
+            self.entries.append(ManifestEntry(name, sha256_of(ptx), len(ptx), source=self.unit.source))
+
+    def disassemble(self, cubin: bytes, nvdisasm: Path, slot: Slot, limit: Limit) -> None:
+        sass = self.folder / f"{self.name}.sass"
+        self._written.append(sass.name)
+        with slot.folder() as scratch:
+            (scratch / "in.cubin").write_bytes(cubin)
+            # Straight to the file: it can be longer than any log.
+            command = ["/bin/sh", "-c", '"$0" --print-code --print-line-info in.cubin >"$1"', str(nvdisasm)]
+            ran = slot.run([*command, sass.absolute()], scratch, {}, limit)
+        if ran.status:
+            said = quoted(ran.output.decode(errors="replace").strip(), 300)
+            raise Unusable(f"nvdisasm cannot read the cubin: {said}. Install a newer one, or do not dump sass.")
+
+    def _checked(self, image: GpuImage) -> GpuImage:
+        if image.arch.digits != self.arch.digits:
+            raise Unusable(
+                f"{self.arch.sm} was asked for, and the compiler made {image.arch_name}. "
+                "Remove the architecture from NVCC_APPEND_FLAGS, an options file or wherever else it is set."
+            )
+        if not image.kernels:
+            raise Unusable(
+                f"the {self.arch.sm} cubin has no kernels. Name its template kernels in `instantiate`, as in "
+                '"softmax<float>"; or leave the file out of `sources`, or this architecture out of `archs`.'
+            )
+        return image
+
+    def _write(self, name: str, content: bytes) -> bytes:
+        """Returns what the file then holds."""
+        self._written.append(name)
+        with open(f"{self.folder}/{name}", "wb+", buffering=1 << 12) as file:  # noqa: PTH123 - a Path is slow to make
+            size = file.write(content)
+            file.flush()
+            return os.pread(file.fileno(), size + 1, 0)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, error: object, *_: object) -> None:
+        for name in self._written if error else ():
+            (self.folder / name).unlink(missing_ok=True)

@@ -1,0 +1,159 @@
+"""Sources and headers as one build sees them. Each is read once, however many compiles use it."""
+
+import hashlib
+import os
+import posixpath
+import re
+import stat
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_COMMENT_OR_STRING = re.compile(
+    rb"""//.*+|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|("(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]|\\.)')"""
+)
+_HEADER_NAME = rb'\s*[<"]([^<>"\n\0]+)[>"]'
+_INCLUDE = re.compile(rb"#[ \t]*(?:include|include_next|import)" + _HEADER_NAME)
+# Libraries wrap __has_include in macros of their own, such as FMT_HAS_INCLUDE.
+_HAS_INCLUDE = rb"_(?:has_include|HAS_INCLUDE)\w*+\s*\("
+_TESTED = re.compile(_HAS_INCLUDE + _HEADER_NAME)
+_WRAPPER = re.compile(rb"#[ \t]*define[ \t]+\w*?" + _HAS_INCLUDE + rb".*")
+_UNPREDICTABLE = {
+    "the date or the time": re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__"),
+    "#embed": re.compile(rb"#[ \t]*embed\b"),
+    "__has_include on a macro": re.compile(_HAS_INCLUDE + rb'\s*+[^<"]'),
+}
+_ONCE = re.compile(rb"pragma[ \t]+once")
+#: The clock that stamps files. It lags the exact one by some milliseconds.
+_CLOCK_REALTIME_COARSE = 5
+_SECOND = 10**9
+
+
+class Directives(NamedTuple):
+    """What a file's text asks of the preprocessor, under any condition."""
+
+    included: tuple[str, ...]
+    #: By `__has_include`.
+    tested: tuple[str, ...]
+    #: What it uses whose meaning no list of files can capture.
+    unpredictable: str
+    once: bool
+
+
+def read_directives(text: bytes) -> Directives:
+    text = re.sub(rb"\\\r?\n", b"", text)
+    code = b"".join(filter(None, _COMMENT_OR_STRING.split(text)))
+    without_wrappers = _WRAPPER.sub(b"", code)
+    return Directives(
+        tuple(map(os.fsdecode, _INCLUDE.findall(code))),
+        tuple(map(os.fsdecode, _TESTED.findall(text))),
+        next((what for what, pattern in _UNPREDICTABLE.items() if pattern.search(without_wrappers)), ""),
+        _ONCE.search(code) is not None,
+    )
+
+
+def file_clock() -> int:
+    return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+
+
+class SourceFiles:
+    """Remembers its first look at each file and folder. Paths are absolute, or relative to the root given with them."""
+
+    def __init__(self) -> None:
+        self._digests: dict[str, tuple[tuple[int, ...], str]] = {}
+        self._directives: dict[str, Directives] = {}
+        self._listings: dict[str, frozenset[str]] = {}
+        self._is_file: dict[str, bool] = {}
+
+    def digest(self, root: Path, path: str) -> str:
+        """Empty for a file that cannot be read."""
+        full = _join(root, path)
+        if full not in self._digests:
+            signature = _signature(full)
+            self._digests[full] = signature, hashlib.sha256(_content(full)).hexdigest() if signature else ""
+        return self._digests[full][1]
+
+    def size(self, root: Path, path: str) -> int:
+        return self._digests[_join(root, path)][0][1] if self.digest(root, path) else 0
+
+    def directives(self, root: Path, path: str) -> Directives:
+        digest = self.digest(root, path)
+        if digest not in self._directives:
+            self._directives[digest] = read_directives(_content(_join(root, path)) if digest else b"")
+        return self._directives[digest]
+
+    def listing(self, root: Path, folder: str) -> frozenset[str]:
+        full = _join(root, folder)
+        if full not in self._listings:
+            try:
+                # With the ways in which a name leads out of the folder: "/a", "./a" and "../a".
+                self._listings[full] = frozenset(["", ".", "..", *os.listdir(full)])  # noqa: PTH208
+            except OSError:
+                self._listings[full] = frozenset()
+        return self._listings[full]
+
+    def existing(self, root: Path, folders: Iterable[str], names: Iterable[str]) -> list[str]:
+        """Each file that one of the names means in one of the folders."""
+        by_start: dict[str, list[str]] = {}
+        for name in names:
+            by_start.setdefault(name.partition("/")[0], []).append(name)
+        starts = frozenset(by_start)
+        found = []
+        for folder in folders:
+            for start in starts & self.listing(root, folder):
+                for name in by_start[start]:
+                    path = f"{folder}/{name}" if folder and start else name
+                    full = _join(root, path)
+                    if full not in self._is_file:
+                        self._is_file[full] = bool(_signature(full))
+                    if self._is_file[full]:
+                        found.append(path)
+        return sorted(found)
+
+    def unchanged(self, root: Path, paths: Iterable[str], since: int) -> bool:
+        """Whether each file is as it was at the first look, and has been so `since` that `file_clock()`."""
+        for full in (_join(root, path) for path in paths):
+            now = _signature(full)
+            if not now or now != self._digests.get(full, (now,))[0]:
+                return False
+            # No program can set a file's ctime back. Some file systems keep it in whole seconds.
+            changed = now[-1] if now[-1] % _SECOND else now[-1] + 2 * _SECOND
+            if changed >= since:
+                return False
+        return True
+
+    def reachable(self, root: Path, source: str, folders: Sequence[str]) -> Iterator[str]:
+        """The source, and every header that its text may lead to through these folders."""
+        reached, seen = [source], {source}
+        for path in reached:
+            yield path
+            names = self.directives(root, path).included
+            for header in map(posixpath.normpath, self.existing(root, [posixpath.dirname(path), *folders], names)):
+                if header not in seen:
+                    seen.add(header)
+                    reached.append(header)
+
+
+def _join(root: Path, path: str) -> str:
+    return path if path.startswith("/") else f"{root}/{path}"
+
+
+def _content(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return b""
+
+
+def _signature(path: str) -> tuple[int, ...]:
+    """What changes when a file does, ending in the time of the change. Empty for anything but a file."""
+    try:
+        status = link = os.lstat(path)
+        if stat.S_ISLNK(link.st_mode):
+            status = os.stat(path)  # noqa: PTH116 - pathlib would double the time of a warm build's lookups
+    except OSError:
+        return ()
+    if not stat.S_ISREG(status.st_mode):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, max(status.st_ctime_ns, link.st_ctime_ns)

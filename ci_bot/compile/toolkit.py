@@ -1,0 +1,190 @@
+"""Finding the CUDA toolkit, and asking it what it can build."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from ci_bot.errors import EnvironmentFault, InputError, quoted
+from ci_bot.machine.processes import ProcessGroup
+from ci_bot.model.arch import TOOLKIT_ARCHS, Arch
+
+INSTALL = 'Run `pip install ".[cuda]"` in a clone of gpu-ci-bot, or set CUDA_HOME to a CUDA toolkit.'
+
+Release = tuple[int, int]
+
+_SYSTEM_HOMES = (Path("/usr/local/cuda"), Path("/opt/cuda"), Path("/usr"))
+_LIBRARY_FOLDERS = ("lib64", "lib", "targets/*/lib", "lib/*-linux-gnu")
+_FIRST_WITH_SUFFIX = {"": (0, 0), "a": (12, 0), "f": (12, 9)}
+_PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class CompilerAbilities:
+    """What one compiler says of itself."""
+
+    release: Release
+    numbers: frozenset[int]
+
+    @property
+    def version(self) -> str:
+        return "{}.{}".format(*self.release)
+
+    def builds(self, arch: Arch) -> bool:
+        return arch.number in self.numbers and self.release >= _FIRST_WITH_SUFFIX[arch.suffix]
+
+    def require(self, archs: Iterable[Arch]) -> None:
+        for arch in (Arch(arch.number, arch.suffix) for arch in archs if not self.builds(arch)):
+            first, last = Arch(min(self.numbers)), Arch(max(self.numbers))
+            why = (
+                f": it starts at {first}"
+                if arch < first
+                else f": it ends at {last}"
+                if arch.number > last.number
+                else ""
+            )
+            able = [known for known in _KNOWN if known.builds(arch)]
+            newer = [known for known in able if known.release > self.release]
+            other = f"CUDA {(newer[0] if newer else able[-1]).version}" if able else "a newer CUDA"
+            raise InputError(
+                f"CUDA {self.version} cannot build {arch}{why}. Remove {arch} from the list, or use {other}."
+            )
+
+
+def _release(text: str) -> Release:
+    major, minor = text.split(".")
+    return int(major), int(minor)
+
+
+_KNOWN = [CompilerAbilities(_release(version), numbers) for version, numbers in TOOLKIT_ARCHS.items()]
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """A folder with nvcc, NVRTC or both."""
+
+    home: Path
+    nvcc: Path | None
+    nvrtc: Path | None
+
+    @property
+    def version(self) -> str:
+        """`13.0`"""
+        return self.abilities("nvcc" if self.nvcc else "nvrtc").version
+
+    @property
+    def include_folders(self) -> list[Path]:
+        """What nvcc searches by itself, and NVRTC must be told."""
+        for folder in (self.home / "include", *sorted(self.home.glob("targets/*/include"))):
+            if (folder / "cuda_fp16.h").is_file():
+                return [folder, folder / "cccl"]
+        return []
+
+    def path_of(self, compiler: Literal["nvcc", "nvrtc"]) -> Path:
+        if path := self.nvcc if compiler == "nvcc" else self.nvrtc:
+            return path
+        missing = "bin/nvcc" if compiler == "nvcc" else "libnvrtc.so"
+        raise EnvironmentFault(f"the CUDA toolkit in {self.home} has no {missing}. {INSTALL}")
+
+    def abilities(self, compiler: Literal["nvcc", "nvrtc"]) -> CompilerAbilities:
+        return (_ask_nvcc if compiler == "nvcc" else _ask_nvrtc)(self.path_of(compiler))
+
+    def program(self, name: str, environ: Mapping[str, str]) -> Path:
+        """A tool that works with any toolkit's output: this toolkit's own if it has one."""
+        folders = [home / "bin" for home in (self.home, *installed_by_pip("cu13"))]
+        if found := shutil.which(name, path=os.pathsep.join([*map(str, folders), *os.get_exec_path(environ)])):
+            return Path(found)
+        raise EnvironmentFault(f"{name} is neither in {self.home / 'bin'} nor on the PATH. {INSTALL}")
+
+
+def find_toolkit(environ: Mapping[str, str]) -> Toolkit:
+    """CUDA_HOME's, else the one that the `[cuda]` extra installed, else the system's."""
+    if named := environ.get("CUDA_HOME", "").strip():
+        toolkit = _toolkit_in(Path(named).absolute())
+        if toolkit.nvcc or toolkit.nvrtc:
+            return toolkit
+        raise EnvironmentFault(
+            f"CUDA_HOME is {quoted(named, 200)}, which has neither bin/nvcc nor libnvrtc.so. "
+            'Point it at a CUDA toolkit, or unset it and run `pip install ".[cuda]"` in a clone of gpu-ci-bot.'
+        )
+    # PyTorch brings NVRTC from PyPI too, and that must not hide the system's whole toolkit.
+    without_nvcc = None
+    for toolkit in map(_toolkit_in, _homes(environ)):
+        if toolkit.nvcc:
+            # One without headers has a script for its nvcc, which knows where the rest is.
+            return toolkit if toolkit.include_folders else _toolkit_behind(toolkit.nvcc) or toolkit
+        if toolkit.nvrtc:
+            without_nvcc = without_nvcc or toolkit
+    if without_nvcc:
+        return without_nvcc
+    raise EnvironmentFault(f"there is no CUDA toolkit on this machine. {INSTALL}")
+
+
+def installed_by_pip(name: str) -> list[Path]:
+    """The folders `nvidia/NAME` among this Python's packages."""
+    spec = importlib.util.find_spec("nvidia")
+    folders = [Path(folder, name) for folder in (spec and spec.submodule_search_locations) or ()]
+    return [folder for folder in folders if folder.is_dir()]
+
+
+def _homes(environ: Mapping[str, str]) -> Iterator[Path]:
+    yield from installed_by_pip("cu13")
+    for folder in os.get_exec_path(environ):
+        # A link called nvcc may lead into a toolkit, or to ccache.
+        if (found := shutil.which("nvcc", path=folder)) and (real := Path(found).resolve()).name == "nvcc":
+            yield real.parent.parent
+    yield from _SYSTEM_HOMES
+
+
+def _toolkit_in(home: Path) -> Toolkit:
+    nvcc = home / "bin/nvcc"
+    libraries = (path for folder in _LIBRARY_FOLDERS for path in sorted(home.glob(f"{folder}/libnvrtc.so*")))
+    nvrtc = next((path.resolve() for path in libraries if path.is_file()), None)
+    # nvcc looks for its parts beside the name that it was called by.
+    return Toolkit(home, nvcc.resolve() if shutil.which(nvcc) else None, nvrtc)
+
+
+@cache
+def _toolkit_behind(nvcc: Path) -> Toolkit | None:
+    top = re.search(r"^#\$ TOP=(.+)$", _answers(nvcc, "--dryrun -E -x=cu /dev/null"), re.MULTILINE)
+    return replace(_toolkit_in(Path(top[1]).resolve()), nvcc=nvcc) if top else None
+
+
+def _answers(nvcc: Path, *questions: str) -> str:
+    # The user's flags could turn a question into an error.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("NVCC_")}
+    try:
+        with ProcessGroup() as group:
+            children = [
+                group.start([nvcc, *question.split()], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+                for question in questions
+            ]
+            return "".join(os.fsdecode(child.communicate(timeout=_PATIENCE_SECONDS)[0]) for child in children)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+
+
+@cache
+def _ask_nvcc(nvcc: Path) -> CompilerAbilities:
+    said = _answers(nvcc, "--version", "--list-gpu-code")
+    release, numbers = re.search(r"release (\d+\.\d+)", said), re.findall(r"^sm_(\d+)", said, re.MULTILINE)
+    if not release or not numbers:
+        raise EnvironmentFault(f"{nvcc} does not give its version and architectures: {quoted(said, 200)}. {INSTALL}")
+    return CompilerAbilities(_release(release[1]), frozenset(map(int, numbers)))
+
+
+@cache
+def _ask_nvrtc(library: Path) -> CompilerAbilities:
+    from ci_bot.compile.nvrtc_process import describe
+
+    try:
+        release, numbers = describe(library)
+    except (OSError, AttributeError) as error:
+        raise EnvironmentFault(f"NVRTC cannot be loaded: {error}. {INSTALL}") from None
+    return CompilerAbilities(release, frozenset(numbers))

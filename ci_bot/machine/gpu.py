@@ -1,0 +1,214 @@
+"""This machine's GPUs: which they are, whether they work, and whether they take a piece of code."""
+
+import json
+import re
+import select
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from ci_bot.errors import EnvironmentFault, quoted
+from ci_bot.model.arch import Arch, runs_on
+from ci_bot.model.image import GpuImage, Problem
+
+#: For each answer. Starting the driver on eight idle GPUs can take half a minute.
+PATIENCE_SECONDS = 120.0
+
+_RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,3})\.(\d{1,3})")
+_RELOCATABLE_ELF_TYPE = b"\x01\x00"
+#: The driver's answers that are about the code that it was given. Any other is about the machine.
+_CODE_ERRORS = re.compile(
+    "CUDA_ERROR_(INVALID_(IMAGE|PTX|SOURCE|VALUE)|NO_BINARY_FOR_GPU|NOT_(FOUND|SUPPORTED)|SHARED_OBJECT_)|^the driver "
+)
+
+
+class GpuFault(EnvironmentFault):
+    """The driver or a GPU is missing, broken, too old, or not the one that was asked for."""
+
+
+class _NoAnswer(GpuFault):
+    """The driver's process died or hung."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    arch: Arch
+    #: The newest CUDA release that its driver supports, such as (13, 0).
+    cuda: tuple[int, int]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.arch})"
+
+
+@dataclass(frozen=True)
+class LoadedCode:
+    #: How many images a GPU here can run, and so were tried.
+    count: int
+    problems: tuple[Problem, ...]
+    #: Set if some loaded code comes from a later major CUDA release than the driver: its runtime would not start.
+    driver_too_old: str = ""
+
+
+class CudaDriver:
+    """The CUDA driver, in a child process. That starts at once, and no call waits for it longer than `patience`."""
+
+    def __init__(self, environ: Mapping[str, str], patience: float = PATIENCE_SECONDS) -> None:
+        self._environ = environ
+        self._patience = patience
+        self._start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        """The GPUs that `CUDA_VISIBLE_DEVICES` leaves, in CUDA's order: one or more, or else a fault that says why."""
+        if isinstance(self._found, GpuFault):
+            raise self._found
+        return self._found
+
+    def require(self, count: int, arch: Arch | None) -> None:
+        """There are `count` GPUs, and those that a program would take first are of this architecture."""
+        if len(self.gpus) < count:
+            raise GpuFault(f"the job needs {count} GPUs, and finds {len(self.gpus)}. {self._where_to_look()}")
+        for index, gpu in enumerate(self.gpus[:count]):
+            if arch and gpu.arch != arch:
+                raise GpuFault(
+                    f"GPU {index} is {gpu}, and the policy says {arch}. "
+                    "Correct the runner's `arch` in the policy, or its labels."
+                )
+
+    def check_health(self, count: int = 1, arch: Arch | None = None) -> None:
+        """As `require`, and a tiny kernel gives the right number on each of those GPUs."""
+        self.require(count, arch)
+        for index, gpu in enumerate(self.gpus[:count]):
+            try:
+                found, expected = self._ask("compute", index)
+                if found != expected:
+                    raise GpuFault(f"a tiny kernel gave {found} in place of {expected}")
+            except GpuFault as fault:
+                raise GpuFault(f"GPU {index}, {gpu}, is not healthy: {fault}. Check it with nvidia-smi.") from None
+
+    def device_for(self, image: GpuImage) -> int | None:
+        """The first GPU that can run the image."""
+        as_ptx = image.kind == "ptx"
+        return next((i for i, gpu in enumerate(self.gpus) if runs_on(image.arch, gpu.arch, as_ptx=as_ptx)), None)
+
+    def load(self, images: Iterable[tuple[GpuImage, bytes]]) -> LoadedCode:
+        """Loads each image that a GPU here can run. Code that is refused is a problem; a bad machine is a fault."""
+        count, problems, too_old = 0, [], ""
+        for image, code in images:
+            index = self.device_for(image)
+            # Code from `-rdc` is loadable only once it is linked.
+            if index is None or (image.kind == "cubin" and code[16:18] == _RELOCATABLE_ELF_TYPE):
+                continue
+            count += 1
+            gpu, release = self.gpus[index], _release_of(code)
+            outdated = _outdated(image, release, gpu) if release and release[0] > gpu.cuda[0] else ""
+            too_old = too_old or outdated
+            if error := self._refusal(index, code):
+                if outdated or "UNSUPPORTED_PTX_VERSION" in error:
+                    raise GpuFault(_outdated(image, release, gpu))
+                if not _CODE_ERRORS.search(error):
+                    raise GpuFault(f"GPU {index}, {gpu}, cannot load code: {error}. Check it with nvidia-smi.")
+                problems.append(Problem(f"its {image.arch_name} code does not load on {gpu}: {error}.", image.path))
+        return LoadedCode(count, tuple(problems), too_old)
+
+    def _refusal(self, index: int, code: bytes) -> str | None:
+        try:
+            error: str | None = self._ask("load", index, code)
+        except _NoAnswer as silence:
+            # The code is to blame, if a fresh driver works.
+            self._stop()
+            self._start()
+            self._answer()
+            self.check_health(index + 1)
+            return str(silence)
+        except GpuFault as fault:
+            raise GpuFault(f"GPU {index}, {self.gpus[index]}, is not usable: {fault}. See nvidia-smi.") from None
+        return error
+
+    @cached_property
+    def _found(self) -> list[Gpu] | GpuFault:
+        try:
+            found = self._answer()
+        except GpuFault as fault:
+            return GpuFault(f"no GPU is usable: {fault}. {self._where_to_look()}")
+        cuda = (found["version"] // 1000, found["version"] % 1000 // 10)
+        gpus = [Gpu(name, Arch(number), cuda) for name, number in found["gpus"]]
+        return gpus or GpuFault(f"the driver shows no GPU. {self._where_to_look()}")
+
+    def _where_to_look(self) -> str:
+        if (visible := self._environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+            return f"CUDA_VISIBLE_DEVICES is {quoted(visible)}: check that, and nvidia-smi."
+        return "Check nvidia-smi; a container needs `--gpus all`."
+
+    def _start(self) -> None:
+        # Lazy loading would put off the errors that a load is there to find.
+        settings = {"CUDA_MODULE_LOADING": "EAGER", "CUDA_CACHE_DISABLE": "1", "CUDA_DISABLE_PTX_JIT": "0"}
+        self._child = subprocess.Popen(
+            [sys.executable, "-I", "-S", Path(__file__).with_name("gpu_child.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={**self._environ, **settings},
+            start_new_session=True,
+        )
+
+    def _stop(self) -> None:
+        assert self._child.stdin and self._child.stdout
+        self._child.kill()
+        self._child.stdout.close()
+        with suppress(BrokenPipeError):
+            self._child.stdin.close()
+        # A process that is stuck in the kernel's half of the driver outlives even a kill.
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(min(self._patience, 10))
+
+    def _ask(self, verb: str, index: int, payload: bytes = b"") -> Any:
+        assert self._child.stdin
+        with suppress(BrokenPipeError):
+            self._child.stdin.writelines([f"{verb} {index} {len(payload)}\n".encode(), payload])
+            self._child.stdin.flush()
+        return self._answer()
+
+    def _answer(self) -> Any:
+        assert self._child.stdout
+        if not select.select([self._child.stdout], [], [], self._patience)[0]:
+            self._child.kill()
+            raise _NoAnswer(f"the driver did not answer within {self._patience:g} s")
+        if not (line := self._child.stdout.readline()):
+            raise _NoAnswer("the driver crashed")
+        reply = json.loads(line)
+        if "error" in reply:
+            raise GpuFault(reply["error"])
+        return reply["value"]
+
+
+def _release_of(code: bytes) -> tuple[int, int] | None:
+    match = _RELEASE.search(code)
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def _outdated(image: GpuImage, release: tuple[int, int] | None, gpu: Gpu) -> str:
+    maker = "CUDA {}.{}".format(*release) if release else "a later CUDA"
+    return (
+        f"the driver is too old: it supports CUDA {gpu.cuda[0]}.{gpu.cuda[1]}, and {image.path} comes from {maker}. "
+        "Upgrade the driver, or build with an older toolkit."
+    )
+
+
+def find_gpus(environ: Mapping[str, str]) -> list[Gpu]:
+    """The visible GPUs; none where the driver is missing or broken. `CudaDriver.gpus` says why."""
+    with CudaDriver(environ) as driver, suppress(GpuFault):
+        return driver.gpus
+    return []

@@ -1,1 +1,0 @@
-"""nvcc, NVRTC, the compile cache and the GPU. Import from the modules."""

@@ -1,0 +1,131 @@
+"""A folder of sources and a cache, built with the real compile step."""
+
+import os
+import shutil
+import tempfile
+import textwrap
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_bot.binaries.archive import unpack_archive
+from ci_bot.compile.build import compile_jobs
+from ci_bot.compile.order import CompiledJob, CompileOrder
+from ci_bot.model.archlist import parse_arch_list
+from ci_bot.model.job import BuildOptions, Job
+from ci_bot.model.recipe import Recipe
+from ci_bot.model.runner import Runner
+from tests.support.project import kernel
+
+USES_VALUE = '#include "value.h"\n' + kernel(body="x[0] = VALUE;")
+#: Expands to 10**12 tokens inside an `#if`, which neither compiler can be asked to stop.
+ENDLESS = (
+    "#define A0 0+\n"
+    + "".join(f"#define A{level} {f'A{level - 1} ' * 10}\n" for level in range(1, 13))
+    + "#if A12 0\n#endif\n"
+)
+
+
+def value(number):
+    return f"#define VALUE {number}\n"
+
+
+@dataclass
+class Built:
+    result: CompiledJob
+    out: Path
+
+    def __getattr__(self, name):
+        return getattr(self.result, name)
+
+    @property
+    def counts(self):
+        assert not self.problems, self.problems
+        return self.compiled, self.cached
+
+    @property
+    def contents(self):
+        return {path.name: path.read_bytes() for path in sorted(self.out.iterdir())}
+
+    @property
+    def kernels(self):
+        assert not self.problems, self.problems
+        return sorted(kernel.name for image in self.images for kernel in image.kernels)
+
+    @property
+    def problem(self):
+        (problem,) = self.problems
+        return problem
+
+    def cubin(self, name):
+        return unpack_archive(self.contents[f"{name}.cubin.tar.zst"], f"{name}.cubin")
+
+
+class Workshop:
+    def __init__(self, base, name="checkout", compiler="nvrtc"):
+        self.base = base
+        self.root = base / name
+        self.cache = base / "cache"
+        self.compiler = compiler
+        self.root.mkdir(parents=True, exist_ok=True)
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if content is None:
+                path.unlink(missing_ok=True)
+            else:
+                path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+        return self._settled()
+
+    def copy(self, name):
+        shutil.copytree(self.root, self.base / name, symlinks=True)
+        return Workshop(self.base, name, self.compiler)._settled()
+
+    def _settled(self):
+        # A file stamped in the same tick as its compile began may have changed since, and is not cached.
+        time.sleep(0.011)
+        return self
+
+    def script(self, name, text):
+        path = self.base / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("#!/bin/sh\n" + textwrap.dedent(text))
+        path.chmod(0o755)
+        return str(path)
+
+    def order(self, archs="8.0", *, env=None, options=None, seconds=300, **keys):
+        recipe = Recipe(**{"sources": ["**/*.cu"], "compiler": self.compiler, **keys})
+        runner = Runner(name="here", labels=["here"])
+        job = Job(f"job-{archs}", "job", parse_arch_list(archs), recipe, runner, options=options or BuildOptions())
+        paths = sorted(str(path.relative_to(self.root)) for path in self.root.rglob("*") if path.is_file())
+        out = Path(tempfile.mkdtemp(dir=self.base, prefix="out-"))
+        return CompileOrder(job, self.root, paths, out, {**os.environ, **(env or {})}, time.monotonic() + seconds)
+
+    def run(self, *orders, cached=True, fail_fast=False, parallelism=None):
+        cache = self.cache if cached else None
+        ended = compile_jobs(orders, fail_fast=fail_fast, parallelism=parallelism, cache=cache)
+        results = {order.out: compiled for order, compiled in ended}
+        return [Built(results[order.out], order.out) for order in orders]
+
+    def build(self, archs="8.0", *, cached=True, **keys):
+        return self.run(self.order(archs, **keys), cached=cached)[0]
+
+
+def processes_with(mark):
+    """The id and the command line of each live process whose environment holds the mark."""
+    found = {}
+    for file in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            if mark.encode() in file.read_bytes():
+                found[int(file.parent.name)] = (file.parent / "cmdline").read_bytes().decode()
+    return found
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
