@@ -1,15 +1,18 @@
 """What version 0.1.0 stored. These samples stay as they are: every later version must read them."""
 
-from ci_bot.forges.local.store import Store
+from ci_bot.forges.local.store import LocalStore
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.model import wire
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import GpuImage, Kernel, Problem
-from ci_bot.model.index import Basis, Entry, Status, entry_in
-from ci_bot.model.links import links_for
+from ci_bot.model.status import PinnedVersions
+from ci_bot.gate.history import HistoryEntry
+from ci_bot.model.status import CommitStatus
+from ci_bot.gate.history import entry_in
+from ci_bot.gate.links import links_for
 from ci_bot.model.result import FailedTest, JobResult
 from ci_bot.model.tree import Tree
-from ci_bot.render.marker import Marker, read_marker
+from ci_bot.render.marker import CommentMarker, read_marker
 from tests.matrix.planning import FILES, jobs_of, matrix_text
 
 SHA = "a" * 40
@@ -20,10 +23,10 @@ def test_an_entry_in_a_statuss_link():
         "run=7&verb=waive&pr=3&comment=9&by=alice&role=override&jobs=2&repeats=1&reuses=4.5&after=6"
         "&waives=%2A-sm_80%2Csort&why=no+A100&reported=1&results=2&policy=p1&base=b1&bot=0.1.0"
     )
-    entry = Entry(
+    entry = HistoryEntry(
         7,
         "waive",
-        Basis("p1", "0.1.0", "b1"),
+        PinnedVersions("p1", "0.1.0", "b1"),
         3,
         9,
         "alice",
@@ -50,7 +53,7 @@ def test_a_fingerprint_under_the_version_that_its_entry_names():
 def test_the_first_line_of_a_comment():
     line = '<!-- ci-bot {"by":"7.1","answers":[9],"live":true,"running":7,'
     line += f'"commits":["{SHA}"],"experiments":{{"8":"{SHA}"}}}} -->'
-    assert read_marker(f"{line}\nText") == Marker(
+    assert read_marker(f"{line}\nText") == CommentMarker(
         "7.1", (9,), live=True, running=7, commits=(SHA,), experiments={8: SHA}
     )
 
@@ -81,7 +84,7 @@ def test_local_state(project):
             '"started_at":2,"completed_at":5}]}',
         }
     )
-    store = Store(project.root)
-    assert store.state().statuses == {"t1": [Status("gpu-ci", "success", "d", "u", 2)]}
+    store = LocalStore(project.root)
+    assert store.state().statuses == {"t1": [CommitStatus("gpu-ci", "success", "d", "u", 2)]}
     assert (store.state().live_comment.body, store.next_id()) == ("b", 3)
     assert [(record.state, record.seconds) for record in store.run(1).records()] == [("passed", 3)]

@@ -42,7 +42,7 @@ def _job(step: WorkflowStep) -> CommandOutput:
 
 def _on_github(step: WorkflowStep, args: argparse.Namespace) -> CommandOutput:
     from ci_bot.forges.github import events
-    from ci_bot.handlers.bot import ConfigPaths
+    from ci_bot.configuration import ConfigPaths
 
     files = ConfigPaths(args.matrix, args.policy)
     if args.step == "reconcile":

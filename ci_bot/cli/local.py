@@ -12,9 +12,9 @@ from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate
 from ci_bot.forges.local.forge import LocalForge
 from ci_bot.forges.local.runner import this_machine
-from ci_bot.forges.local.session import Answer, comment_locally
+from ci_bot.forges.local.session import LocalResponse, comment_locally
 from ci_bot.git import Repository
-from ci_bot.handlers.bot import ConfigPaths
+from ci_bot.configuration import ConfigPaths
 
 EXAMPLES = """\
 ci-bot local "/bot run"                             what a pull request of the working tree would get
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> CommandOutput:
     return CommandOutput(text.rstrip(), data, int(board is not None and board.has_failed))
 
 
-def _jobs(answer: Answer) -> list[dict[str, str]]:
+def _jobs(answer: LocalResponse) -> list[dict[str, str]]:
     """`passed` and `failed` are only for what this command ran."""
     jobs = []
     for line in answer.outcome.board.lines if answer.outcome.board else []:

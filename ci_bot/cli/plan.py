@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ci_bot import planner
+from ci_bot.pipeline import plan as planner
 from ci_bot.cli.files import add_file_flags, located
 from ci_bot.cli.output import CommandOutput, table, warn
 from ci_bot.commands.parse import parse_comment
@@ -11,10 +11,11 @@ from ci_bot.commands.types import Command
 from ci_bot.errors import counted
 from ci_bot.forges.local.forge import PULL_NUMBER, LocalForge
 from ci_bot.git import Repository
-from ci_bot.handlers.bot import Bot, ConfigPaths
-from ci_bot.handlers.pipeline import asked_jobs
+from ci_bot.bot import Bot
+from ci_bot.configuration import ConfigPaths
+from ci_bot.pipeline.facts import asked_jobs
 from ci_bot.model.archlist import as_torch
-from ci_bot.model.checklist import check_names
+from ci_bot.model.required import check_names
 from ci_bot.model.job import Job
 
 EXAMPLES = """\

@@ -6,7 +6,7 @@ from ci_bot.commands.types import Verb
 
 
 @dataclass(frozen=True)
-class Flag:
+class FlagSyntax:
     name: str
     help: str
     #: What the help calls its value; empty for a switch.
@@ -20,66 +20,66 @@ class Flag:
 
 
 @dataclass(frozen=True)
-class Rule:
+class VerbSyntax:
     verb: Verb
     help: str
     role: str
-    flags: tuple[Flag, ...] = ()
+    flags: tuple[FlagSyntax, ...] = ()
     aliases: tuple[str, ...] = ()
 
 
-_COMMIT = Flag("--commit", "The head commit in full. A fork's pull request needs it.", "SHA")
+_COMMIT = FlagSyntax("--commit", "The head commit in full. A fork's pull request needs it.", "SHA")
 _EXPERIMENT = "An experiment: it never counts toward the gate."
 
-RULES = (
-    Rule(
+VERBS = (
+    VerbSyntax(
         "run",
         "Cancels running pipelines, and starts the required jobs that have not passed on these inputs.",
         "run",
         (
-            Flag("--disable-fail-fast", "Other jobs go on after one fails, and a job reports all its compile errors."),
-            Flag(
+            FlagSyntax("--disable-fail-fast", "Other jobs go on after one fails, and a job reports all its compile errors."),
+            FlagSyntax(
                 "--archs",
                 "Only the jobs for these architectures, and those that they need.",
                 "LIST",
                 aliases=("--arch",),
             ),
-            Flag("--stage-list", "Only the jobs with these ids or targets, and those that they need.", "GLOBS"),
-            Flag("--gpu-type", "Only the jobs that go to these runners, and those that they need.", "NAMES"),
-            Flag("--tier", "Also this tier's jobs, under a status of their own. Fail-fast is off.", "NAME"),
-            Flag("--post-merge", "The same as `--tier post-merge`."),
-            Flag("--disable-reuse-test", "Runs jobs that have passed again."),
-            Flag(
+            FlagSyntax("--stage-list", "Only the jobs with these ids or targets, and those that they need.", "GLOBS"),
+            FlagSyntax("--gpu-type", "Only the jobs that go to these runners, and those that they need.", "NAMES"),
+            FlagSyntax("--tier", "Also this tier's jobs, under a status of their own. Fail-fast is off.", "NAME"),
+            FlagSyntax("--post-merge", "The same as `--tier post-merge`."),
+            FlagSyntax("--disable-reuse-test", "Runs jobs that have passed again."),
+            FlagSyntax(
                 "--reuse-test", "The default. An id after it is accepted, and not needed.", "ID", value_is_optional=True
             ),
-            Flag("--skip-test", f"Builds without testing. {_EXPERIMENT}"),
-            Flag("--compiler", f"Compiles every source with `nvcc` or `nvrtc`. {_EXPERIMENT}", "NAME"),
-            Flag("--enable", f"Turns build options on. {_EXPERIMENT}", "OPTIONS"),
-            Flag("--disable", f"Turns build options off. {_EXPERIMENT}", "OPTIONS"),
-            Flag("--dump", "Runs the chosen jobs, passed or not, and uploads more.", "OPTIONS"),
-            Flag("--detailed-log", "Runs the chosen jobs, passed or not, and logs each compiler call."),
+            FlagSyntax("--skip-test", f"Builds without testing. {_EXPERIMENT}"),
+            FlagSyntax("--compiler", f"Compiles every source with `nvcc` or `nvrtc`. {_EXPERIMENT}", "NAME"),
+            FlagSyntax("--enable", f"Turns build options on. {_EXPERIMENT}", "OPTIONS"),
+            FlagSyntax("--disable", f"Turns build options off. {_EXPERIMENT}", "OPTIONS"),
+            FlagSyntax("--dump", "Runs the chosen jobs, passed or not, and uploads more.", "OPTIONS"),
+            FlagSyntax("--detailed-log", "Runs the chosen jobs, passed or not, and logs each compiler call."),
             _COMMIT,
         ),
     ),
-    Rule("kill", "Cancels running pipelines.", "run", (_COMMIT,), aliases=("cancel", "stop")),
-    Rule(
+    VerbSyntax("kill", "Cancels running pipelines.", "run", (_COMMIT,), aliases=("cancel", "stop")),
+    VerbSyntax(
         "skip",
         "Cancels running pipelines, and passes this commit untested.",
         "override",
         (
-            Flag("--comment", "The reason, which the gate shows. Required.", "WHY"),
-            Flag("--stage-list", "Waives only these jobs and those that need them, and cancels nothing.", "GLOBS"),
+            FlagSyntax("--comment", "The reason, which the gate shows. Required.", "WHY"),
+            FlagSyntax("--stage-list", "Waives only these jobs and those that need them, and cancels nothing.", "GLOBS"),
             _COMMIT,
         ),
     ),
-    Rule(
+    VerbSyntax(
         "reuse-pipeline",
         "Cancels running pipelines, and passes this commit on earlier results. Refused if a job's inputs changed.",
         "run",
         (_COMMIT,),
     ),
-    Rule("status", "Shows the current table.", "anyone"),
-    Rule("help", "Shows the commands. So does `--help` after any of them.", "anyone"),
+    VerbSyntax("status", "Shows the current table.", "anyone"),
+    VerbSyntax("help", "Shows the commands. So does `--help` after any of them.", "anyone"),
 )
 
 #: The flags of TensorRT-LLM's bot that have no meaning here: what to do, and the nearest flags that work.

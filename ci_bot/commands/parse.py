@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from ci_bot.commands.grammar import FOREIGN_FLAGS, RULES, Flag, Rule
+from ci_bot.commands.grammar import FOREIGN_FLAGS, VERBS, FlagSyntax, VerbSyntax
 from ci_bot.commands.lines import MAX_CHARACTERS, command_lines
 from ci_bot.commands.types import Command, Refusal
-from ci_bot.commands.words import Word, as_word, split_words
+from ci_bot.commands.words import CommandWord, as_word, split_words
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.archlist import parse_arch_list
 from ci_bot.model.job import BuildOptions
@@ -18,8 +18,8 @@ MAX_LINE_CHARACTERS = 2000
 #: A waiver's globs are kept in a status's link.
 MAX_WAIVER_CHARACTERS = 500
 
-_RULES = {name: rule for rule in RULES for name in (rule.verb, *rule.aliases)}
-_HELP_FLAGS = (Word("--help", is_flag=True), Word("--h", is_flag=True))
+_RULES = {name: rule for rule in VERBS for name in (rule.verb, *rule.aliases)}
+_HELP_FLAGS = (CommandWord("--help", is_flag=True), CommandWord("--h", is_flag=True))
 _STAGE_LIST = re.compile(r"stage[\W_]?list", re.IGNORECASE)
 _JOB_LIKE = re.compile(r"\S*(sm_[0-9]|\*)\S*")
 _NARROWING = {"--archs", "--arch", "--gpu-type", "--tier", "--post-merge", "--job", "--jobs", "--target", "--only"}
@@ -48,7 +48,7 @@ def parse_comment(body: str, prefix: str) -> Command | None:
         raise Refusal(str(error), f"{prefix} help") from None
 
 
-def _command(words: list[Word], prefix: str) -> Command:
+def _command(words: list[CommandWord], prefix: str) -> Command:
     if not words or any(word in _HELP_FLAGS for word in words):
         return Command("help", f"{prefix} help")
     name = unicodedata.normalize("NFKC", words[0].text).lower()
@@ -89,7 +89,7 @@ def _command(words: list[Word], prefix: str) -> Command:
     )
 
 
-def _flags(words: list[Word], rule: Rule, prefix: str) -> Flags:
+def _flags(words: list[CommandWord], rule: VerbSyntax, prefix: str) -> Flags:
     start = f"{prefix} {rule.verb}"
     known = {name: flag for flag in rule.flags for name in (flag.name, *flag.aliases)}
     groups: list[tuple[str, list[str]]] = [("", [])]
@@ -128,7 +128,7 @@ def _skip_flags(stray: str, understood: Flags) -> Flags:
     return {**understood, "--comment": stray or "the reason"}
 
 
-def _value_fault(flag: Flag, value: str, earlier: Flags) -> str | None:
+def _value_fault(flag: FlagSyntax, value: str, earlier: Flags) -> str | None:
     if value and not flag.value:
         return f"`{flag.name}` takes no value, and {quoted(value)} follows it. Put remarks on a line of their own."
     is_missing = not (_names(value) if flag.name in _LISTS else value)
@@ -139,7 +139,7 @@ def _value_fault(flag: Flag, value: str, earlier: Flags) -> str | None:
     return None
 
 
-def _unknown_flag(name: str, value: str, known: dict[str, Flag], line: str, prefix: str) -> Refusal:
+def _unknown_flag(name: str, value: str, known: dict[str, FlagSyntax], line: str, prefix: str) -> Refusal:
     if name in FOREIGN_FLAGS:
         advice, nearest = FOREIGN_FLAGS[name]
         return Refusal(f"`{name}` is a flag of TensorRT-LLM's bot only. {advice}", f"{prefix} run {nearest}".strip())

@@ -18,12 +18,12 @@ _WORD = re.compile(
 
 
 @dataclass(frozen=True)
-class Word:
+class CommandWord:
     text: str
     is_flag: bool = False
 
 
-def split_words(line: str) -> list[Word]:
+def split_words(line: str) -> list[CommandWord]:
     """Flags come back in lower case with two hyphens, however they were typed."""
     words = []
     for match in _WORD.finditer(line):
@@ -32,9 +32,9 @@ def split_words(line: str) -> list[Word]:
             raise InputError(f"The quote in {quoted(text)} is never closed. Close it on the same line.")
         if match.lastgroup == "flag":
             name = re.sub(r"[\W_]+", "-", unicodedata.normalize("NFKC", text)).lstrip("-").lower()
-            words.append(Word(f"--{name}", is_flag=True))
+            words.append(CommandWord(f"--{name}", is_flag=True))
         else:
-            words.append(Word(text.replace('\\"', '"') if match.lastgroup == "double" else text))
+            words.append(CommandWord(text.replace('\\"', '"') if match.lastgroup == "double" else text))
     return words
 
 

@@ -5,10 +5,12 @@ from functools import cached_property
 
 from ci_bot.commands.types import Command, Refusal
 from ci_bot.errors import quoted
-from ci_bot.handlers.bot import Bot
-from ci_bot.handlers.forge import Comment, PullRequest
-from ci_bot.handlers.thread import Thread
-from ci_bot.model.index import Action, Entry
+from ci_bot.bot import Bot
+from ci_bot.forge import Comment
+from ci_bot.forge import PullRequest
+from ci_bot.conversation.pull_request import Thread
+from ci_bot.gate.history import Action
+from ci_bot.gate.history import HistoryEntry
 from ci_bot.policy import Permission, Role
 
 
@@ -42,9 +44,9 @@ class Request:
         """The command, to be given again."""
         return self.command.on(self.pull.head) if self.pull.is_fork else self.command.line
 
-    def entry(self, action: Action, *, with_base: bool = True) -> Entry:
+    def entry(self, action: Action, *, with_base: bool = True) -> HistoryEntry:
         basis = self.bot.basis(self.base if with_base else None)
-        return Entry(self.bot.run_id, action, basis, self.pull.number, self.comment_id, self.author)
+        return HistoryEntry(self.bot.run_id, action, basis, self.pull.number, self.comment_id, self.author)
 
     def holds(self, role: Role) -> bool:
         return role.held_by(self.author, self._permission)

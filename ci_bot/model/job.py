@@ -79,3 +79,12 @@ class JobAssignment:
     job: Job
     fail_fast: bool
     is_fork: bool
+
+
+@dataclass(frozen=True)
+class JobStart:
+    """A job that a pipeline is going to start."""
+
+    job: Job
+    #: The earlier run that holds the outputs which this job needs. None if it needs none, or if this run builds them.
+    needs_run: int | None = None

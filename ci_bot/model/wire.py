@@ -1,4 +1,4 @@
-"""Frozen data to JSON and back, and to the one-word form that travels between the jobs of a workflow."""
+"""Turns dataclasses into JSON and back, and into the one long word that a workflow passes from job to job."""
 
 import base64
 import binascii
@@ -7,11 +7,19 @@ import zlib
 from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from ci_bot.errors import InputError
 
 Value = TypeVar("Value")
+
+
+def also_read_from(released_name: str) -> Any:
+    """Marks a field that an earlier release wrote under another name.
+
+    A workflow that names the action by a branch or a tag can run `plan` with one release and `report` with the next.
+    """
+    return Field(validation_alias=released_name)
 
 
 @cache
@@ -29,7 +37,7 @@ def to_json(value: object) -> bytes:
 def from_json(kind: type[Value], content: bytes, what: str) -> Value:
     key: Any = kind
     try:
-        value: Value = _adapter(key).validate_json(content)
+        value: Value = _adapter(key).validate_json(content, by_name=True)
     except ValidationError as error:
         raise InputError(
             f"{what} is damaged, or from another version of the bot: {error.errors()[0]['msg']}."
@@ -38,7 +46,7 @@ def from_json(kind: type[Value], content: bytes, what: str) -> Value:
 
 
 def encode(value: object) -> str:
-    """Compressed, so that it is small, and so that GitHub sees nothing in it that looks like a secret."""
+    """One word of base64. It is compressed to be small, and so that GitHub finds nothing in it to take for a secret."""
     return base64.b64encode(zlib.compress(to_json(value), 9)).decode()
 
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ci_bot import gate
-from ci_bot.model.deleted_runs import lost_passes
-from ci_bot.model.evidence import outputs_artifact
+from ci_bot.gate import verdict as gate
+from ci_bot.gate.deleted_runs import lost_passes
+from ci_bot.model.record import outputs_artifact
 from ci_bot.render.bill import bill
-from ci_bot.render.board import Board, Line
+from ci_bot.render.report import CommitReport
+from ci_bot.render.report import JobRow
 from ci_bot.render.engine import render
 from ci_bot.render.failures import failures, files_that_failed
 from ci_bot.render.grid import grid, label
@@ -20,7 +21,7 @@ MAX_COMMITS_IN_AN_ISSUE = 20
 
 
 @dataclass(frozen=True)
-class Room:
+class CommentLimits:
     """How many of each thing the comment shows."""
 
     failures: int
@@ -39,16 +40,16 @@ class Room:
 _ALL_STATES = ("passed", "reused", "failed", "running", "cancelled", "lost")
 #: Tried in turn. The last fits whatever the board holds.
 _ROOMS = (
-    Room(40, 100, 30, 40, 768, 2000, 768, _ALL_STATES),
-    Room(20, 20, 15, 15, 256, 2000, 768, ("failed",)),
-    Room(10, 5, 8, 5, 20, 2000, 768, ("failed",)),
-    Room(5, 3, 5, 3, 10, 2000, 768, ()),
-    Room(3, 2, 3, 2, 5, 300, 100, ()),
-    Room(1, 1, 1, 1, 2, 10, 10, ()),
+    CommentLimits(40, 100, 30, 40, 768, 2000, 768, _ALL_STATES),
+    CommentLimits(20, 20, 15, 15, 256, 2000, 768, ("failed",)),
+    CommentLimits(10, 5, 8, 5, 20, 2000, 768, ("failed",)),
+    CommentLimits(5, 3, 5, 3, 10, 2000, 768, ()),
+    CommentLimits(3, 2, 3, 2, 5, 300, 100, ()),
+    CommentLimits(1, 1, 1, 1, 2, 10, 10, ()),
 )
 
 
-def render_board(board: Board) -> str:
+def render_report(board: CommitReport) -> str:
     failed = failures(board)
     results = [(line, line.result) for line in board.lines if line.result]
     remarks: dict[str, list[str]] = {}
@@ -85,10 +86,10 @@ def render_board(board: Board) -> str:
     return next(text for text in texts if len(text.encode()) <= MAX_BYTES)
 
 
-def _outputs_url(board: Board, line: Line) -> str | None:
+def _outputs_url(board: CommitReport, line: JobRow) -> str | None:
     return board.artifacts.get((line.record.run_id, outputs_artifact(line.item.fingerprint))) if line.record else None
 
 
-def render_issue(board: Board, last_pass: str | None, commits: Sequence[tuple[str, str]], total: int | None) -> str:
+def render_issue(board: CommitReport, last_pass: str | None, commits: Sequence[tuple[str, str]], total: int | None) -> str:
     shown = commits[:MAX_COMMITS_IN_AN_ISSUE]
-    return render("issue", board=board, text=render_board(board), last_pass=last_pass, commits=shown, total=total)
+    return render("issue", board=board, text=render_report(board), last_pass=last_pass, commits=shown, total=total)

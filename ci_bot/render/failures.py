@@ -5,15 +5,16 @@ import shlex
 from dataclasses import dataclass
 
 from ci_bot.model.result import JobResult
-from ci_bot.render.board import Board, Line
-from ci_bot.render.marks import Mark, mark_failure, next_line
+from ci_bot.render.report import CommitReport
+from ci_bot.render.report import JobRow
+from ci_bot.render.marks import FailureMark, mark_failure, next_line
 
 
 @dataclass(frozen=True)
-class Failure:
-    lines: list[Line]
+class FailureGroup:
+    lines: list[JobRow]
     #: None for an experiment, which has nothing to be compared with.
-    mark: Mark | None
+    mark: FailureMark | None
     result: JobResult | None
     log_tail: str
     runners: list[str]
@@ -21,8 +22,8 @@ class Failure:
     local_line: str
 
 
-def failures(board: Board) -> list[Failure]:
-    alike: dict[tuple[Mark | None, object], list[Line]] = {}
+def failures(board: CommitReport) -> list[FailureGroup]:
+    alike: dict[tuple[FailureMark | None, object], list[JobRow]] = {}
     for line in board.lines:
         if line.state == "failed":
             result = line.result
@@ -34,9 +35,9 @@ def failures(board: Board) -> list[Failure]:
     return sorted(gathered, key=lambda failure: bool(failure.mark and failure.mark.kind == "build failed"))
 
 
-def _failure(board: Board, mark: Mark | None, lines: list[Line]) -> Failure:
+def _failure(board: CommitReport, mark: FailureMark | None, lines: list[JobRow]) -> FailureGroup:
     names = [(line.record and line.record.runner_name) or (line.result and line.result.runner_name) for line in lines]
-    return Failure(
+    return FailureGroup(
         lines=lines,
         mark=mark,
         result=lines[0].result,
@@ -47,14 +48,14 @@ def _failure(board: Board, mark: Mark | None, lines: list[Line]) -> Failure:
     )
 
 
-def _log_tail(board: Board, lines: list[Line]) -> str:
+def _log_tail(board: CommitReport, lines: list[JobRow]) -> str:
     """Failed tests by name say more than the end of their log."""
     if result := lines[0].result:
         return "" if result.failed_tests else result.log_tail.rstrip()
     return next((board.logs[line.item.fingerprint] for line in lines if line.item.fingerprint in board.logs), "")
 
 
-def _local_line(board: Board, line: Line) -> str:
+def _local_line(board: CommitReport, line: JobRow) -> str:
     """The command that repeats the job on the author's machine."""
     flags = ["--stage-list", line.item.id, *(["--tier", line.tier] if line.tier else [])]
     flags += re.findall(r'--(?:compiler|enable|disable) (?:"[^"]*"|\S+)|--skip-test', board.experiment)
@@ -66,5 +67,5 @@ def _local_line(board: Board, line: Line) -> str:
     return "ci-bot local " + (shlex.quote(comment) if '"' in comment else f'"{comment}"')
 
 
-def files_that_failed(gathered: list[Failure]) -> list[str]:
+def files_that_failed(gathered: list[FailureGroup]) -> list[str]:
     return list(dict.fromkeys(source for failure in gathered if failure.result for source in failure.result.uncompiled))

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from ci_bot.render.board import Board, Line
+from ci_bot.render.report import CommitReport
+from ci_bot.render.report import JobRow
 from ci_bot.render.marks import passed_after_failing
 
 _WHOLE_LIST = "whole list"
@@ -20,24 +21,24 @@ _LABELS = {
 
 
 @dataclass(frozen=True)
-class Grid:
+class JobGrid:
     columns: list[str]
     #: By row's name and column.
-    cells: dict[str, dict[str, Line]]
+    cells: dict[str, dict[str, JobRow]]
 
 
-def grid(board: Board) -> Grid:
-    cells: dict[str, dict[str, Line]] = {}
+def grid(board: CommitReport) -> JobGrid:
+    cells: dict[str, dict[str, JobRow]] = {}
     for line in board.lines:
         name, column = " ".join([line.item.target, *line.item.axis_values]), line.item.arch or _WHOLE_LIST
         # A tier's job can differ from the required one in the same place.
         row = f"{name} ({line.tier})" if column in cells.get(name, {}) else name
         cells.setdefault(row, {})[column] = line
     columns = {column for row in cells.values() for column in row}
-    return Grid(sorted(columns, key=lambda column: (int(re.sub(r"\D", "", column) or 9999), column)), cells)
+    return JobGrid(sorted(columns, key=lambda column: (int(re.sub(r"\D", "", column) or 9999), column)), cells)
 
 
-def label(board: Board, line: Line) -> str:
+def label(board: CommitReport, line: JobRow) -> str:
     has_passed = line.state in ("passed", "reused")
     text = "✅ built, not tested" if has_passed and line.item.untested else _LABELS[line.state]
     if has_passed and board.ran_no_test(line):

@@ -7,7 +7,7 @@ from ci_bot.binaries.demangle import demangle
 from ci_bot.binaries.diff import ArchDiff, diff_kernels
 from ci_bot.model.image import GpuImage, Kernel
 from ci_bot.model.result import JobResult
-from ci_bot.render.board import Board
+from ci_bot.render.report import CommitReport
 
 FIGURES = {
     "registers": "Registers",
@@ -88,7 +88,7 @@ def has_figures(result: JobResult) -> bool:
     return bool(result.images) and not result.uncompiled
 
 
-def board_kernels(board: Board, shown: int) -> KernelReport:
+def board_kernels(board: CommitReport, shown: int) -> KernelReport:
     added = board.standings[0].checklist.changes.added
     pairs: list[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]] = []
     for line in board.lines:

@@ -18,7 +18,7 @@ _FIRST_LINE = re.compile(r"<!-- ci-bot (\{.*\}) -->")
 
 
 @dataclass(frozen=True)
-class Marker:
+class CommentMarker:
     #: The run, and its attempt, that wrote this.
     by: str = ""
     #: The comments that this answers.
@@ -37,14 +37,14 @@ class Marker:
     tracks: str = ""
 
 
-def with_marker(marker: Marker, text: str) -> str:
+def with_marker(marker: CommentMarker, text: str) -> str:
     return f"<!-- ci-bot {to_json(marker).decode()} -->\n{text}"
 
 
-def read_marker(body: str) -> Marker | None:
+def read_marker(body: str) -> CommentMarker | None:
     """Only at the very start, where no one else's text can be."""
     match = _FIRST_LINE.match(body)
     try:
-        return from_json(Marker, match[1].encode(errors="replace"), "the marker") if match else None
+        return from_json(CommentMarker, match[1].encode(errors="replace"), "the marker") if match else None
     except InputError:
         return None

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ci_bot.commands.parse import MAX_WAIVER_CHARACTERS
-from ci_bot.model.evidence import JobRecord
+from ci_bot.model.record import JobRecord
 from ci_bot.model.result import MAX_FAILED_TESTS
-from ci_bot.render.board import Board, Line
+from ci_bot.render.report import CommitReport
+from ci_bot.render.report import JobRow
 
 Kind = Literal[
     "new in this change", "also failing on the base", "flaky", "runner fault", "build failed", "base unknown"
@@ -14,42 +15,42 @@ Kind = Literal[
 
 
 @dataclass(frozen=True)
-class Mark:
+class FailureMark:
     kind: Kind
     #: The failed tests that fail on the base too, where they could be compared.
     shared_tests: frozenset[str] | None = None
 
 
-def mark_failure(board: Board, line: Line) -> Mark:
+def mark_failure(board: CommitReport, line: JobRow) -> FailureMark:
     if line.record and (excuse := _excuse(board, line, line.record)):
-        return Mark(excuse)
+        return FailureMark(excuse)
     if any(record.state == "passed" for record in board.history.get(line.item.fingerprint, [])):
-        return Mark("flaky")
+        return FailureMark("flaky")
     if line.item.id in board.standings[0].checklist.changes.added or (line.base and line.base.state == "passed"):
-        return Mark("new in this change")
+        return FailureMark("new in this change")
     base = board.result_of(line.base)
     if line.base is None or line.base.runner_lost or (base and base.fault) or _base_build_failed(board, line):
-        return Mark("base unknown")
+        return FailureMark("base unknown")
     if base and line.result and set(line.result.uncompiled) - set(base.uncompiled):
-        return Mark("new in this change")
+        return FailureMark("new in this change")
     if not (base and line.result and (base.failed_tests or line.result.failed_tests)):
-        return Mark("also failing on the base")
+        return FailureMark("also failing on the base")
     if not base.failed_tests:
         # The base failed before its tests, so it says nothing of them.
-        return Mark("base unknown")
+        return FailureMark("base unknown")
     own = {test.name for test in line.result.failed_tests}
     shared = frozenset(own.intersection(test.name for test in base.failed_tests))
     if own and own == shared:
-        return Mark("also failing on the base" if len(own) < MAX_FAILED_TESTS else "base unknown", shared)
-    return Mark("new in this change", shared)
+        return FailureMark("also failing on the base" if len(own) < MAX_FAILED_TESTS else "base unknown", shared)
+    return FailureMark("new in this change", shared)
 
 
-def passed_after_failing(board: Board, line: Line) -> bool:
+def passed_after_failing(board: CommitReport, line: JobRow) -> bool:
     failures = [record for record in board.history.get(line.item.fingerprint, []) if record.state == "failed"]
     return line.state in ("passed", "reused") and any(not _excuse(board, line, record) for record in failures)
 
 
-def _excuse(board: Board, line: Line, failure: JobRecord) -> Kind | None:
+def _excuse(board: CommitReport, line: JobRow, failure: JobRecord) -> Kind | None:
     """Why a failure says nothing of the job's own code."""
     result = board.result_of(failure)
     if failure.runner_lost or (result and result.fault == "runner"):
@@ -67,12 +68,12 @@ def _excuse(board: Board, line: Line, failure: JobRecord) -> Kind | None:
     return "runner fault" if result and result.fault == "build failed" else None
 
 
-def _base_build_failed(board: Board, line: Line) -> bool:
+def _base_build_failed(board: CommitReport, line: JobRow) -> bool:
     build = board.base_results.get(line.item.needs)
     return build is not None and build.state == "failed"
 
 
-def next_line(board: Board, kind: Kind, lines: list[Line]) -> str | None:
+def next_line(board: CommitReport, kind: Kind, lines: list[JobRow]) -> str | None:
     """The comment that fits the mark, where one does."""
     if board.head is None or board.is_outdated or board.experiment:
         return None

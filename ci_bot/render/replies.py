@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from ci_bot.commands.grammar import RULES
+from ci_bot.commands.grammar import VERBS
 from ci_bot.errors import BotError, listed
 from ci_bot.options import OPTIONS
 from ci_bot.render.engine import render
 
 
 def render_help(prefix: str) -> str:
-    return render("help", prefix=prefix, rules=RULES, options=OPTIONS)
+    return render("help", prefix=prefix, rules=VERBS, options=OPTIONS)
 
 
 def render_refusal(cause: str, paste: str) -> str:

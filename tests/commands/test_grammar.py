@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_bot.commands.grammar import FOREIGN_FLAGS, RULES
+from ci_bot.commands.grammar import FOREIGN_FLAGS, VERBS
 from ci_bot.commands.parse import parse_comment
 from ci_bot.commands.types import Refusal
 
@@ -169,8 +169,8 @@ def test_another_prefix():
 
 
 PIECES = [
-    *(rule.verb for rule in RULES),
-    *(flag.name for rule in RULES for flag in rule.flags),
+    *(rule.verb for rule in VERBS),
+    *(flag.name for rule in VERBS for flag in rule.flags),
     *["/bot", "8.0", "sass", "*", '"', "'", "“", "”", "\\", "=", "—", ",", "\n", "> ", "```", "<!--", "-->", "`", ""],
 ]
 

@@ -4,8 +4,10 @@ import random
 
 import pytest
 
-from ci_bot.model.index import Basis, Entry, entry_in
-from ci_bot.model.links import links_for
+from ci_bot.model.status import PinnedVersions
+from ci_bot.gate.history import HistoryEntry
+from ci_bot.gate.history import entry_in
+from ci_bot.gate.links import links_for
 from tests.support.github.faults import ALWAYS
 from tests.support.github.hub import MATRIX_FILE
 
@@ -21,11 +23,11 @@ def longest_link(pull):
 @pytest.mark.parametrize("runs", [0, 50, 512])
 def test_the_largest_entry_comes_back_whole(runs):
     page = f"https://github.com/{'o' * 39}/{'r' * 100}/actions/runs/{10**12}"
-    entry = Entry(
+    entry = HistoryEntry(
         *(
             10**12,
             "retarget",
-            Basis("a" * 64, "10.10.10", "b" * 64),
+            PinnedVersions("a" * 64, "10.10.10", "b" * 64),
             10**6,
             10**11,
             "u" * 39 + "[bot]",

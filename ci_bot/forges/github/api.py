@@ -34,11 +34,11 @@ class ApiError(EnvironmentFault):
         self.status = status
 
 
-class Unavailable(ApiError):
+class GitHubUnavailable(ApiError):
     """GitHub answered with a 5xx, or not at all, for as long as the bot tried."""
 
 
-class _Passing(ApiError):
+class _TemporaryFault(ApiError):
     """A fault that may pass: a rate limit, a 5xx, a timeout."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
@@ -47,7 +47,7 @@ class _Passing(ApiError):
         self.wait = wait
 
 
-class ignoring:
+class ignoring_status:
     """Like `contextlib.suppress`, for answers of GitHub with these statuses."""
 
     def __init__(self, *statuses: int) -> None:
@@ -78,7 +78,7 @@ def _seconds(environ: Mapping[str, str], name: str, default: float) -> float:
 
 
 @dataclass
-class Api:
+class GitHubApi:
     """Paths are below `/repos/OWNER/NAME`."""
 
     client: Github
@@ -120,7 +120,7 @@ class Api:
         try:
             return usual(hasty)
         except ApiError as error:
-            if not isinstance(error, Unavailable) and error.status != 422:
+            if not isinstance(error, GitHubUnavailable) and error.status != 422:
                 raise
         finally:
             self.waited = hasty.waited
@@ -190,13 +190,13 @@ class Api:
             attempt = next(attempts)
             try:
                 return send()
-            except _Passing as fault:
+            except _TemporaryFault as fault:
                 is_worth_it = attempt < ATTEMPTS and not (self.is_hasty and fault.wait is None)
                 may_go_on = is_worth_it and self.pause(2 ** (attempt - 1) if fault.wait is None else fault.wait)
                 if unseen is not None and fault.wait is None and has_landed():
                     return unseen
                 if not may_go_on:
-                    raise (Unavailable if fault.wait is None else ApiError)(f"{fault} Try again later.") from None
+                    raise (GitHubUnavailable if fault.wait is None else ApiError)(f"{fault} Try again later.") from None
 
     def _send(
         self, method: str, url: str, query: Mapping[str, str | int] | None = None, body: object = None
@@ -210,7 +210,7 @@ class Api:
             raise _fault(what, error.status, error.headers or {}, str(message or "")) from None
         except (requests.RequestException, json.JSONDecodeError) as error:
             self.waited += time.monotonic() - began
-            raise _Passing(f"GitHub did not answer {what} ({type(error).__name__}).") from None
+            raise _TemporaryFault(f"GitHub did not answer {what} ({type(error).__name__}).") from None
 
     def _stream(self, path: str, limit: int) -> bytes:
         headers = {"Authorization": f"Bearer {self.token}", "X-GitHub-Api-Version": API_VERSION}
@@ -226,7 +226,7 @@ class Api:
                     if len(content) > limit:
                         raise ApiError(f"{path} is larger than {limit >> 20} MiB.")
         except httpx.HTTPError as error:
-            raise _Passing(f"GitHub did not answer GET {path} ({type(error).__name__}).") from None
+            raise _TemporaryFault(f"GitHub did not answer GET {path} ({type(error).__name__}).") from None
         return bytes(content)
 
 
@@ -235,12 +235,12 @@ def _fault(what: str, status: int, headers: Mapping[str, str], message: str) -> 
     retry_after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
     named_wait = float(retry_after) if retry_after.isdecimal() else None
     if status >= 500:
-        return _Passing(said)
+        return _TemporaryFault(said)
     if status in (403, 429) and named_wait is not None:
-        return _Passing(said, named_wait)
+        return _TemporaryFault(said, named_wait)
     if status in (403, 429) and headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-        return _Passing(said, max(int(reset) - time.time(), 0) + 1)
+        return _TemporaryFault(said, max(int(reset) - time.time(), 0) + 1)
     if status == 429 or (status == 403 and "rate limit" in message.lower()):
-        return _Passing(said, _UNNAMED_LIMIT_SECONDS)
+        return _TemporaryFault(said, _UNNAMED_LIMIT_SECONDS)
     remedy = " Check the token, and the job's `permissions`." if status in (401, 403) else ""
     return ApiError(said + remedy, status)

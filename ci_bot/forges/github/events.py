@@ -7,38 +7,40 @@ from pydantic import ValidationError
 
 from ci_bot.errors import BotError, InputError
 from ci_bot.forges.github import payloads
-from ci_bot.forges.github.hub import GitHubHub
+from ci_bot.forges.github.hosted_forge import GitHubHostedForge
 from ci_bot.forges.github.outputs import plan_outputs
 from ci_bot.forges.github.workflow import WorkflowStep
-from ci_bot.handlers import branch
-from ci_bot.handlers.bot import Bot, ConfigPaths
-from ci_bot.handlers.comment import on_comment
-from ci_bot.handlers.pipeline import Pipeline, Response
-from ci_bot.handlers.pull_request import on_pull_request
+from ci_bot.handlers.events import branch
+from ci_bot.bot import Bot
+from ci_bot.configuration import ConfigPaths
+from ci_bot.handlers.events.comment import on_comment
+from ci_bot.pipeline.start import Pipeline
+from ci_bot.handlers.response import Response
+from ci_bot.handlers.events.pull_request import on_pull_request
 from ci_bot.handlers.reconcile.walk import reconcile as reconcile_runs
-from ci_bot.handlers.report import report as report_pipeline
-from ci_bot.handlers.report import reporter
-from ci_bot.handlers.rerun import settle_waiting_statuses
-from ci_bot.handlers.tracking import track_schedule
+from ci_bot.handlers.events.pipeline_end import report as report_pipeline
+from ci_bot.handlers.events.pipeline_end import reporter
+from ci_bot.handlers.events.rerun import settle_waiting_statuses
+from ci_bot.conversation.issue import track_schedule
 from ci_bot.model import wire
 from ci_bot.render.text import prose
 
 _QUEUED_PULL = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
 
 
-class _MergeGroup(payloads.Payload):
+class _MergeGroup(payloads.GitHubPayload):
     head_sha: str
     head_ref: str
     base_sha: str
 
 
-class _Event(payloads.Payload):
+class _Event(payloads.GitHubPayload):
     action: str = ""
-    repository: payloads.Repository = payloads.Repository()
-    sender: payloads.User | None = None
-    comment: payloads.Comment | None = None
-    issue: payloads.Issue | None = None
-    pull_request: payloads.PullRequest | None = None
+    repository: payloads.RepositoryPayload = payloads.RepositoryPayload()
+    sender: payloads.UserPayload | None = None
+    comment: payloads.CommentPayload | None = None
+    issue: payloads.IssuePayload | None = None
+    pull_request: payloads.PullRequestPayload | None = None
     merge_group: _MergeGroup | None = None
     changes: dict[str, object] | None = None
     ref: str = ""
@@ -108,8 +110,8 @@ def reconcile(step: WorkflowStep, files: ConfigPaths) -> list[str]:
     return done
 
 
-def _hub(step: WorkflowStep) -> GitHubHub:
-    return GitHubHub(step.environ, step.text("GITHUB_REPOSITORY"))
+def _hub(step: WorkflowStep) -> GitHubHostedForge:
+    return GitHubHostedForge(step.environ, step.text("GITHUB_REPOSITORY"))
 
 
 def _event(step: WorkflowStep) -> _Event:
@@ -121,12 +123,12 @@ def _event(step: WorkflowStep) -> _Event:
         raise InputError(f"{path} is not an event of GitHub's: {error['msg']} at {error['loc']}.") from None
 
 
-def _bot(step: WorkflowStep, hub: GitHubHub, event: _Event, files: ConfigPaths) -> Bot:
+def _bot(step: WorkflowStep, hub: GitHubHostedForge, event: _Event, files: ConfigPaths) -> Bot:
     # Only these runs are sure to belong to the default branch, which alone may say who can do what.
     is_on_default_branch = step.text("GITHUB_EVENT_NAME") in ("issue_comment", "schedule", "push")
     policy_commit = step.text("GITHUB_SHA") if is_on_default_branch else hub.branch_head(_default_branch(hub, event))
     return Bot(hub, policy_commit, step.number("GITHUB_RUN_ID"), step.attempt, files)
 
 
-def _default_branch(hub: GitHubHub, event: _Event) -> str:
-    return event.repository.default_branch or hub.api.get(payloads.Repository, "").default_branch
+def _default_branch(hub: GitHubHostedForge, event: _Event) -> str:
+    return event.repository.default_branch or hub.api.get(payloads.RepositoryPayload, "").default_branch

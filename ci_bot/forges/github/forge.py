@@ -10,18 +10,23 @@ from urllib.parse import quote
 
 from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.forges.github import payloads
-from ci_bot.forges.github.api import PAGE_SIZE, Api, ApiError, ignoring, parsed
+from ci_bot.forges.github.api import PAGE_SIZE, GitHubApi, ApiError, ignoring_status, parsed
 from ci_bot.forges.github.outputs import check_size
 from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES, MERGED_ARTIFACT, log_tail, results_in
 from ci_bot.forges.github.trees import read_tree
-from ci_bot.handlers.forge import Comment, Gone, PullRequest
-from ci_bot.model.evidence import JobRecord, Time, outputs_artifact, result_artifact
-from ci_bot.model.index import Status
+from ci_bot.forge import Comment
+from ci_bot.forge import NotFound
+from ci_bot.forge import PullRequest
+from ci_bot.model.record import JobRecord
+from ci_bot.model.record import Time
+from ci_bot.model.record import outputs_artifact
+from ci_bot.model.record import result_artifact
+from ci_bot.model.status import CommitStatus
 from ci_bot.model.recipe import Recipe
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
-from ci_bot.planner import Start
+from ci_bot.model.job import JobStart
 from ci_bot.policy import PERMISSIONS, Permission
 
 WORKFLOW_LOGIN = "github-actions[bot]"
@@ -38,7 +43,7 @@ class GitHubForge:
     this_machine: Runner | None = None
 
     def __init__(self, environ: Mapping[str, str], repository: str) -> None:
-        self.api = Api.connect(environ, repository)
+        self.api = GitHubApi.connect(environ, repository)
         self.repository = repository
         self.page = f"{(environ.get('GITHUB_SERVER_URL') or 'https://github.com').rstrip('/')}/{repository}"
         #: Only what this user wrote is the bot's own.
@@ -52,9 +57,9 @@ class GitHubForge:
         return self._content(commit, path)
 
     def _fetch_content(self, commit: str, path: str) -> bytes | None:
-        with ignoring(404):
+        with ignoring_status(404):
             data = self.api.get_json(f"/contents/{quote(path)}", ref=commit)
-            found = parsed(payloads.Content, data) if isinstance(data, dict) else None
+            found = parsed(payloads.ContentPayload, data) if isinstance(data, dict) else None
             if found is None or found.type != "file" or found.encoding != "base64":
                 raise InputError(f"{path}:1: this is not a file, or it is larger than 1 MB. Make it a small YAML file.")
             return base64.b64decode(found.content)
@@ -64,20 +69,20 @@ class GitHubForge:
         return self._tree(commit)
 
     def branch_head(self, branch: str) -> str:
-        return self.api.get(payloads.Reference, f"/git/ref/heads/{quote(branch)}").object.sha
+        return self.api.get(payloads.ReferencePayload, f"/git/ref/heads/{quote(branch)}").object.sha
 
     def pull(self, number: int) -> PullRequest:
-        with ignoring(404, 410):
-            return self.api.get(payloads.PullRequest, f"/pulls/{number}").seen_from(self.repository)
-        raise Gone(f"GitHub knows no pull request {number}. Check that the token may read pull requests.")
+        with ignoring_status(404, 410):
+            return self.api.get(payloads.PullRequestPayload, f"/pulls/{number}").seen_from(self.repository)
+        raise NotFound(f"GitHub knows no pull request {number}. Check that the token may read pull requests.")
 
     def merge_base(self, pull: PullRequest) -> str:
         # By the branch's name, as the pull request's own record of its base falls behind.
         path = f"/compare/{quote(pull.base_branch)}...{pull.head}"
         # Only the first page has the changed files, and working those out can time out for a large change.
         comparison = self.api.either(
-            lambda api: api.get(payloads.Comparison, path, per_page=1),
-            lambda api: api.get(payloads.Comparison, path, per_page=1, page=2),
+            lambda api: api.get(payloads.ComparisonPayload, path, per_page=1),
+            lambda api: api.get(payloads.ComparisonPayload, path, per_page=1, page=2),
         )
         return comparison.merge_base_commit.sha
 
@@ -86,31 +91,31 @@ class GitHubForge:
         return ""
 
     def permission(self, user: str) -> Permission | None:
-        with ignoring(404):
-            found = self.api.get(payloads.Permission, f"/collaborators/{quote(user, safe='')}/permission")
+        with ignoring_status(404):
+            found = self.api.get(payloads.PermissionPayload, f"/collaborators/{quote(user, safe='')}/permission")
             # `permission` shows maintain as write; `role_name` may be a custom role.
             names = (found.role_name, found.permission)
             return next((known for name in names for known in PERMISSIONS if known == name), None)
         return None
 
     def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
-        pushes = self.api.pages(payloads.Activity, "/activity", ref=f"refs/heads/{pull.branch}")
+        pushes = self.api.pages(payloads.ActivityPayload, "/activity", ref=f"refs/heads/{pull.branch}")
         last = next(pushes, None)
         # Times are whole seconds. A record that is empty, or does not end at the head, is behind or has expired.
         return last is None or last.timestamp >= since or last.after != pull.head
 
-    def statuses(self, commit: str) -> list[Status]:
-        listed: dict[int, payloads.Status] = {}
+    def statuses(self, commit: str) -> list[CommitStatus]:
+        listed: dict[int, payloads.StatusPayload] = {}
         # The live comment can name a commit that GitHub no longer has.
-        with ignoring(404, 422):
-            listed = {status.id: status for status in self.api.pages(payloads.Status, f"/commits/{commit}/statuses")}
+        with ignoring_status(404, 422):
+            listed = {status.id: status for status in self.api.pages(payloads.StatusPayload, f"/commits/{commit}/statuses")}
         own = [status for status in listed.values() if self._is_own(status.creator)]
         return [
-            Status(each.context, each.state, each.description, each.target_url, each.id, each.created_at)
+            CommitStatus(each.context, each.state, each.description, each.target_url, each.id, each.created_at)
             for each in own
         ]
 
-    def set_status(self, commit: str, status: Status, *, after: int) -> None:
+    def set_status(self, commit: str, status: CommitStatus, *, after: int) -> None:
         body = {
             "context": status.context,
             "state": status.state,
@@ -124,34 +129,34 @@ class GitHubForge:
             )
 
         written = self.api.write("POST", f"/statuses/{commit}", body, has_landed=has_landed)
-        creator = parsed(payloads.Status, written).creator if written else None
+        creator = parsed(payloads.StatusPayload, written).creator if written else None
         if creator and not self._is_own(creator):
             raise EnvironmentFault(
                 f"the token writes as {creator.login}, and the bot trusts only the statuses of {self.login}. "
                 f"Set CI_BOT_LOGIN to {creator.login}."
             )
 
-    def _is_own(self, user: payloads.User | None) -> bool:
+    def _is_own(self, user: payloads.UserPayload | None) -> bool:
         return user is not None and user.login.casefold() == self.login.casefold()
 
     def run_url(self, run_id: int) -> str:
         return f"{self.page}/actions/runs/{run_id}"
 
-    def admit(self, starts: Sequence[Start]) -> None:
+    def admit(self, starts: Sequence[JobStart]) -> None:
         check_size(starts)
 
     def jobs(self, run_id: int) -> list[JobRecord]:
-        def read(api: Api, per_page: int) -> list[JobRecord]:
-            jobs = api.pages(payloads.Job, f"/actions/runs/{run_id}/jobs", "jobs", filter="all", per_page=per_page)
+        def read(api: GitHubApi, per_page: int) -> list[JobRecord]:
+            jobs = api.pages(payloads.JobPayload, f"/actions/runs/{run_id}/jobs", "jobs", filter="all", per_page=per_page)
             return [job.as_record(run_id) for job in jobs]
 
-        with ignoring(404, 410):
+        with ignoring_status(404, 410):
             return self.api.either(partial(read, per_page=PAGE_SIZE), partial(read, per_page=SMALL_PAGE_SIZE))
         return []
 
     def attempts(self, run_ids: Collection[int]) -> dict[int, int]:
         # Where there are many, the list of all runs may have them in a page or two. It is newest first.
-        listed = islice(self.api.pages(payloads.Run, "/actions/runs", "workflow_runs"), len(run_ids) // 3 * PAGE_SIZE)
+        listed = islice(self.api.pages(payloads.RunPayload, "/actions/runs", "workflow_runs"), len(run_ids) // 3 * PAGE_SIZE)
         attempts = {}
         for run in listed:
             if run.id in run_ids:
@@ -159,18 +164,18 @@ class GitHubForge:
             if run.id <= min(run_ids):
                 break
         for run_id in sorted(set(run_ids) - attempts.keys()):
-            with ignoring(404, 410):
-                attempts[run_id] = self.api.get(payloads.Run, f"/actions/runs/{run_id}").run_attempt
+            with ignoring_status(404, 410):
+                attempts[run_id] = self.api.get(payloads.RunPayload, f"/actions/runs/{run_id}").run_attempt
         return attempts
 
     def ended_at(self, run_id: int) -> Time | None:
-        with ignoring(404, 410):
-            run = self.api.get(payloads.Run, f"/actions/runs/{run_id}")
+        with ignoring_status(404, 410):
+            run = self.api.get(payloads.RunPayload, f"/actions/runs/{run_id}")
             return run.updated_at if run.status == "completed" else None
         return 0
 
     def cancel(self, run_id: int) -> bool:
-        with ignoring(404, 409):
+        with ignoring_status(404, 409):
             self.api.write("POST", f"/actions/runs/{run_id}/cancel")
             return True
         return False
@@ -181,10 +186,10 @@ class GitHubForge:
     def has_outputs(self, run_id: int, fingerprint: str) -> bool:
         return outputs_artifact(fingerprint) in self._artifacts(run_id)
 
-    def _fetch_artifacts(self, run_id: int) -> dict[str, payloads.Artifact]:
-        with ignoring(404, 410):
+    def _fetch_artifacts(self, run_id: int) -> dict[str, payloads.ArtifactPayload]:
+        with ignoring_status(404, 410):
             # After a re-run a name is there twice, and the newest counts.
-            listed = self.api.pages(payloads.Artifact, f"/actions/runs/{run_id}/artifacts", "artifacts")
+            listed = self.api.pages(payloads.ArtifactPayload, f"/actions/runs/{run_id}/artifacts", "artifacts")
             newest = {artifact.name: artifact for artifact in sorted(listed, key=lambda artifact: artifact.age_rank)}
             return {name: artifact for name, artifact in newest.items() if not artifact.expired}
         return {}
@@ -207,7 +212,7 @@ class GitHubForge:
         return log_tail(self.api.download(f"/actions/jobs/{record.id}/logs", MAX_ARTIFACT_BYTES))
 
     def comments(self, pull: int) -> list[Comment]:
-        return [comment.seen_by(self.login) for comment in self.api.pages(payloads.Comment, f"/issues/{pull}/comments")]
+        return [comment.seen_by(self.login) for comment in self.api.pages(payloads.CommentPayload, f"/issues/{pull}/comments")]
 
     def acknowledge(self, comment: Comment) -> None:
         self.api.write("POST", f"/issues/comments/{comment.id}/reactions", {"content": "eyes"})
@@ -219,7 +224,7 @@ class GitHubForge:
         self.api.write("POST", f"/issues/{pull}/comments", {"body": body}, has_landed=has_landed)
 
     def edit(self, comment: Comment, body: str) -> bool:
-        with ignoring(404):
+        with ignoring_status(404):
             self.api.write("PATCH", f"/issues/comments/{comment.id}", {"body": body})
             return True
         return False

@@ -7,7 +7,9 @@ from pathlib import Path
 from ci_bot.compile.cache import cache_folder
 from ci_bot.errors import InputError
 from ci_bot.folders import remove_tree
-from ci_bot.forges.github.hosted import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
+from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES
+from ci_bot.forges.github.hosted_runners import TIMEOUT_MARGIN_MINUTES
+from ci_bot.forges.github.hosted_runners import is_hosted
 from ci_bot.forges.github.names import escape_names, restore_names
 from ci_bot.forges.github.workflow import WorkflowStep
 from ci_bot.git import Repository

@@ -4,19 +4,23 @@ import json
 from collections.abc import Sequence
 
 from ci_bot.errors import InputError
-from ci_bot.forges.github.hosted import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
-from ci_bot.handlers.pipeline import Response
+from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES
+from ci_bot.forges.github.hosted_runners import TIMEOUT_MARGIN_MINUTES
+from ci_bot.forges.github.hosted_runners import is_hosted
+from ci_bot.handlers.response import Response
 from ci_bot.model import wire
-from ci_bot.model.evidence import job_name, outputs_artifact, result_artifact
+from ci_bot.model.record import job_name
+from ci_bot.model.record import outputs_artifact
+from ci_bot.model.record import result_artifact
 from ci_bot.model.job import JobAssignment
-from ci_bot.planner import Start
+from ci_bot.model.job import JobStart
 
 #: A job's outputs hold 1 MB, counted in UTF-16, and the pipeline needs some of it. One variable holds 128 KiB.
 MAX_MATRIX_CHARACTERS = 440_000
 MAX_ENTRY_CHARACTERS = 100_000
 
 
-def _entry(start: Start, commit: str, *, fail_fast: bool, is_fork: bool) -> dict[str, object]:
+def _entry(start: JobStart, commit: str, *, fail_fast: bool, is_fork: bool) -> dict[str, object]:
     job, checkout = start.job, start.job.recipe.checkout
     minutes = int(job.recipe.timeout_minutes) + TIMEOUT_MARGIN_MINUTES
     return {
@@ -40,7 +44,7 @@ def _entry(start: Start, commit: str, *, fail_fast: bool, is_fork: bool) -> dict
     }
 
 
-def check_size(starts: Sequence[Start]) -> None:
+def check_size(starts: Sequence[JobStart]) -> None:
     sizes = [len(json.dumps(_entry(start, "0" * 40, fail_fast=False, is_fork=False))) for start in starts]
     if sum(sizes) > MAX_MATRIX_CHARACTERS or max(sizes, default=0) > MAX_ENTRY_CHARACTERS:
         raise InputError(

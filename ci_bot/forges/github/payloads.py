@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from ci_bot.handlers import forge
-from ci_bot.model.evidence import JobRecord, RecordState
-from ci_bot.model.index import State
+from ci_bot import forge
+from ci_bot.model.record import JobRecord
+from ci_bot.model.record import RecordState
+from ci_bot.model.status import StatusState
 
 #: Seconds since the epoch, and zero for a time that has not come.
 Time = Annotated[float, BeforeValidator(lambda text: datetime.fromisoformat(text).timestamp() if text else 0)]
@@ -16,31 +17,31 @@ Text = Annotated[str, BeforeValidator(lambda text: text or "")]
 _RESULTS: dict[str | None, RecordState] = {"success": "passed", "failure": "failed", "timed_out": "failed"}
 
 
-class Payload(BaseModel):
+class GitHubPayload(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class User(Payload):
+class UserPayload(GitHubPayload):
     login: str
 
 
-class Repository(Payload):
+class RepositoryPayload(GitHubPayload):
     full_name: str = ""
     default_branch: str = ""
 
 
-class Branch(Payload):
+class BranchPayload(GitHubPayload):
     ref: str
     sha: str
     #: None once a fork is deleted.
-    repo: Repository | None = None
+    repo: RepositoryPayload | None = None
 
 
-class PullRequest(Payload):
+class PullRequestPayload(GitHubPayload):
     number: int
     state: str = "open"
-    head: Branch
-    base: Branch
+    head: BranchPayload
+    base: BranchPayload
 
     def seen_from(self, repository: str) -> forge.PullRequest:
         is_fork = self.head.repo is None or self.head.repo.full_name.casefold() != repository.casefold()
@@ -49,11 +50,11 @@ class PullRequest(Payload):
         )
 
 
-class Comment(Payload):
+class CommentPayload(GitHubPayload):
     id: int
     node_id: str = ""
     body: Text = ""
-    user: User | None
+    user: UserPayload | None
     created_at: Time
 
     def seen_by(self, login: str) -> forge.Comment:
@@ -63,74 +64,74 @@ class Comment(Payload):
         )
 
 
-class Issue(Payload):
+class IssuePayload(GitHubPayload):
     number: int
     body: Text = ""
-    user: User | None = None
+    user: UserPayload | None = None
     pull_request: object = None
 
 
-class IssueEvent(Payload):
+class IssueEventPayload(GitHubPayload):
     event: str
     created_at: Time
-    issue: Issue | None = None
+    issue: IssuePayload | None = None
 
 
-class Status(Payload):
+class StatusPayload(GitHubPayload):
     id: int
     context: str
-    state: State
+    state: StatusState
     description: Text = ""
     target_url: Text = ""
-    creator: User | None = None
+    creator: UserPayload | None = None
     created_at: Time = 0
 
 
-class Permission(Payload):
+class PermissionPayload(GitHubPayload):
     permission: str
     role_name: str = ""
 
 
-class Activity(Payload):
+class ActivityPayload(GitHubPayload):
     after: str
     timestamp: Time
 
 
-class Content(Payload):
+class ContentPayload(GitHubPayload):
     encoding: str = ""
     content: str = ""
     type: str
 
 
-class GitObject(Payload):
+class GitObjectPayload(GitHubPayload):
     sha: str
 
 
-class Reference(Payload):
-    object: GitObject
+class ReferencePayload(GitHubPayload):
+    object: GitObjectPayload
 
 
-class CommitDetails(Payload):
+class CommitDetailsPayload(GitHubPayload):
     message: str
 
 
-class Commit(Payload):
+class CommitPayload(GitHubPayload):
     sha: str
-    commit: CommitDetails | None = None
+    commit: CommitDetailsPayload | None = None
 
 
-class Comparison(Payload):
-    merge_base_commit: Commit
+class ComparisonPayload(GitHubPayload):
+    merge_base_commit: CommitPayload
     total_commits: int = 0
-    commits: list[Commit] = []
+    commits: list[CommitPayload] = []
 
 
-class Step(Payload):
+class StepPayload(GitHubPayload):
     status: str
     conclusion: str | None = None
 
 
-class Job(Payload):
+class JobPayload(GitHubPayload):
     id: int
     name: str
     status: str
@@ -141,7 +142,7 @@ class Job(Payload):
     completed_at: Time = 0
     html_url: Text = ""
     runner_name: Text = ""
-    steps: list[Step] = []
+    steps: list[StepPayload] = []
 
     def as_record(self, run_id: int) -> JobRecord:
         unfinished: RecordState = "running" if self.status == "in_progress" else "waiting"
@@ -164,7 +165,7 @@ class Job(Payload):
         )
 
 
-class Run(Payload):
+class RunPayload(GitHubPayload):
     id: int
     status: Text = ""
     conclusion: Text = ""
@@ -178,7 +179,7 @@ class Run(Payload):
     updated_at: Time = 0
 
 
-class Artifact(Payload):
+class ArtifactPayload(GitHubPayload):
     id: int
     name: str
     expired: bool = False

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from ci_bot.forges.github.api import Api, ApiError
+from ci_bot.forges.github.api import GitHubApi, ApiError
 from ci_bot.model.tree import Tree
 
 
-def read_tree(api: Api, commit: str) -> Tree:
+def read_tree(api: GitHubApi, commit: str) -> Tree:
     return Tree(dict(_entries(api, commit, "")))
 
 
-def _entries(api: Api, tree_id: str, folder: str) -> Iterator[tuple[str, str]]:
+def _entries(api: GitHubApi, tree_id: str, folder: str) -> Iterator[tuple[str, str]]:
     # Plain dicts, as a model for each of 100,000 entries would cost more than the request.
     listing = api.get_json(f"/git/trees/{tree_id}", recursive=1)
     is_whole = not listing["truncated"]

@@ -7,18 +7,22 @@ from dataclasses import replace
 
 from ci_bot.compile.build import check_compilers
 from ci_bot.forges.local.circumstances import digest_of_circumstances
-from ci_bot.forges.local.store import Store
+from ci_bot.forges.local.store import LocalStore
 from ci_bot.git import STATE_FOLDER, Repository
-from ci_bot.handlers.bot import ConfigPaths
-from ci_bot.handlers.forge import Comment, PullRequest, Run
-from ci_bot.model.evidence import JobRecord, Time, outputs_artifact
-from ci_bot.model.index import Status
+from ci_bot.configuration import ConfigPaths
+from ci_bot.forge import Comment
+from ci_bot.forge import PullRequest
+from ci_bot.forge import WorkflowRun
+from ci_bot.model.record import JobRecord
+from ci_bot.model.record import Time
+from ci_bot.model.record import outputs_artifact
+from ci_bot.model.status import CommitStatus
 from ci_bot.model.job import NeededJob
 from ci_bot.model.recipe import Recipe
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
 from ci_bot.model.tree import Tree
-from ci_bot.planner import Start
+from ci_bot.model.job import JobStart
 from ci_bot.policy import Permission
 from ci_bot.render.marker import read_marker
 from ci_bot.snapshot import take_snapshot
@@ -36,7 +40,7 @@ class LocalForge:
         self.said = ""
         self.snapshot = take_snapshot(repository, files.matrix, files.policy)
         self.head = self.snapshot.tree
-        self.store = Store(repository.root / STATE_FOLDER)
+        self.store = LocalStore(repository.root / STATE_FOLDER)
         self._last_commit = repository.resolve("HEAD")
 
     def circumstances(self, recipe: Recipe) -> str:
@@ -62,10 +66,10 @@ class LocalForge:
     def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
         return False
 
-    def statuses(self, commit: str) -> list[Status]:
+    def statuses(self, commit: str) -> list[CommitStatus]:
         return self.store.state().statuses.get(commit, [])
 
-    def set_status(self, commit: str, status: Status, *, after: int) -> None:
+    def set_status(self, commit: str, status: CommitStatus, *, after: int) -> None:
         numbered = replace(status, id=self.store.next_id(), created_at=time.time())
         with self.store.changing() as state:
             state.statuses.setdefault(commit, []).append(numbered)
@@ -74,7 +78,7 @@ class LocalForge:
         # From the root, so that the state still holds when the repository is moved.
         return f"{STATE_FOLDER}/runs/{run_id}"
 
-    def admit(self, starts: Sequence[Start]) -> None:
+    def admit(self, starts: Sequence[JobStart]) -> None:
         check_compilers([start.job for start in starts])
 
     def jobs(self, run_id: int) -> list[JobRecord]:
@@ -91,9 +95,9 @@ class LocalForge:
     def attempts(self, run_ids: Collection[int]) -> dict[int, int]:
         return dict.fromkeys(run_ids, 1)
 
-    def runs_under_way(self) -> list[Run]:
+    def runs_under_way(self) -> list[WorkflowRun]:
         alive = [run_id for run_id in self.store.run_ids() if self.store.run(run_id).is_alive()]
-        return [Run(run_id, 1, "issue_comment", "", "", False, time.time(), pull=PULL_NUMBER) for run_id in alive]
+        return [WorkflowRun(run_id, 1, "issue_comment", "", "", False, time.time(), pull=PULL_NUMBER) for run_id in alive]
 
     def cancel(self, run_id: int) -> bool:
         """It waits, unlike GitHub's: the jobs that come next need the same cores and the same GPU."""

@@ -14,11 +14,12 @@ from ci_bot.forges.local.forge import LocalForge
 from ci_bot.forges.local.scratch import scratch_folder
 from ci_bot.forges.local.store import RunFolder
 from ci_bot.machine.gpu import find_gpus
-from ci_bot.model.evidence import JobRecord, job_name
+from ci_bot.model.record import JobRecord
+from ci_bot.model.record import job_name
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import THIS_MACHINE, Runner
-from ci_bot.planner import Start
+from ci_bot.model.job import JobStart
 from ci_bot.worker.listener import JobListener
 from ci_bot.worker.run import run_jobs
 from ci_bot.worker.source import CommitSource
@@ -32,7 +33,7 @@ def this_machine() -> Runner:
     return Runner(name=THIS_MACHINE, labels=(THIS_MACHINE,), arch=archs[0].dotted, gpus=archs.count(archs[0]))
 
 
-class Recorder(JobListener):
+class JobRecorder(JobListener):
     """Keeps each job's record, log and result, and passes on what it hears."""
 
     def __init__(self, forge: LocalForge, run_id: int, jobs: Sequence[Job]) -> None:
@@ -89,7 +90,7 @@ class Recorder(JobListener):
             self._run.save_records(list(self._records.values()))
 
 
-def run_starts(forge: LocalForge, run_id: int, starts: Sequence[Start], recorder: Recorder, *, fail_fast: bool) -> None:
+def run_starts(forge: LocalForge, run_id: int, starts: Sequence[JobStart], recorder: JobRecorder, *, fail_fast: bool) -> None:
     run = forge.store.run(run_id)
     earlier = [(start.job.needs.id, start.needs_run) for start in starts if start.job.needs and start.needs_run]
     try:

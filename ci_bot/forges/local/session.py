@@ -7,14 +7,18 @@ from dataclasses import dataclass, replace
 
 from ci_bot.errors import BotError, InputError, quoted
 from ci_bot.forges.local.forge import PULL_NUMBER, LocalForge
-from ci_bot.forges.local.runner import Recorder, run_starts
-from ci_bot.handlers.bot import Bot, ConfigPaths
-from ci_bot.handlers.comment import on_comment
-from ci_bot.handlers.forge import Comment
-from ci_bot.handlers.pipeline import Response
-from ci_bot.handlers.report import report, reporter
-from ci_bot.handlers.settle import current_status, settle, settle_again
-from ci_bot.model.index import Status
+from ci_bot.forges.local.runner import JobRecorder, run_starts
+from ci_bot.bot import Bot
+from ci_bot.configuration import ConfigPaths
+from ci_bot.handlers.events.comment import on_comment
+from ci_bot.forge import Comment
+from ci_bot.handlers.response import Response
+from ci_bot.handlers.events.pipeline_end import report
+from ci_bot.handlers.events.pipeline_end import reporter
+from ci_bot.gate.statuses import current_status
+from ci_bot.gate.statuses import settle
+from ci_bot.gate.statuses import settle_again
+from ci_bot.model.status import CommitStatus
 from ci_bot.model.job import Job
 from ci_bot.worker.listener import JobListener
 
@@ -22,15 +26,15 @@ Following = Callable[[Sequence[Job]], AbstractContextManager[JobListener]]
 
 
 @dataclass(frozen=True)
-class Answer:
+class LocalResponse:
     outcome: Response
-    gate: Status
+    gate: CommitStatus
     #: The run of this command.
     run_id: int
     refusal: BotError | None = None
 
 
-def comment_locally(forge: LocalForge, files: ConfigPaths, body: str, following: Following) -> Answer:
+def comment_locally(forge: LocalForge, files: ConfigPaths, body: str, following: Following) -> LocalResponse:
     forge.repository.state_folder()
     with ExitStack() as alive:
         with forge.store.turn():
@@ -40,12 +44,12 @@ def comment_locally(forge: LocalForge, files: ConfigPaths, body: str, following:
             try:
                 outcome = _plan(bot, body)
             except BotError as refusal:
-                return Answer(Response(forge.said), current_status(bot, forge.head), bot.run_id, refusal)
+                return LocalResponse(Response(forge.said), current_status(bot, forge.head), bot.run_id, refusal)
             if outcome.pipeline is None:
-                return Answer(outcome, current_status(bot, forge.head), bot.run_id)
+                return LocalResponse(outcome, current_status(bot, forge.head), bot.run_id)
             alive.enter_context(forge.store.run(bot.run_id).alive())
             jobs = [start.job for start in outcome.starts]
-            recorder = Recorder(forge, bot.run_id, jobs)
+            recorder = JobRecorder(forge, bot.run_id, jobs)
         interrupt = None
         try:
             with following(jobs) as recorder.shown:
@@ -57,7 +61,7 @@ def comment_locally(forge: LocalForge, files: ConfigPaths, body: str, following:
         bot.ledger.statuses(forge.head, fresh=True)
     if interrupt:
         raise interrupt
-    return Answer(reported, current_status(bot, forge.head), bot.run_id)
+    return LocalResponse(reported, current_status(bot, forge.head), bot.run_id)
 
 
 def _plan(bot: Bot, body: str) -> Response:

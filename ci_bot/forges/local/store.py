@@ -18,22 +18,22 @@ from typing import TypeVar
 
 from ci_bot.errors import InputError
 from ci_bot.folders import remove_tree
-from ci_bot.handlers.forge import Comment
+from ci_bot.forge import Comment
 from ci_bot.model import wire
-from ci_bot.model.evidence import JobRecord
-from ci_bot.model.index import Status
+from ci_bot.model.record import JobRecord
+from ci_bot.model.status import CommitStatus
 from ci_bot.model.result import JobResult
-from ci_bot.planner import MAX_RESULT_AGE_DAYS
+from ci_bot.gate.reuse import MAX_RESULT_AGE_DAYS
 
 VERSION = 1
 Stored = TypeVar("Stored")
 
 
 @dataclass
-class State:
+class LocalState:
     version: int
     last_id: int = 0
-    statuses: dict[str, list[Status]] = field(default_factory=dict)
+    statuses: dict[str, list[CommitStatus]] = field(default_factory=dict)
     live_comment: Comment | None = None
 
 
@@ -107,7 +107,7 @@ class RunFolder:
 
 
 @dataclass(frozen=True)
-class Store:
+class LocalStore:
     path: Path
 
     def run(self, run_id: int) -> RunFolder:
@@ -120,14 +120,14 @@ class Store:
         """What the concurrency group is on GitHub: one plan or report at a time."""
         return _locked(self.path / "turn")
 
-    def state(self) -> State:
-        state = _read(State, self.path / "state.json") or State(VERSION)
+    def state(self) -> LocalState:
+        state = _read(LocalState, self.path / "state.json") or LocalState(VERSION)
         if state.version > VERSION:
             raise InputError(f"{self.path} is from a newer version of the bot. Upgrade, or delete the folder.")
         return state
 
     @contextmanager
-    def changing(self) -> Iterator[State]:
+    def changing(self) -> Iterator[LocalState]:
         state = self.state()
         yield state
         _write(self.path / "state.json", state)

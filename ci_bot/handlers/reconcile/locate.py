@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from ci_bot.handlers.bot import Bot
-from ci_bot.handlers.forge import Hub, PullRequest, Run
-from ci_bot.handlers.thread import Thread
-from ci_bot.model.index import Entry
+from ci_bot.bot import Bot
+from ci_bot.forge import HostedForge
+from ci_bot.forge import PullRequest
+from ci_bot.forge import WorkflowRun
+from ci_bot.conversation.pull_request import Thread
+from ci_bot.gate.history import HistoryEntry
 
 
-def likely_commits(hub: Hub, run: Run, pull: PullRequest, thread: Thread) -> Iterator[str]:
+def likely_commits(hub: HostedForge, run: WorkflowRun, pull: PullRequest, thread: Thread) -> Iterator[str]:
     """Where a run's statuses may be. A comment's run belongs to the default branch, and says nothing of its commit."""
     if run.id not in thread.experiments:
         yield from (pull.head, *thread.all_commits)
@@ -16,7 +18,7 @@ def likely_commits(hub: Hub, run: Run, pull: PullRequest, thread: Thread) -> Ite
         yield from hub.earlier_heads(pull)
 
 
-def find_entries(bot: Bot, commits: Iterable[str], run_id: int) -> tuple[str, dict[str, Entry]]:
+def find_entries(bot: Bot, commits: Iterable[str], run_id: int) -> tuple[str, dict[str, HistoryEntry]]:
     """The commit that a run worked on, and its entry in each context."""
     for commit in commits:
         indexes = bot.ledger.indexes(commit, bot.policy.gate)

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
-from ci_bot.handlers.bot import Bot
-from ci_bot.handlers.forge import Hub, Run
+from ci_bot.bot import Bot
+from ci_bot.forge import HostedForge
+from ci_bot.forge import WorkflowRun
 from ci_bot.handlers.reconcile.locate import find_entries, likely_commits
-from ci_bot.handlers.thread import Thread
-from ci_bot.model.evidence import JobRecord, Time
+from ci_bot.conversation.pull_request import Thread
+from ci_bot.model.record import JobRecord
+from ci_bot.model.record import Time
 from ci_bot.render.replies import render_no_runner
 
 
-def watch(bot: Bot, hub: Hub, run: Run, now: Time) -> str | None:
+def watch(bot: Bot, hub: HostedForge, run: WorkflowRun, now: Time) -> str | None:
     records = [record for record in bot.ledger.records([run.id]) if record.fingerprint]
     if not any(record.is_unfinished for record in records):
         return None
@@ -28,7 +30,7 @@ def watch(bot: Bot, hub: Hub, run: Run, now: Time) -> str | None:
     return f"cancelled, as no runner took it in {minutes} minutes"
 
 
-def _why_unwanted(bot: Bot, hub: Hub, run: Run, thread: Thread | None) -> str | None:
+def _why_unwanted(bot: Bot, hub: HostedForge, run: WorkflowRun, thread: Thread | None) -> str | None:
     if thread is None:
         return "it has left the merge queue" if run.event == "merge_group" and not hub.has_branch(run.branch) else None
     # Its jobs were seen before this is read, so its plan cannot have been for a later head.

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ci_bot.errors import BotError, EnvironmentFault
-from ci_bot.handlers.bot import Bot
-from ci_bot.handlers.forge import Gone, Hub, Run
+from ci_bot.bot import Bot
+from ci_bot.forge import NotFound
+from ci_bot.forge import HostedForge
+from ci_bot.forge import WorkflowRun
 from ci_bot.handlers.reconcile.ended import finish
 from ci_bot.handlers.reconcile.running import watch
-from ci_bot.handlers.retarget import follow_base
-from ci_bot.model.evidence import Time
+from ci_bot.handlers.events.new_base import follow_base
+from ci_bot.model.record import Time
 
 _DAY = 24 * 3600
 #: GitHub lets a run be re-run for 30 days, so an older one that has ended was seen by an earlier reconcile.
@@ -22,7 +24,7 @@ _RETRY_SECONDS = _DAY
 _STALE = "GitHub's lists of runs are behind: they do not show this one. The next reconcile goes over the same ground."
 
 
-def reconcile(bot: Bot, hub: Hub) -> list[str]:
+def reconcile(bot: Bot, hub: HostedForge) -> list[str]:
     """What it did. A fault holds up no other run; it is raised at the end, so that the next reconcile looks again."""
     now, last, account = time.time(), hub.last_reconcile(), _Account()
     since = last - _OVERLAP_SECONDS if last else now - _LIFETIME_SECONDS
@@ -48,13 +50,13 @@ class _Account:
         try:
             if deed := act():
                 self.done.append(f"{subject}: {deed}.")
-        except Gone:
+        except NotFound:
             self.done.append(f"{subject}: passed over, as its pull request is gone.")
         except BotError as error:
             (self.faults if try_again else self.done).append(f"{subject}: {error}")
 
 
-def _runs_to_look_at(bot: Bot, hub: Hub, since: Time, account: _Account) -> list[Run]:
+def _runs_to_look_at(bot: Bot, hub: HostedForge, since: Time, account: _Account) -> list[WorkflowRun]:
     """Those under way, and those that have ended without success since that time."""
     listed = hub.runs_under_way()
     # The lists come from a search index, which has been days behind. This very run is under way, so it shows that.
@@ -72,7 +74,7 @@ def _runs_to_look_at(bot: Bot, hub: Hub, since: Time, account: _Account) -> list
     return [run for run in runs if not run.has_ended or (not run.has_succeeded and run.updated_at >= since)]
 
 
-def _follow_base(bot: Bot, hub: Hub, number: int) -> str | None:
+def _follow_base(bot: Bot, hub: HostedForge, number: int) -> str | None:
     pull = hub.pull(number)
     bot.ledger.statuses(pull.head, fresh=True)
     bot.ledger.forget_runs(but=bot.run_id)

@@ -1,0 +1,146 @@
+"""The verdict: the state and the description that a status should have. It is one pure function, `decide`."""
+
+from dataclasses import dataclass
+
+from ci_bot.errors import counted, listed
+from ci_bot.gate.evidence import Evidence, latest_results
+from ci_bot.gate.history import HistoryEntry, StatusHistory
+from ci_bot.model.record import JobRecord
+from ci_bot.model.required import RequiredJob, RequiredJobs
+from ci_bot.model.status import CommitStatus, StatusState
+
+MAX_DESCRIPTION = 140
+_WAITING = "Waiting for the re-run of a job whose pass this commit reuses"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a status should say."""
+
+    state: StatusState
+    description: str
+    #: The run that the status links to. With None it links to the run that writes it.
+    run_id: int | None = None
+
+
+@dataclass(frozen=True)
+class StatusSnapshot:
+    """One status of a commit, together with the three things that its verdict was drawn from."""
+
+    status: CommitStatus
+    history: StatusHistory
+    required: RequiredJobs
+    evidence: Evidence
+
+
+def decide(history: StatusHistory, required: RequiredJobs, evidence: Evidence, prefix: str) -> Verdict:
+    """Applies the rules of "The gate" in docs/comments.md, in their order. `prefix` is what a command starts with."""
+    verdict = _first_rule_that_holds(history, required, evidence, prefix)
+    return Verdict(verdict.state, fit_description(verdict.description), verdict.run_id)
+
+
+def _first_rule_that_holds(history: StatusHistory, required: RequiredJobs, evidence: Evidence, prefix: str) -> Verdict:
+    if skip := skip_in_force(history):
+        return Verdict("success", f"Skipped by {skip.author}: {skip.reason}", skip.run_id)
+
+    if running := [entry for entry in history.entries if entry.started and entry.run_id in evidence.running]:
+        return Verdict("pending", f"Running {counted(running[-1].started, 'job')}", running[-1].run_id)
+
+    waived = waivers(history, required)
+    results = latest_results(evidence.records)
+    wanted = [job for job in required.jobs if job.id not in waived]
+    decided = [(job, results[job.fingerprint]) for job in wanted if job.fingerprint in results]
+    passed = [job for job, record in decided if record.state == "passed"]
+    last = history.last("run")
+    if awaited := _awaited_run([record for _, record in decided], evidence):
+        remedy = f"; {prefix} run if it stays so" if last and last.pull else ""
+        return Verdict("pending", f"{_WAITING}{remedy}", awaited)
+
+    if failed := [(job, record) for job, record in decided if record.state == "failed"]:
+        names = listed((job.id for job, _ in failed), 3)
+        return Verdict("failure", f"{len(failed)} of {len(required.jobs)} failed: {names}", failed[0][1].run_id)
+
+    link = last.run_id if last else None
+    if required.changes.dropped and not drop_is_approved(history):
+        dropped = required.changes.dropped
+        remedy = f"needs {prefix} run from the override role"
+        return Verdict(
+            "pending", f"Drops {counted(len(dropped), 'required job')}; {remedy}: {listed(dropped, 3)}", link
+        )
+
+    if not required.jobs:
+        return Verdict("pending", f"There is no valid matrix; {prefix} run says why", link)
+    if len(passed) == len(wanted):
+        return Verdict("success", _describe_passes(passed, waived, evidence), link)
+
+    # Only a pull request has a place to comment, so only there is a comment offered as the remedy.
+    run = f"{prefix} run" + (f" --tier {required.tier}" if required.tier else "")
+    remedy = f"; {run} for the rest" if last is None or last.pull else ""
+    progress = f"{len(passed)} of {len(wanted)} passed{remedy}{_describe_waivers(waived)}"
+    if last and _ended_early(last, evidence):
+        return Verdict("error", f"Cancelled: {progress}", link)
+    if last and not last.pull:
+        # Nobody can ask for the other jobs here, and a merge queue would wait for a pending status until it times out.
+        return Verdict("error", f"{progress}; a run that held a result is gone", link)
+    return Verdict("pending", progress, link)
+
+
+def skip_in_force(history: StatusHistory) -> HistoryEntry | None:
+    """The skip of the whole commit, unless a `run` came after it."""
+    last = history.last("skip", "run")
+    return last if last and last.action == "skip" else None
+
+
+def waivers(history: StatusHistory, required: RequiredJobs) -> dict[str, HistoryEntry]:
+    """The id of each waived job, and the command that waived it."""
+    entries = [entry for entry in (*history.entries, *history.borrowed) if entry.waives]
+    return {job: entry for entry in entries for job in required.waived_by(entry.waives)}
+
+
+def waits_for(status: CommitStatus | None, run_id: int) -> bool:
+    """Whether the status is pending because this run, which tested another commit, is repeating a job."""
+    return status is not None and status.description.startswith(_WAITING) and status.linked_run == run_id
+
+
+def drop_is_approved(history: StatusHistory) -> bool:
+    """Whether someone with the override role gave a `run` while the pull request had its present merge base."""
+    base = history.deciding.pinned.base if history.deciding else None
+    return any(entry.action == "run" and entry.override and entry.pinned.base == base for entry in history.entries)
+
+
+def fit_description(text: str) -> str:
+    """GitHub refuses a description that is longer than 140 characters, or has a character such as an emoji."""
+    plain = "".join(char if char.isprintable() and ord(char) <= 0xFFFF else "?" for char in " ".join(text.split()))
+    return plain if len(plain) <= MAX_DESCRIPTION else plain[: MAX_DESCRIPTION - 3] + "..."
+
+
+def _awaited_run(results: list[JobRecord], evidence: Evidence) -> int | None:
+    """A run that is repeating one of the passes among `results`. That job could still fail."""
+    reused = {(record.run_id, record.fingerprint) for record in results if record.state == "passed"}
+    repeats = [record for record in evidence.records if record.is_unfinished and record.run_id in evidence.repeating]
+    return next((record.run_id for record in repeats if (record.run_id, record.fingerprint) in reused), None)
+
+
+def _ended_early(run: HistoryEntry, evidence: Evidence) -> bool:
+    """Whether a job that the run started has no result: it was cancelled, or it left no record at all."""
+    records = (*evidence.records, *evidence.overturned)
+    finished = {record.fingerprint for record in records if record.run_id == run.run_id and record.is_result}
+    return len(finished) < run.started and run.run_id not in evidence.deleted
+
+
+def _describe_passes(passed: list[RequiredJob], waived: dict[str, HistoryEntry], evidence: Evidence) -> str:
+    tested = [job for job in passed if job.fingerprint not in evidence.ran_no_test]
+    counts = [f"{len(passed)} passed", f"{sum(job.uses_gpu for job in tested)} on a GPU"]
+    if untested := sum(job.untested for job in passed):
+        counts.append(f"{untested} built, not tested")
+    if len(tested) < len(passed):
+        counts.append(f"{len(passed) - len(tested)} not tested, as no test ran")
+    return ", ".join(counts) + _describe_waivers(waived)
+
+
+def _describe_waivers(waived: dict[str, HistoryEntry]) -> str:
+    if not waived:
+        return ""
+    authors = listed(dict.fromkeys(entry.author for entry in waived.values()), 2)
+    reasons = "; ".join(dict.fromkeys(entry.reason for entry in waived.values()))
+    return f"; {len(waived)} waived by {authors}: {listed(waived, 2)} ({reasons})"

@@ -1,0 +1,84 @@
+"""The jobs that one status of one commit requires, cut down to what the verdict and the comment need to know."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from ci_bot.errors import InputError, quoted, suggestion
+from ci_bot.model.job import Job
+from ci_bot.model.wire import also_read_from
+
+
+@dataclass(frozen=True)
+class RequiredJob:
+    """A small view of a `Job`. Hundreds of them must fit into the output that `plan` hands to `report`."""
+
+    id: str
+    fingerprint: str
+    target: str
+    #: Such as `sm_90a`. It is empty under `per_arch: false`.
+    arch: str = ""
+    axis_values: tuple[str, ...] = ()
+    #: The id of the job whose outputs this one tests.
+    needs: str = ""
+    uses_gpu: bool = False
+    #: Its runner has GPUs. No other job can have them while this one runs, whether or not it uses them.
+    holds_gpu: bool = False
+    #: Its target has a `test`, and this job goes without it.
+    untested: bool = False
+    #: The job runs its target's `test`.
+    tests: bool = False
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls(
+            id=job.id,
+            fingerprint=job.fingerprint,
+            target=job.target,
+            arch=job.archs[0].sm if job.per_arch else "",
+            axis_values=tuple(job.axes.values()),
+            needs=job.needs.id if job.needs else "",
+            uses_gpu=job.gpus > 0,
+            holds_gpu=job.runner.arch is not None,
+            untested=job.untested,
+            tests=bool(job.recipe.test),
+        )
+
+
+@dataclass(frozen=True)
+class MatrixChanges:
+    """The ids of the required jobs that a change adds, drops or redefines, compared with its merge base."""
+
+    added: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    redefined: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RequiredJobs:
+    """All the jobs that must pass for one status to be green."""
+
+    jobs: Annotated[tuple[RequiredJob, ...], also_read_from("items")] = ()
+    changes: MatrixChanges = field(default_factory=MatrixChanges)
+    #: The tier whose arch list gave these jobs. None stands for the matrix's own list, which the gate requires.
+    tier: str | None = None
+    #: Warnings about the matrix itself, each with its file and line.
+    warnings: tuple[str, ...] = ()
+
+    def waived_by(self, patterns: Iterable[str]) -> list[str]:
+        """The ids of the jobs that the patterns name, and of the jobs that need those."""
+        named = {job.id for pattern in patterns for job in self.jobs if is_named(pattern, job)}
+        return [job.id for job in self.jobs if job.id in named or job.needs in named]
+
+
+def is_named(pattern: str, job: RequiredJob | Job) -> bool:
+    """Whether a pattern of `--stage-list` means this job. A pattern is a glob over job ids, or a target's name."""
+    return pattern == job.target or fnmatchcase(job.id, pattern)
+
+
+def check_names(patterns: Iterable[str], jobs: Sequence[Job]) -> None:
+    """Refuses a pattern that names no job, since it is probably misspelt."""
+    for pattern in patterns:
+        if not any(is_named(pattern, job) for job in jobs):
+            raise InputError(f"{quoted(pattern)} matches no job. {suggestion(pattern, [job.id for job in jobs])}")
