@@ -7,9 +7,11 @@ from ci_bot.commands.types import Verb
 
 @dataclass(frozen=True)
 class FlagSyntax:
+    """How one flag is written, and what the help says of it."""
+
     name: str
     help: str
-    #: What the help calls its value; empty for a switch.
+    #: What the help calls the flag's value. It is empty for a switch.
     value: str = ""
     value_is_optional: bool = False
     aliases: tuple[str, ...] = ()
@@ -21,6 +23,8 @@ class FlagSyntax:
 
 @dataclass(frozen=True)
 class VerbSyntax:
+    """How one verb is written, which role may give it, and which flags it takes."""
+
     verb: Verb
     help: str
     role: str
@@ -82,7 +86,7 @@ VERBS = (
     VerbSyntax("help", "Shows the commands. So does `--help` after any of them.", "anyone"),
 )
 
-#: The flags of TensorRT-LLM's bot that have no meaning here: what to do, and the nearest flags that work.
+#: These flags of TensorRT-LLM's bot have no meaning here. Each maps to advice, and to the nearest flags that work.
 FOREIGN_FLAGS = {
     "--extra-stage": ("Put the extra architectures in a tier of the matrix, and run that.", "--post-merge"),
     "--test-backend": ("Choose jobs by id or by target.", '--stage-list "*"'),

@@ -36,7 +36,7 @@ def command_lines(body: str, prefix: str) -> list[str]:
 
 
 def _visible_lines(text: str) -> Iterator[str]:
-    # Raw lines, because inline Markdown would eat the stars of a glob.
+    # The parser only says which lines are text. They are taken raw, as inline Markdown would eat a glob's stars.
     lines = text.split("\n")
     quote_depth = 0
     for token in _BLOCKS_ONLY.parse(text):

@@ -1,13 +1,16 @@
-"""A comment becomes a `Command`, nothing at all, or a `Refusal`."""
+"""Turns a comment into a typed command, or refuses it with a line that its author can paste instead."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import assert_never
 
 from ci_bot.commands.grammar import FOREIGN_FLAGS, VERBS, FlagSyntax, VerbSyntax
 from ci_bot.commands.lines import MAX_CHARACTERS, command_lines
-from ci_bot.commands.types import Command, Refusal
+from ci_bot.commands.types import (
+    Command, HelpCommand, KillCommand, Refusal, ReusePipelineCommand, RunCommand, SkipCommand, StatusCommand,
+)
 from ci_bot.commands.words import CommandWord, as_word, split_words
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.archlist import parse_arch_list
@@ -15,17 +18,19 @@ from ci_bot.model.job import BuildOptions
 from ci_bot.options import parse_compiler, parse_options
 
 MAX_LINE_CHARACTERS = 2000
-#: A waiver's globs are kept in a status's link.
+#: A waiver's patterns are limited because they are stored in the link of a status.
 MAX_WAIVER_CHARACTERS = 500
 
-_RULES = {name: rule for rule in VERBS for name in (rule.verb, *rule.aliases)}
+_VERBS_BY_NAME = {name: syntax for syntax in VERBS for name in (syntax.verb, *syntax.aliases)}
 _HELP_FLAGS = (CommandWord("--help", is_flag=True), CommandWord("--h", is_flag=True))
 _STAGE_LIST = re.compile(r"stage[\W_]?list", re.IGNORECASE)
 _JOB_LIKE = re.compile(r"\S*(sm_[0-9]|\*)\S*")
+#: Someone who gives one of these flags to `skip` means to skip only some jobs.
 _NARROWING = {"--archs", "--arch", "--gpu-type", "--tier", "--post-merge", "--job", "--jobs", "--target", "--only"}
+#: These flags take lists, so they may be given more than once.
 _LISTS = {"--archs", "--stage-list", "--gpu-type", "--enable", "--disable", "--dump"}
 
-#: Each flag that was given, by its main name, and its value.
+#: The value of each flag that was given, by the flag's main name. A switch has an empty value.
 Flags = dict[str, str]
 
 
@@ -50,65 +55,89 @@ def parse_comment(body: str, prefix: str) -> Command | None:
 
 def _command(words: list[CommandWord], prefix: str) -> Command:
     if not words or any(word in _HELP_FLAGS for word in words):
-        return Command("help", f"{prefix} help")
-    name = unicodedata.normalize("NFKC", words[0].text).lower()
-    if name not in _RULES:
-        near = _nearest(name, _RULES) or "help"
-        raise Refusal(f"There is no command {quoted(words[0].text)}. {suggestion(name, _RULES)}", f"{prefix} {near}")
-    rule = _RULES[name]
-    if rule.verb == "help":
-        return Command("help", f"{prefix} help")
-    start = f"{prefix} {rule.verb}"
-    flags = _flags(words[1:], rule, prefix)
-    if rule.verb == "skip" and not flags.get("--comment"):
-        raise Refusal(
-            "A skip needs its reason, after `--comment`.", _spell(start, {**flags, "--comment": "the reason"})
-        )
-    if "--stage-list" not in flags and _STAGE_LIST.search(flags.get("--comment", "")):
-        cause = "The reason holds `stage-list`, so a quote or a dash may be missing, and this would pass every job."
-        raise Refusal(cause, _spell(start, {"--stage-list": "GLOBS", "--comment": "the reason"}))
-    if rule.verb == "skip" and len(flags.get("--stage-list", "")) > MAX_WAIVER_CHARACTERS:
-        raise InputError(f"`--stage-list` is longer than {MAX_WAIVER_CHARACTERS} characters. Use globs.")
+        return HelpCommand(f"{prefix} help")
+    syntax = _verb_named(words[0].text, prefix)
+    start = f"{prefix} {syntax.verb}"
+    flags = {} if syntax.verb == "help" else _flags(words[1:], syntax, prefix)
+    line = _spell(start, _without(flags, "--commit"))
+    commit = flags["--commit"].strip("`").lower() if "--commit" in flags else None
+    match syntax.verb:
+        case "run":
+            return _run_command(line, commit, flags, start)
+        case "skip":
+            return _skip_command(line, commit, flags, start)
+        case "kill":
+            return KillCommand(line, commit)
+        case "reuse-pipeline":
+            return ReusePipelineCommand(line, commit)
+        case "status":
+            return StatusCommand(line)
+        case "help":
+            return HelpCommand(line)
+        case _:
+            assert_never(syntax.verb)
+
+
+def _verb_named(word: str, prefix: str) -> VerbSyntax:
+    name = unicodedata.normalize("NFKC", word).lower()
+    if name not in _VERBS_BY_NAME:
+        near = _nearest(name, _VERBS_BY_NAME) or "help"
+        raise Refusal(f"There is no command {quoted(word)}. {suggestion(name, _VERBS_BY_NAME)}", f"{prefix} {near}")
+    return _VERBS_BY_NAME[name]
+
+
+def _run_command(line: str, commit: str | None, flags: Flags, start: str) -> RunCommand:
     for one, other in (("--tier", "--post-merge"), ("--reuse-test", "--disable-reuse-test")):
         if one in flags and other in flags:
             raise Refusal(f"`{one}` and `{other}` do not go together.", _spell(start, _without(flags, one)))
     tier = "post-merge" if "--post-merge" in flags else flags.get("--tier")
     options = _options(flags)
-    return Command(
-        verb=rule.verb,
-        line=_spell(start, _without(flags, "--commit")),
-        commit=flags["--commit"].strip("`").lower() if "--commit" in flags else None,
+    return RunCommand(
+        line,
+        commit,
         archs=parse_arch_list(flags["--archs"]) if "--archs" in flags else (),
-        stages=_names(flags.get("--stage-list", "")),
-        gpu_types=_names(flags.get("--gpu-type", "")),
+        job_patterns=_names(flags.get("--stage-list", "")),
+        runner_names=_names(flags.get("--gpu-type", "")),
         tier=tier,
         fail_fast="--disable-fail-fast" not in flags and tier is None,
         reuse=not ("--disable-reuse-test" in flags or options.dump or options.detailed_log),
         options=options,
-        reason=flags.get("--comment"),
     )
 
 
-def _flags(words: list[CommandWord], rule: VerbSyntax, prefix: str) -> Flags:
-    start = f"{prefix} {rule.verb}"
-    known = {name: flag for flag in rule.flags for name in (flag.name, *flag.aliases)}
+def _skip_command(line: str, commit: str | None, flags: Flags, start: str) -> SkipCommand:
+    reason, patterns = flags.get("--comment"), flags.get("--stage-list", "")
+    if not reason:
+        cause = "A skip needs its reason, after `--comment`."
+        raise Refusal(cause, _spell(start, {**flags, "--comment": "the reason"}))
+    if not patterns and _STAGE_LIST.search(reason):
+        cause = "The reason holds `stage-list`, so a quote or a dash may be missing, and this would pass every job."
+        raise Refusal(cause, _spell(start, {"--stage-list": "GLOBS", "--comment": "the reason"}))
+    if len(patterns) > MAX_WAIVER_CHARACTERS:
+        raise InputError(f"`--stage-list` is longer than {MAX_WAIVER_CHARACTERS} characters. Use globs.")
+    return SkipCommand(line, commit, reason, _names(patterns))
+
+
+def _flags(words: list[CommandWord], syntax: VerbSyntax, prefix: str) -> Flags:
+    start = f"{prefix} {syntax.verb}"
+    known = {name: flag for flag in syntax.flags for name in (flag.name, *flag.aliases)}
     groups: list[tuple[str, list[str]]] = [("", [])]
     for word in words:
         if word.is_flag:
             groups.append((word.text, []))
         else:
             groups[-1][1].append(word.text)
-    # All that was understood, so that the line to paste loses none of it.
+    # A refusal offers a line to paste, and that line must keep every flag that was understood.
     understood = {known[name].name: " ".join(values) for name, values in groups if name in known}
     if stray := " ".join(groups[0][1]):
-        instead = _skip_flags(stray, understood) if rule.verb == "skip" else {}
+        instead = _skip_flags(stray, understood) if syntax.verb == "skip" else {}
         raise Refusal(f"{quoted(stray)} is not a flag. Put remarks on a line of their own.", _spell(start, instead))
     flags: Flags = {}
     for name, values in groups[1:]:
         if name not in known and "--comment" in flags and not _nearest(name, known):
             raise Refusal(f"{quoted(name)} reads as a flag. Put the whole reason in quotes.", f"{prefix} help")
         if name not in known:
-            if rule.verb == "skip" and name in _NARROWING:
+            if syntax.verb == "skip" and name in _NARROWING:
                 advice = f"`skip` has no flag `{name}`. To waive some jobs and not all, name them with `--stage-list`."
                 raise Refusal(advice, _spell(start, {"--stage-list": "GLOBS", **understood}))
             raise _unknown_flag(name, " ".join(values), known, _spell(start, understood), prefix)
@@ -122,7 +151,10 @@ def _flags(words: list[CommandWord], rule: VerbSyntax, prefix: str) -> Flags:
 
 
 def _skip_flags(stray: str, understood: Flags) -> Flags:
-    """For the line to paste. Words that name jobs must not become the reason, or that line would pass every job."""
+    """The flags to suggest when `skip` is followed by words that belong to no flag.
+
+    Words that name jobs must not become the reason, because the suggested line would then pass every job.
+    """
     if stray and ("--comment" in understood or _JOB_LIKE.fullmatch(stray)):
         return {"--stage-list": stray, "--comment": "the reason", **understood}
     return {**understood, "--comment": stray or "the reason"}
@@ -143,9 +175,9 @@ def _unknown_flag(name: str, value: str, known: dict[str, FlagSyntax], line: str
     if name in FOREIGN_FLAGS:
         advice, nearest = FOREIGN_FLAGS[name]
         return Refusal(f"`{name}` is a flag of TensorRT-LLM's bot only. {advice}", f"{prefix} run {nearest}".strip())
-    if rule := _RULES.get(name.removeprefix("--")):
-        reason = _skip_flags(value, {}) if rule.verb == "skip" else {}
-        return Refusal(f"`{rule.verb}` is a command of its own, not a flag.", _spell(f"{prefix} {rule.verb}", reason))
+    if syntax := _VERBS_BY_NAME.get(name.removeprefix("--")):
+        reason = _skip_flags(value, {}) if syntax.verb == "skip" else {}
+        return Refusal(f"`{syntax.verb}` is a command of its own, not a flag.", _spell(f"{prefix} {syntax.verb}", reason))
     cause = f"This command has no flag {quoted(name)}. {suggestion(name, known) if known else 'It takes none.'}"
     near = _nearest(name, known)
     return Refusal(cause, _spell(line, {near: value if known[near].value else ""}) if near else line)

@@ -19,6 +19,8 @@ _WORD = re.compile(
 
 @dataclass(frozen=True)
 class CommandWord:
+    """One word of a command, without its quotes. A quoted word is never a flag, whatever it starts with."""
+
     text: str
     is_flag: bool = False
 

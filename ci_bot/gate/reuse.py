@@ -51,6 +51,8 @@ _WORDS: dict[Cause, str] = {
     ),
     "no result": "no earlier result was found",
 }
+#: These causes are given for a job that has run before with another fingerprint, when no changed input is known.
+CAUSES_OF_ANOTHER_FINGERPRINT: tuple[Cause, ...] = ("tied to commit", "build changed", "changed")
 #: A path is cut to its last characters, because the reasons of all jobs must fit into one output of the workflow.
 _MAX_PATH_CHARACTERS = 100
 
@@ -103,8 +105,8 @@ class ReuseFacts:
     #: The records of the earlier runs whose results can count.
     evidence: Evidence = field(default_factory=Evidence)
     now: Time = 0
-    #: The fingerprints of the passed builds whose outputs can still be handed to a test.
-    kept_outputs: Collection[str] = ()
+    #: By the fingerprint of a passed build, the run from which its outputs can still be handed to a test.
+    kept_outputs: Mapping[str, int] = field(default_factory=dict)
     #: The next two only explain a decision, and never change one. These records are of runs too old to count.
     expired: Sequence[JobRecord] = ()
     #: By job id.

@@ -1,206 +1,175 @@
-"""Plans a pipeline and opens it: the part that `run`, `reuse-pipeline` and every event share."""
+"""Reads all that the plan of a pipeline depends on: the jobs, their earlier results, and the outputs that are kept."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from ci_bot.gate import verdict as gate
-from ci_bot.pipeline import plan as planner
-from ci_bot.commands.types import Command, Refusal
-from ci_bot.errors import EnvironmentFault, InputError, quoted, suggestion
-from ci_bot.gate.verdict import StatusSnapshot
 from ci_bot.bot import Bot
-from ci_bot.configuration import ConfigPaths
-from ci_bot.configuration import Revision
-from ci_bot.gate.statuses import settle
-from ci_bot.model.required import RequiredJobs
-from ci_bot.model.required import RequiredJob
-from ci_bot.gate.deleted_runs import noting_failures
-from ci_bot.gate.evidence import Evidence
-from ci_bot.model.record import JobRecord
+from ci_bot.commands.types import Refusal, RunCommand
+from ci_bot.configuration import CommitJobs
+from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.gate.evidence import latest_results
-from ci_bot.gate.history import HistoryEntry
-from ci_bot.gate.history import StatusHistory
+from ci_bot.gate.history import HistoryEntry, StatusHistory
+from ci_bot.gate.reuse import (
+    CAUSES_OF_ANOTHER_FINGERPRINT,
+    ChangedInputs,
+    ReuseDecision,
+    ReuseFacts,
+    decide_reuse,
+    has_expired,
+)
+from ci_bot.gate.verdict import waivers
+from ci_bot.matrix.inputs import changed_inputs
 from ci_bot.model.job import Job
-from ci_bot.model.job import JobStart
-from ci_bot.policy import Policy
-from ci_bot.render.report import CommitReport
+from ci_bot.model.record import JobRecord, short_id
+from ci_bot.model.required import RequiredJob, RequiredJobs
+from ci_bot.pipeline.plan import PlanFacts, StatusFacts
+from ci_bot.pipeline.selection import select
+
+#: To say which inputs changed, the trees of at most this many earlier commits are read. Each costs a request.
+MAX_COMMITS_COMPARED = 2
+
+#: By commit, the histories of its statuses. The commits are in the order in which they were looked at.
+_Histories = dict[str, list[StatusHistory]]
 
 
-@dataclass(frozen=True)
-class Lane:
-    """One status that a pipeline writes: the gate, or a tier's."""
-
-    context: str
-    entry: HistoryEntry
-    checklist: RequiredJobs
-
-
-@dataclass(frozen=True)
-class Experiment:
-    line: str
-    checklist: RequiredJobs
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    """All that `plan` hands to `report`."""
-
-    commit: str
-    entry: HistoryEntry
-    policy: Policy
-    files: ConfigPaths
-    #: Empty for an experiment, which writes no status.
-    lanes: tuple[Lane, ...]
-    started: tuple[str, ...]
-    #: By job id, the results of the base's own jobs.
-    base_results: dict[str, JobRecord] = field(default_factory=dict)
-    experiment: Experiment | None = None
-    is_scheduled: bool = False
-    is_fork: bool = False
-
-
-@dataclass(frozen=True)
-class Response:
-    """What a handler did."""
-
-    #: The Markdown that tells of it.
-    text: str = ""
-    board: CommitReport | None = None
-    #: Set if jobs are to be started.
-    pipeline: Pipeline | None = None
-    starts: Sequence[JobStart] = ()
-    fail_fast: bool = True
-    is_fork: bool = False
+def read_facts(
+    bot: Bot,
+    commit: str,
+    entry: HistoryEntry,
+    command: RunCommand,
+    tiers: Sequence[str | None],
+    reuse_from: Sequence[str | None],
+) -> PlanFacts:
+    """`reuse_from` lists the commits whose results may be reused, nearest first. If it is empty, every job runs."""
+    commit_jobs = bot.config.jobs_of(commit, entry.pinned)
+    reuse = choose_jobs(commit_jobs, command, tiers)
+    if None in tiers:
+        commit_jobs.check_policy_change()
+    if entry.pull:
+        every_job = RequiredJobs(tuple(map(RequiredJob.of, reuse.jobs)))
+        reuse = replace(reuse, waived=waivers(bot.reader.history(commit), every_job))
+    if command.options.is_experiment:
+        return PlanFacts(commit, command, bot.policy.prefix, entry, replace(reuse, may_reuse=False))
+    contexts = [bot.config.context_of(tier) for tier in tiers]
+    histories = _histories_to_reuse(bot, commit, entry.pinned.base, reuse_from)
+    runs = _runs_that_count(bot, commit, contexts, histories) if reuse_from else []
+    reuse = replace(
+        reuse,
+        may_reuse=command.reuse and bool(reuse_from),
+        evidence=bot.reader.results_of(runs, _all_of(histories)),
+        expired=bot.reader.records(set(_runs_of(_all_of(histories))).difference(runs)),
+        now=time.time(),
+    )
+    # Outputs and earlier trees cost requests, so a first decision without them tells which of them matter.
+    first = decide_reuse(reuse)
+    changed = _changed_inputs(bot, commit_jobs, first, histories)
+    reuse = replace(reuse, kept_outputs=_kept_outputs(bot, first), changed_inputs=changed)
+    statuses = [_status_facts(bot, commit, context, entry, runs) for context in contexts]
+    return PlanFacts(commit, command, bot.policy.prefix, entry, reuse, statuses, base_results(bot, entry, tiers))
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Worked out, with nothing cancelled or written yet."""
-
-    commit: str
-    entry: HistoryEntry
-    tiers: Sequence[str | None]
-    starts: list[JobStart]
-    #: The runs in which results were looked for, and what they held.
-    consulted: list[int]
-    evidence: Evidence
-    experiment: Experiment | None
-
-
-def require_tier(revision: Revision, tier: str) -> None:
-    matrix = revision.matrix
-    if tier not in matrix.tiers:
-        remedy = suggestion(tier, matrix.tiers) if matrix.tiers else "Add it under `tiers`."
-        raise matrix.places.error(("tiers",), f"there is no tier {quoted(tier)}. {remedy}")
-
-
-def asked_jobs(revision: Revision, command: Command, tiers: Sequence[str | None]) -> tuple[list[Job], list[Job]]:
-    """The jobs that the command selects, and all the jobs of its tiers."""
-    # Chosen among the plain jobs, as `--skip-test` moves a job off the runner that `--gpu-type` names.
-    plain = {job.id: job for tier in tiers for job in revision.jobs(tier)}
+def choose_jobs(commit_jobs: CommitJobs, command: RunCommand, tiers: Sequence[str | None]) -> ReuseFacts:
+    """The jobs of these tiers and those that the command chooses, with nothing known of earlier runs yet."""
+    # The filters see the jobs without the command's options, as `--skip-test` moves a job off the runner that
+    # `--gpu-type` names.
+    plain = {job.id: job for tier in tiers for job in commit_jobs.jobs(tier)}
     try:
         if command.tier:
-            require_tier(revision, command.tier)
-        ids = {job.id for job in planner.select(command, list(plain.values()))}
+            commit_jobs.check_has_tier(command.tier)
+        chosen = select(command, list(plain.values()))
     except InputError as error:
-        raise Refusal(str(error), f"{revision.policy.prefix} run") from None
-    jobs = list({job.id: job for tier in tiers for job in revision.jobs(tier, command.options)}.values())
-    chosen = [job for job in jobs if job.id in ids]
-    if not chosen:
+        raise Refusal(str(error), f"{commit_jobs.policy.prefix} run") from None
+    jobs = {job.id: job for tier in tiers for job in commit_jobs.jobs(tier, command.options)}
+    if chosen.isdisjoint(jobs):
         raise InputError("The chosen jobs only test, so `--skip-test` leaves nothing to do. Choose jobs that build.")
-    return chosen, jobs
-
-
-def make_plan(
-    bot: Bot, commit: str, entry: HistoryEntry, command: Command, tiers: Sequence[str | None], look_in: Sequence[str | None]
-) -> Plan:
-    """`look_in` is the commits whose results may be reused."""
-    revision = bot.revision(commit, entry.basis)
-    chosen, jobs = asked_jobs(revision, command, tiers)
-    if None in tiers:
-        revision.check_policy_change(bot.files.policy)
-    everything = RequiredJobs(tuple(map(RequiredJob.of, jobs)))
-    experiment = Experiment(command.line, everything) if command.options.is_experiment else None
-    indexes = [] if experiment else _indexes_to_reuse(bot, commit, entry.basis.base, look_in)
-    own_indexes = [bot.ledger.index(commit, bot.context(tier)) for tier in tiers if indexes]
-    # This also makes sure that the lists of the commit's own runs are not behind.
-    for index in own_indexes:
-        bot.ledger.evidence(index)
-    own_runs = {run_id for index in own_indexes for run_id in bot.ledger.runs_to_read(index)}
-    others = [
-        run_id for run_id in _runs_of(indexes) if not planner.has_expired(bot.ledger.records([run_id]), time.time())
-    ]
-    consulted = sorted({*own_runs, *others})
-    evidence = bot.ledger.results_of(consulted, indexes)
-    passes = planner.reusable_passes(evidence.records, time.time()) if command.reuse else {}
-    waived = gate.waivers(bot.ledger.index(commit, bot.policy.gate), everything) if entry.pull else {}
-    wanted = [job for job in chosen if job.id not in waived and job.fingerprint not in passes]
-    starts = planner.starts(wanted, jobs, _kept_outputs(bot, wanted, passes))
-    if experiment and not starts:
-        raise Refusal("Every chosen job is waived on this commit.", f"{bot.policy.prefix} status")
-    ever_passed = {record.fingerprint for record in bot.ledger.records(consulted) if record.state == "passed"}
-    repeats = any(start.job.fingerprint in ever_passed for start in starts)
-    entry = replace(entry, started=len(starts), repeats=repeats)
-    return Plan(commit, entry, tiers, starts, consulted, evidence, experiment)
-
-
-def _indexes_to_reuse(bot: Bot, commit: str, base: str | None, look_in: Sequence[str | None]) -> list[StatusHistory]:
-    """If any of the base's results cannot be read, none of them is reused: the unread one may be a failure."""
-    indexes = []
-    for other in dict.fromkeys(filter(None, look_in)):
-        with suppress(EnvironmentFault) if other == base != commit else nullcontext():
-            found = list(bot.ledger.indexes(other, bot.policy.gate).values())
-            bot.ledger.results_of(_runs_of(found), found)
-            indexes += found
-    return indexes
-
-
-def _runs_of(indexes: Iterable[StatusHistory]) -> list[int]:
-    runs: set[int] = set()
-    for index in indexes:
-        runs.update(index.runs_to_read, (entry.run_id for entry in index.last_builds))
-    return sorted(runs)
-
-
-def _kept_outputs(bot: Bot, wanted: Sequence[Job], passes: Mapping[str, JobRecord]) -> dict[str, int]:
-    """A build whose outputs cannot be shown to be there is run again."""
-    kept = {}
-    with suppress(EnvironmentFault):
-        for fingerprint in sorted({job.needs.fingerprint for job in wanted if job.needs} & passes.keys()):
-            if bot.forge.has_outputs(passes[fingerprint].run_id, fingerprint):
-                kept[fingerprint] = passes[fingerprint].run_id
-    return kept
-
-
-def open_pipeline(bot: Bot, plan: Plan) -> tuple[Pipeline, list[StatusSnapshot]]:
-    """Writes the plan's statuses, before any of its jobs starts."""
-    bot.ledger.note_start(bot.run_id)
-    lanes = () if plan.experiment else tuple(_lane(bot, plan, bot.context(tier)) for tier in plan.tiers)
-    base = {} if plan.experiment else base_results(bot, plan.entry, plan.tiers)
-    started = tuple(start.job.id for start in plan.starts)
-    pipeline = Pipeline(plan.commit, plan.entry, bot.policy, bot.files, lanes, started, base, plan.experiment)
-    return pipeline, [settle(bot, plan.commit, lane.context, lane.entry) for lane in lanes]
-
-
-def _lane(bot: Bot, plan: Plan, context: str) -> Lane:
-    index, checklist = bot.ledger.index(plan.commit, context), bot.checklist(plan.commit, context, plan.entry)
-    own_runs = set(bot.ledger.runs_to_read(index)).intersection(plan.consulted) if plan.consulted else set()
-    evidence = replace(plan.evidence, running=bot.ledger.evidence(index).running if own_runs else frozenset())
-    reuses = planner.runs_to_name(checklist.items, evidence, own_runs, time.time())
-    entry = noting_failures(replace(plan.entry, reuses=reuses, after=index.last_id), checklist.items, evidence, index)
-    return Lane(context, entry, checklist)
+    return ReuseFacts(list(jobs.values()), chosen)
 
 
 def base_results(bot: Bot, entry: HistoryEntry, tiers: Sequence[str | None]) -> dict[str, JobRecord]:
-    """By job id, the latest result on the base's own inputs. They only add marks, so a fault here stops nothing."""
-    base = entry.basis.base
+    """By job id, the latest results of the merge base's own jobs. They only add detail, so a fault here is ignored."""
+    base = entry.pinned.base
     with suppress(InputError, EnvironmentFault):
-        indexes = list(bot.ledger.indexes(base, bot.policy.gate).values()) if base else []
-        results = latest_results(bot.ledger.results_of(_runs_of(indexes), indexes).records)
+        histories = list(bot.reader.histories(base).values()) if base else []
+        results = latest_results(bot.reader.results_of(_runs_of(histories), histories).records)
         if base and results:
-            revision = bot.revision(base, replace(entry.basis, base=None))
-            jobs = [job for tier in tiers for job in revision.jobs(tier)]
+            base_jobs = bot.config.jobs_of(base, replace(entry.pinned, base=None))
+            jobs = [job for tier in tiers for job in base_jobs.jobs(tier)]
             return {job.id: results[job.fingerprint] for job in jobs if job.fingerprint in results}
     return {}
+
+
+def _histories_to_reuse(bot: Bot, commit: str, base: str | None, reuse_from: Sequence[str | None]) -> _Histories:
+    """If one of the base's runs cannot be read, the base is left out as a whole: that run may hold a failure."""
+    histories = {}
+    for other in dict.fromkeys(filter(None, reuse_from)):
+        with suppress(EnvironmentFault) if other == base != commit else nullcontext():
+            found = list(bot.reader.histories(other).values())
+            bot.reader.results_of(_runs_of(found), found)
+            histories[other] = found
+    return histories
+
+
+def _runs_that_count(bot: Bot, commit: str, contexts: Sequence[str], histories: _Histories) -> list[int]:
+    """The runs that this commit's verdicts read already, at any age, and the other runs unless they are too old."""
+    own = [bot.reader.history(commit, context) for context in contexts]
+    for history in own:
+        # This raises if GitHub's list of the jobs of one of the commit's own runs is behind.
+        bot.reader.evidence(history)
+    runs = {run_id for history in own for run_id in bot.reader.runs_to_read(history)}
+    others = _runs_of(_all_of(histories))
+    return sorted(runs.union(run_id for run_id in others if not has_expired(bot.reader.records([run_id]), time.time())))
+
+
+def _status_facts(bot: Bot, commit: str, context: str, entry: HistoryEntry, runs: Collection[int]) -> StatusFacts:
+    history, required = bot.reader.history(commit, context), bot.statuses.required_jobs(commit, context, entry)
+    own_runs = frozenset(bot.reader.runs_to_read(history) if runs else ()).intersection(runs)
+    running = bot.reader.evidence(history).running if own_runs else frozenset()
+    return StatusFacts(context, history, required, own_runs, running)
+
+
+def _kept_outputs(bot: Bot, decisions: Sequence[ReuseDecision]) -> dict[str, int]:
+    """Looks for the outputs of each passed build that a test needs. If GitHub cannot tell, the build runs again."""
+    kept = {}
+    with suppress(EnvironmentFault):
+        for decision in decisions:
+            run_id, fingerprint = decision.reason.run_id, decision.job.fingerprint
+            if decision.reason.cause == "outputs expired" and run_id and bot.forge.has_outputs(run_id, fingerprint):
+                kept[fingerprint] = run_id
+    return kept
+
+
+def _changed_inputs(
+    bot: Bot, commit_jobs: CommitJobs, decisions: Sequence[ReuseDecision], histories: _Histories
+) -> dict[str, ChangedInputs]:
+    """Compares the inputs of each job that has a new fingerprint with those of the nearest commit that ran the job."""
+    jobs = [decision.job for decision in decisions if decision.reason.cause in CAUSES_OF_ANOTHER_FINGERPRINT]
+    by_commit: dict[str, list[Job]] = {}
+    for other, found in histories.items():
+        runs = set(_runs_of(found))
+        if other == commit_jobs.commit:
+            # A run that this commit only reuses tested another commit.
+            runs &= {entry.run_id for history in found for entry in history.entries}
+        ran = {record.short_id for record in bot.reader.records(runs)}
+        if other != commit_jobs.commit and (there := [job for job in jobs if short_id(job) in ran]):
+            by_commit[other] = there
+        jobs = [job for job in jobs if short_id(job) not in ran]
+    changed = {}
+    for other, there in list(by_commit.items())[:MAX_COMMITS_COMPARED]:
+        # A force-push can take the earlier commit away. The job runs all the same, with a vaguer reason.
+        with suppress(EnvironmentFault):
+            files = changed_inputs(there, bot.forge.tree(other), commit_jobs.tree)
+            changed |= {job_id: ChangedInputs(other, paths) for job_id, paths in files.items()}
+    return changed
+
+
+def _all_of(histories: _Histories) -> list[StatusHistory]:
+    return [history for found in histories.values() for history in found]
+
+
+def _runs_of(histories: Iterable[StatusHistory]) -> list[int]:
+    runs: set[int] = set()
+    for history in histories:
+        runs.update(history.runs_to_read, (entry.run_id for entry in history.last_builds))
+    return sorted(runs)

@@ -1,115 +1,133 @@
-"""From a command, the matrix's jobs and earlier results to the jobs to start."""
+"""Decides what a pipeline will do. `make_plan` is a pure function of the facts that `facts.py` has read."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from ci_bot.commands.types import Command
-from ci_bot.errors import InputError, listed, quoted, suggestion
-from ci_bot.model.arch import Arch
-from ci_bot.model.required import RequiredJob
-from ci_bot.model.required import check_names
-from ci_bot.model.required import is_named
-from ci_bot.gate.deleted_runs import lost_passes
-from ci_bot.gate.evidence import Evidence
-from ci_bot.model.record import JobRecord
-from ci_bot.model.record import Time
+from ci_bot.commands.types import Refusal, RunCommand
+from ci_bot.errors import InputError
+from ci_bot.gate.deleted_runs import lost_passes, with_failures_noted
 from ci_bot.gate.evidence import latest_results
-from ci_bot.model.job import MAX_JOBS_IN_A_STAGE, Job
-
-MAX_RESULT_AGE_DAYS = 14
+from ci_bot.gate.history import HistoryEntry, StatusHistory
+from ci_bot.gate.reuse import ReuseDecision, ReuseFacts, decide_reuse, is_recent
+from ci_bot.model.job import MAX_JOBS_IN_A_STAGE, JobStart
+from ci_bot.model.record import JobRecord
+from ci_bot.model.required import RequiredJob, RequiredJobs
+from ci_bot.model.wire import also_read_from
+from typing import Annotated
 
 
 @dataclass(frozen=True)
-class JobStart:
-    job: Job
-    #: The earlier run that holds the outputs that it needs; None if this run builds them.
-    needs_run: int | None = None
+class StatusFacts:
+    """One of the statuses that a pipeline will write, as it is before the pipeline."""
+
+    context: str
+    history: StatusHistory
+    required: RequiredJobs
+    #: The runs that its verdict has read so far, and those of them that are still under way.
+    runs: frozenset[int] = frozenset()
+    running: frozenset[int] = frozenset()
 
 
-def select(command: Command, jobs: Sequence[Job]) -> list[Job]:
-    """The jobs that pass every filter of the command. Those that they need come with `starts`."""
-    check_names(command.stages, jobs)
-    runners = {job.runner.name.casefold() for job in jobs}
-    gpu_types = {name.casefold() for name in command.gpu_types}
-    for name in sorted(gpu_types - runners):
-        raise InputError(f"No job goes to a runner {quoted(name)}. {suggestion(name, sorted(runners))}")
-    spellings = _matching_archs(command.archs, {arch for job in jobs for arch in job.archs})
-    chosen = [
-        job
-        for job in jobs
-        if (not command.stages or any(is_named(pattern, job) for pattern in command.stages))
-        and (not gpu_types or job.runner.name.casefold() in gpu_types)
-        and (not command.archs or spellings.intersection(job.archs))
-    ]
-    if not chosen:
+@dataclass(frozen=True)
+class PlanFacts:
+    """All that `make_plan` goes by."""
+
+    commit: str
+    command: RunCommand
+    prefix: str
+    #: Who asked for the pipeline, and under which versions. The plan fills in the other fields.
+    entry: HistoryEntry
+    reuse: ReuseFacts
+    #: An experiment has none.
+    statuses: Sequence[StatusFacts] = ()
+    #: By job id, the results of the base's own jobs. They are passed on to the report, to compare failures with.
+    base_results: Mapping[str, JobRecord] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PipelineStatus:
+    """One status that a pipeline writes, which is the gate or a tier's status, with the entry that it records there."""
+
+    context: str
+    entry: HistoryEntry
+    required: Annotated[RequiredJobs, also_read_from("checklist")]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A `run` whose flags change the jobs, such as `--compiler nvrtc`. It writes no status."""
+
+    line: str
+    jobs: Annotated[RequiredJobs, also_read_from("checklist")]
+
+
+@dataclass(frozen=True)
+class PipelinePlan:
+    """What a pipeline will do. While there is only a plan, nothing has been cancelled or written."""
+
+    commit: str
+    entry: HistoryEntry
+    decisions: Sequence[ReuseDecision]
+    starts: Sequence[JobStart]
+    fail_fast: bool
+    statuses: tuple[PipelineStatus, ...]
+    experiment: Experiment | None
+    base_results: Mapping[str, JobRecord]
+
+
+def make_plan(facts: PlanFacts) -> PipelinePlan:
+    command, evidence = facts.command, facts.reuse.evidence
+    decisions = decide_reuse(facts.reuse)
+    starts = job_starts(decisions, facts.reuse.kept_outputs)
+    experiment = None
+    if command.options.is_experiment:
+        if not starts:
+            raise Refusal("Every chosen job is waived on this commit.", f"{facts.prefix} status")
+        experiment = Experiment(command.line, RequiredJobs(tuple(map(RequiredJob.of, facts.reuse.jobs))))
+    ever_passed = {record.fingerprint for record in (*evidence.records, *evidence.overturned) if record.state == "passed"}
+    repeats = any(start.job.fingerprint in ever_passed for start in starts)
+    entry = replace(facts.entry, started=len(starts), repeats=repeats)
+    statuses = tuple(_planned_status(status, entry, facts.reuse) for status in facts.statuses)
+    return PipelinePlan(facts.commit, entry, decisions, starts, command.fail_fast, statuses, experiment, facts.base_results)
+
+
+def job_starts(decisions: Sequence[ReuseDecision], kept_outputs: Mapping[str, int]) -> list[JobStart]:
+    """The jobs that are to start. Raises if one of them has no runner, or if they are too many for GitHub."""
+    jobs = [decision.job for decision in decisions if decision.starts]
+    if cause := next((job.no_runner for job in jobs if job.no_runner), None):
+        raise InputError(cause)
+    count = max(sum(job.stage == stage for job in jobs) for stage in ("build", "test"))
+    if count > MAX_JOBS_IN_A_STAGE:
         raise InputError(
-            f"These flags together select no job. The jobs are: {listed(job.id for job in jobs) or 'none'}."
+            f"This is {count} jobs in one stage, and GitHub allows {MAX_JOBS_IN_A_STAGE}. "
+            "To have fewer, run them in parts, with --archs or --stage-list."
         )
-    return chosen
-
-
-def _matching_archs(asked: Sequence[Arch], present: Collection[Arch]) -> set[Arch]:
-    """`9.0` means the matrix's `9.0a` where it has no plain `9.0`."""
-    matching: set[Arch] = set()
-    for arch in asked:
-        same_number = [other for other in present if other.number == arch.number]
-        exact = [other for other in same_number if other.suffix == arch.suffix]
-        matching.update(exact if exact or arch.suffix else same_number)
-    if asked and not matching:
-        known = ", ".join(dict.fromkeys(arch.dotted for arch in sorted(present)))
-        raise InputError(f"No job is for {listed(arch.dotted for arch in asked)}. Choose from: {known}.")
-    return matching
-
-
-def reusable_passes(records: Iterable[JobRecord], now: Time) -> dict[str, JobRecord]:
-    """By fingerprint, the latest result, where that is a pass and recent enough to rely on."""
-    latest = latest_results(records)
-    return {key: record for key, record in latest.items() if record.state == "passed" and _is_recent(record, now)}
-
-
-def has_expired(records: Iterable[JobRecord], now: Time) -> bool:
-    """Whether a run is too old to be named. A verdict reads a run whole, so one fresh re-run does not renew it."""
-    return any(record.is_result and not _is_recent(record, now) for record in records)
-
-
-def _is_recent(record: JobRecord, now: Time) -> bool:
-    return now - record.completed_at <= MAX_RESULT_AGE_DAYS * 24 * 3600
-
-
-def starts(wanted: Sequence[Job], jobs: Sequence[Job], kept_outputs: Mapping[str, int]) -> list[JobStart]:
-    """The wanted jobs, and each job that they need unless `kept_outputs` names a run that still has its outputs."""
-    ids = {job.id for job in wanted}
-    ids |= {job.needs.id for job in wanted if job.needs and job.needs.fingerprint not in kept_outputs}
-    chosen = [job for job in jobs if job.id in ids]
-    for job in chosen:
-        if job.no_runner:
-            raise InputError(job.no_runner)
-    for stage in ("build", "test"):
-        if (count := sum(job.stage == stage for job in chosen)) > MAX_JOBS_IN_A_STAGE:
-            raise InputError(
-                f"This is {count} jobs in one stage, and GitHub allows {MAX_JOBS_IN_A_STAGE}. "
-                "To have fewer, run them in parts, with --archs or --stage-list."
-            )
+    ids = {job.id for job in jobs}
     return [
         JobStart(job, kept_outputs[job.needs.fingerprint] if job.needs and job.needs.id not in ids else None)
-        for job in chosen
+        for job in jobs
     ]
 
 
-def runs_to_name(items: Sequence[RequiredJob], evidence: Evidence, own_runs: Collection[int], now: Time) -> tuple[int, ...]:
-    """The earlier runs that a new entry names, which are all that its verdict will read.
+def _planned_status(status: StatusFacts, entry: HistoryEntry, reuse: ReuseFacts) -> PipelineStatus:
+    entry = replace(entry, reuses=_runs_to_name(status, reuse), after=status.history.last_id)
+    entry = with_failures_noted(entry, status.required.jobs, reuse.evidence, status.history)
+    return PipelineStatus(status.context, entry, status.required)
 
-    `own_runs` are those that the commit's verdict has read so far: their results count at any age.
-    """
+
+def _runs_to_name(status: StatusFacts, reuse: ReuseFacts) -> tuple[int, ...]:
+    """The earlier runs that the new entry names. Later verdicts read those and no other earlier run."""
+    evidence = reuse.evidence
     latest = latest_results(evidence.records)
     passes = latest_results(record for record in evidence.records if record.state == "passed")
-    runs = set(evidence.running.intersection(own_runs))
-    for item in items:
-        # Beside a failure its last pass, which shows the job to be flaky.
-        for record in filter(None, [latest.get(item.fingerprint), passes.get(item.fingerprint)]):
-            if record.run_id in own_runs or _is_recent(record, now):
+    runs = set(status.running & status.runs)
+    for job in status.required.jobs:
+        # If a job's latest result is a failure, its last pass is named too, so that the comment can call it flaky.
+        for record in filter(None, [latest.get(job.fingerprint), passes.get(job.fingerprint)]):
+            # A result that this status has counted before keeps counting at any age.
+            if record.run_id in status.runs or is_recent(record, reuse.now):
                 runs.add(record.run_id)
     # A deleted run is named for as long as it overturns a pass, so that later verdicts find it missing too.
-    for record in lost_passes(items, evidence).values():
+    for record in lost_passes(status.required.jobs, evidence).values():
         runs.update([record.run_id, *evidence.deleted])
     return tuple(sorted(runs))

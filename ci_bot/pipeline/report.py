@@ -1,91 +1,105 @@
-"""Gathers what the comment shows beyond the verdict. None of it may fail a command."""
+"""Gathers what the comment shows into a `CommitReport`, which `render` then turns into Markdown.
+
+The verdict is settled before any of this is read. So a detail that cannot be fetched is left out, and fails nothing.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ci_bot.errors import EnvironmentFault
-from ci_bot.gate.verdict import StatusSnapshot
+from ci_bot.binaries.demangle import demangle
 from ci_bot.bot import Bot
+from ci_bot.errors import EnvironmentFault
 from ci_bot.forge import PullRequest
-from ci_bot.pipeline.start import Pipeline
-from ci_bot.gate.statuses import current_status
 from ci_bot.gate.evidence import Evidence
-from ci_bot.model.record import JobRecord
 from ci_bot.gate.history import StatusHistory
+from ci_bot.gate.verdict import StatusSnapshot
+from ci_bot.model.record import JobRecord
+from ci_bot.pipeline.start import Pipeline
+from ci_bot.render.comment import MAX_KERNEL_ROWS
 from ci_bot.render.report import CommitReport
 
-#: Each costs two requests.
+#: Job results are fetched from at most this many runs. Each run costs two requests.
 MAX_RUNS_WITH_DETAILS = 4
 MAX_LOGS = 1
 
 
-def board_of(
+def commit_report(
     bot: Bot,
     commit: str,
-    standings: Sequence[StatusSnapshot],
+    snapshots: Sequence[StatusSnapshot],
     pull: PullRequest | None,
     base_results: Mapping[str, JobRecord] | None = None,
 ) -> CommitReport:
-    """The commit as its last pipeline left it."""
-    last = standings[0].index.last("run")
+    """A report of the commit as its last pipeline left it. It makes no request."""
+    last = snapshots[0].history.last("run")
+    run_id = last.run_id if last else bot.run_id
     return CommitReport(
         commit=commit,
-        standings=tuple(standings),
+        snapshots=tuple(snapshots),
         prefix=bot.policy.prefix,
-        run_id=last.run_id if last else bot.run_id,
-        run_url=bot.forge.run_url(last.run_id if last else bot.run_id),
+        run_id=run_id,
+        run_url=bot.forge.run_url(run_id),
         head=pull.head if pull else None,
         is_fork=bool(pull and pull.is_fork),
         base_results=base_results or {},
     )
 
 
-def pipeline_board(
-    bot: Bot, pipeline: Pipeline, standings: Sequence[StatusSnapshot], pull: PullRequest | None, *, is_running: bool
+def pipeline_report(
+    bot: Bot, pipeline: Pipeline, snapshots: Sequence[StatusSnapshot], pull: PullRequest | None, *, is_running: bool
 ) -> CommitReport:
+    """A report of one pipeline, which also knows the jobs that the pipeline started, and why."""
     run_id, experiment = pipeline.entry.run_id, pipeline.experiment
     if experiment:
-        evidence = Evidence(bot.ledger.records([run_id]), frozenset([run_id] if is_running else []))
-        standings = [StatusSnapshot(current_status(bot, pipeline.commit), StatusHistory(), experiment.checklist, evidence)]
-    board = board_of(bot, pipeline.commit, standings, pull, pipeline.base_results)
-    if board.run_id != run_id:
-        # A later run has taken over the commit, and it is that one's jobs that people want to see.
-        return board
-    return replace(board, started=frozenset(pipeline.started), experiment=experiment.line if experiment else "")
+        evidence = Evidence(bot.reader.records([run_id]), frozenset([run_id] if is_running else []))
+        gate = bot.statuses.current_gate(pipeline.commit)
+        snapshots = [StatusSnapshot(gate, StatusHistory(), experiment.jobs, evidence)]
+    report = commit_report(bot, pipeline.commit, snapshots, pull, pipeline.base_results)
+    if report.run_id != run_id:
+        # A later pipeline has taken over the commit, and people want to see the jobs of that one.
+        return report
+    line = experiment.line if experiment else ""
+    return replace(report, started=frozenset(pipeline.started), reasons=pipeline.reasons, experiment=line)
 
 
-def with_details(bot: Bot, board: CommitReport) -> CommitReport:
-    """Adds the jobs' own results: this run's first, then those of failures, then what the kernel diff needs."""
-    lines = sorted(board.lines, key=lambda line: line.state != "failed")
-    own = [line.record for line in lines if line.record and line.record.is_result]
-    base = [line.base for line in lines if line.base and line.record and line.base.fingerprint != line.item.fingerprint]
-    urgent = [record for record in own if record.run_id == board.run_id or record.state == "failed"]
-    # A pass after a failure is flaky, unless that failure was the runner's.
-    overcome = [record for line in lines if line.state == "passed" for record in board.history[line.item.fingerprint]]
-    wanted: dict[int, list[str]] = {}
-    for record in [
-        *urgent,
-        *(record for record in overcome if record.state == "failed"),
-        *base,
-        *(line.record for line in lines if line.record and line.base in base),
-    ]:
-        wanted.setdefault(record.run_id, []).append(record.fingerprint)
+def with_details(bot: Bot, report: CommitReport) -> CommitReport:
+    """Adds what the jobs said of themselves: their errors, their failed tests, their outputs and their kernels."""
     results, artifacts = {}, {}
-    for run_id in list(wanted)[:MAX_RUNS_WITH_DETAILS]:
+    for run_id, fingerprints in list(_results_to_fetch(report).items())[:MAX_RUNS_WITH_DETAILS]:
         with suppress(EnvironmentFault):
-            artifacts.update({(run_id, name): url for name, url in bot.forge.artifacts(run_id).items()})
-            found = bot.forge.results(run_id, list(dict.fromkeys(wanted[run_id])))
-            results.update({(run_id, result.fingerprint): result for result in found})
-    untested = bot.ledger.ran_no_test([line.item for line in lines], own)
-    return _with_logs(bot, replace(board, results=results, artifacts=artifacts, untested=untested))
+            artifacts |= {(run_id, name): url for name, url in bot.forge.artifacts(run_id).items()}
+            results |= {(run_id, result.fingerprint): result for result in bot.forge.results(run_id, fingerprints)}
+    rows = sorted(report.rows, key=lambda row: row.state != "failed")
+    untested = bot.reader.ran_no_test([row.job for row in rows], [row.record for row in rows if row.record])
+    report = replace(report, results=results, artifacts=artifacts, untested=untested)
+    kernels = report.compare_kernels()
+    names = demangle(row.name for row in kernels.rows[:MAX_KERNEL_ROWS])
+    return replace(report, logs=_logs(bot, report), kernels=kernels.with_names(names))
 
 
-def _with_logs(bot: Bot, board: CommitReport) -> CommitReport:
-    """A job whose checkout or container failed never reached the bot, and only its log says why."""
-    silent = [line.record for line in board.lines if line.state == "failed" and line.record and not line.result]
+def _results_to_fetch(report: CommitReport) -> dict[int, list[str]]:
+    """By run, the fingerprints whose job results the comment can use. Both are in order, the most wanted first."""
+    rows = sorted(report.rows, key=lambda row: row.state != "failed")
+    shown = [row.record for row in rows if row.record and row.record.is_result]
+    new_or_failed = [record for record in shown if record.run_id == report.run_id or record.state == "failed"]
+    # A pass after a failure is called flaky, unless the job result of that failure blames the runner.
+    earlier = [record for row in rows if row.state == "passed" for record in report.records_of(row.job)]
+    overcome = [record for record in earlier if record.state == "failed"]
+    # The kernel diff needs both sides of each job whose fingerprint is not the base's.
+    on_base = [row.base for row in rows if row.base and row.record and row.base.fingerprint != row.job.fingerprint]
+    compared = [row.record for row in rows if row.record and row.base in on_base]
+    wanted: dict[int, list[str]] = {}
+    for record in [*new_or_failed, *overcome, *on_base, *compared]:
+        wanted.setdefault(record.run_id, []).append(record.fingerprint)
+    return {run_id: list(dict.fromkeys(fingerprints)) for run_id, fingerprints in wanted.items()}
+
+
+def _logs(bot: Bot, report: CommitReport) -> dict[str, str]:
+    """A job whose checkout or container failed never reached the bot, so only its log says what went wrong."""
+    silent = [row.record for row in report.rows if row.state == "failed" and row.record and not row.result]
     logs = {}
-    for record in [record for record in silent if record.run_id == board.run_id and not record.runner_lost][:MAX_LOGS]:
+    for record in [record for record in silent if record.run_id == report.run_id and not record.runner_lost][:MAX_LOGS]:
         with suppress(EnvironmentFault):
             logs[record.fingerprint] = bot.forge.log_tail(record)
-    return replace(board, logs=logs)
+    return logs
