@@ -33,11 +33,18 @@ def is_absent(pattern: str, recipe: Recipe, tree: Tree) -> bool:
     return not (named_by(patterns, tree) if may_mean_a_submodule else tree.select(patterns))
 
 
-def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> list[str]:
-    """The inputs of these jobs that were added, removed or edited."""
-    one_per_target = {job.target: job for job in jobs}.values()
-    inputs = {path for job in one_per_target for tree in (before, after) for path in select_inputs(job, tree)}
-    return sorted(path for path in inputs if before.entries.get(path) != after.entries.get(path))
+def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> dict[str, tuple[str, ...]]:
+    """By job id, the inputs that were added, removed or edited between the two trees."""
+    # The jobs of a target mostly have the same patterns, and matching those against a large tree is slow.
+    by_patterns: dict[object, tuple[str, ...]] = {}
+    changed = {}
+    for job in jobs:
+        patterns = (job.recipe.inputs, job.recipe.sources, job.recipe.archives)
+        if patterns not in by_patterns:
+            inputs = sorted({*select_inputs(job, before), *select_inputs(job, after)})
+            by_patterns[patterns] = tuple(path for path in inputs if before.entries.get(path) != after.entries.get(path))
+        changed[job.id] = by_patterns[patterns]
+    return changed
 
 
 def ignored_files(patterns: Sequence[str], tree: Tree) -> Sequence[str]:

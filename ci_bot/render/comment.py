@@ -1,4 +1,4 @@
-"""The live comment, the job summary and the tracking issue: a board in Markdown, within GitHub's size."""
+"""Renders a report as Markdown that fits into a comment. The job summary and the tracking issue use the same text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +13,13 @@ from ci_bot.render.report import JobRow
 from ci_bot.render.engine import render
 from ci_bot.render.failures import failures, files_that_failed
 from ci_bot.render.grid import grid, label
-from ci_bot.render.kernels import FIGURES, board_kernels
+from ci_bot.render.kernels import FIGURES
 
-#: GitHub takes 65,536 characters. Bytes are never fewer, and the rest is for the marker and an issue's commits.
+#: GitHub takes 65,536 characters, and a text never has more characters than bytes. The room that is left over is for
+#: the marker, and for an issue's list of commits.
 MAX_BYTES = 56_000
 MAX_COMMITS_IN_AN_ISSUE = 20
+MAX_KERNEL_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,23 @@ class CommentLimits:
     """How many of each thing the comment shows."""
 
     failures: int
-    #: Problems and failed tests of one failure.
+    #: The problems, and the failed tests, of one failure.
     details: int
     log_lines: int
-    #: Rows of the lesser tables and lists.
+    #: The rows of any table or list but the grid of jobs.
     rows: int
-    #: Ids in one list.
+    #: The job ids in one list.
     ids: int
     files: int
     grid_rows: int
+    #: A cell of the grid links to its log if the job is in one of these states.
     linked_states: tuple[str, ...]
 
 
 _ALL_STATES = ("passed", "reused", "failed", "running", "cancelled", "lost")
-#: Tried in turn. The last fits whatever the board holds.
-_ROOMS = (
-    CommentLimits(40, 100, 30, 40, 768, 2000, 768, _ALL_STATES),
+#: These are tried in turn until the text fits. The last is so tight that any report fits.
+_LIMITS = (
+    CommentLimits(40, 100, 30, MAX_KERNEL_ROWS, 768, 2000, 768, _ALL_STATES),
     CommentLimits(20, 20, 15, 15, 256, 2000, 768, ("failed",)),
     CommentLimits(10, 5, 8, 5, 20, 2000, 768, ("failed",)),
     CommentLimits(5, 3, 5, 3, 10, 2000, 768, ()),
@@ -49,47 +52,56 @@ _ROOMS = (
 )
 
 
-def render_report(board: CommitReport) -> str:
-    failed = failures(board)
-    results = [(line, line.result) for line in board.lines if line.result]
+def render_report(report: CommitReport) -> str:
+    failed = failures(report)
+    results = [(row, row.result) for row in report.rows if row.result]
     remarks: dict[str, list[str]] = {}
-    for line, result in results:
+    for row, result in results:
         for remark in [*(f"Warning: {warning}" for warning in result.warnings), *result.notes]:
-            remarks.setdefault(remark, []).append(line.item.id)
+            remarks.setdefault(remark, []).append(row.job.id)
     waivers: dict[int, list[str]] = {}
-    for job, entry in board.waivers.items():
+    for job, entry in report.waivers.items():
         waivers.setdefault(entry.run_id, []).append(job)
-    first = board.standings[0]
-    index = first.index
+    first = report.snapshots[0]
+    history = first.history
     values = {
-        "board": board,
-        "grid": grid(board),
-        "label": partial(label, board),
-        "skip": gate.skip_in_force(index),
-        "waivers": [(index.entry_of(run_id), jobs) for run_id, jobs in waivers.items()],
-        "changes": first.checklist.changes,
-        "awaits_approval": board.head == board.commit and not gate.drop_is_approved(index),
-        "lost_passes": [item.id for item in lost_passes(first.checklist.items, first.evidence)],
-        "matrix_warnings": first.checklist.warnings,
+        "report": report,
+        "grid": grid(report),
+        "label": partial(label, report),
+        "skip": gate.skip_in_force(history),
+        "waivers": [(history.entry_of(run_id), jobs) for run_id, jobs in waivers.items()],
+        "changes": first.required.changes,
+        "awaits_approval": report.head == report.commit and not gate.drop_is_approved(history),
+        "lost_passes": [job.id for job in lost_passes(first.required.jobs, first.evidence)],
+        "matrix_warnings": first.required.warnings,
         "failures": failed,
         "files": files_that_failed(failed),
         "remarks": list(remarks.items()),
-        "kernels": board_kernels(board, _ROOMS[0].rows),
+        "kernels": report.kernels,
         "figures": FIGURES.values(),
         "times": sorted(
             (time for _, result in results for time in result.compile_times), key=lambda time: -time.seconds
         ),
-        "downloads": [(line.item.id, url) for line in board.lines if (url := _outputs_url(board, line))],
-        "bill": bill(board),
+        "downloads": [(row.job.id, url) for row in report.rows if (url := _outputs_url(report, row))],
+        "reasons": _jobs_by_reason(report),
+        "bill": bill(report),
     }
-    texts = (render("board", room=room, **values) for room in _ROOMS)
+    texts = (render("report", limits=limits, **values) for limits in _LIMITS)
     return next(text for text in texts if len(text.encode()) <= MAX_BYTES)
 
 
-def _outputs_url(board: CommitReport, line: JobRow) -> str | None:
-    return board.artifacts.get((line.record.run_id, outputs_artifact(line.item.fingerprint))) if line.record else None
+def _jobs_by_reason(report: CommitReport) -> list[tuple[tuple[bool, str], list[str]]]:
+    """The ids of the jobs that share a reason. Those that were started come first."""
+    groups: dict[tuple[bool, str], list[str]] = {}
+    for job_id, reason in report.reasons.items():
+        groups.setdefault((job_id in report.started, reason), []).append(job_id)
+    return sorted(groups.items(), key=lambda group: not group[0][0])
 
 
-def render_issue(board: CommitReport, last_pass: str | None, commits: Sequence[tuple[str, str]], total: int | None) -> str:
+def _outputs_url(report: CommitReport, row: JobRow) -> str | None:
+    return report.artifacts.get((row.record.run_id, outputs_artifact(row.job.fingerprint))) if row.record else None
+
+
+def render_issue(report: CommitReport, last_pass: str | None, commits: Sequence[tuple[str, str]], total: int | None) -> str:
     shown = commits[:MAX_COMMITS_IN_AN_ISSUE]
-    return render("issue", board=board, text=render_report(board), last_pass=last_pass, commits=shown, total=total)
+    return render("issue", report=report, text=render_report(report), last_pass=last_pass, commits=shown, total=total)

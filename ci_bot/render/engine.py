@@ -1,4 +1,4 @@
-"""The Jinja2 environment of `templates/`."""
+"""Fills in the Jinja2 templates of `templates/`."""
 
 import re
 
@@ -7,7 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ci_bot.errors import counted
 from ci_bot.render import text
 
-# No autoescape, which is for HTML: each value passes through one of the filters of `text`, or is the bot's own.
+# Autoescape is off, because it is meant for HTML. Instead, a template must pass each value that the bot did not write
+# itself through one of the filters of `text`.
 _ENVIRONMENT = Environment(
     loader=PackageLoader("ci_bot.render"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )

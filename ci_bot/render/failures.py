@@ -1,4 +1,4 @@
-"""Failed jobs, gathered where they failed alike: one broken file fails on every architecture."""
+"""Groups the jobs that failed in the same way. One broken file fails on every architecture, and is shown once."""
 
 import re
 import shlex
@@ -12,58 +12,61 @@ from ci_bot.render.marks import FailureMark, mark_failure, next_line
 
 @dataclass(frozen=True)
 class FailureGroup:
-    lines: list[JobRow]
-    #: None for an experiment, which has nothing to be compared with.
+    """Jobs that failed in the same way, and what the comment says about them."""
+
+    rows: list[JobRow]
+    #: It is None in an experiment, because there is no result to compare that with.
     mark: FailureMark | None
     result: JobResult | None
     log_tail: str
     runners: list[str]
+    #: The comment to type next, and the command that repeats the failure on one's own machine.
     next_line: str | None
     local_line: str
 
 
-def failures(board: CommitReport) -> list[FailureGroup]:
+def failures(report: CommitReport) -> list[FailureGroup]:
     alike: dict[tuple[FailureMark | None, object], list[JobRow]] = {}
-    for line in board.lines:
-        if line.state == "failed":
-            result = line.result
-            # Logs differ in their times, and one of them will do.
+    for row in report.rows:
+        if row.state == "failed":
+            result = row.result
+            # The logs are not compared, because they always differ in their times.
             symptoms = result and (result.problems, tuple(test.name for test in result.failed_tests))
-            mark = None if board.experiment else mark_failure(board, line)
-            alike.setdefault((mark, (line.tier, symptoms)), []).append(line)
-    gathered = [_failure(board, mark, lines) for (mark, _), lines in alike.items()]
+            mark = None if report.experiment else mark_failure(report, row)
+            alike.setdefault((mark, (row.tier, symptoms)), []).append(row)
+    gathered = [_failure(report, mark, rows) for (mark, _), rows in alike.items()]
     return sorted(gathered, key=lambda failure: bool(failure.mark and failure.mark.kind == "build failed"))
 
 
-def _failure(board: CommitReport, mark: FailureMark | None, lines: list[JobRow]) -> FailureGroup:
-    names = [(line.record and line.record.runner_name) or (line.result and line.result.runner_name) for line in lines]
+def _failure(report: CommitReport, mark: FailureMark | None, rows: list[JobRow]) -> FailureGroup:
+    names = [(row.record and row.record.runner_name) or (row.result and row.result.runner_name) for row in rows]
     return FailureGroup(
-        lines=lines,
+        rows=rows,
         mark=mark,
-        result=lines[0].result,
-        log_tail=_log_tail(board, lines),
+        result=rows[0].result,
+        log_tail=_log_tail(report, rows),
         runners=list(dict.fromkeys(name for name in names if name)),
-        next_line=next_line(board, mark.kind, lines) if mark else None,
-        local_line=_local_line(board, lines[0]),
+        next_line=next_line(report, mark.kind, rows) if mark else None,
+        local_line=_local_line(report, rows[0]),
     )
 
 
-def _log_tail(board: CommitReport, lines: list[JobRow]) -> str:
-    """Failed tests by name say more than the end of their log."""
-    if result := lines[0].result:
+def _log_tail(report: CommitReport, rows: list[JobRow]) -> str:
+    """The end of the log. It is left out if the failed tests are known by name, as they say more."""
+    if result := rows[0].result:
         return "" if result.failed_tests else result.log_tail.rstrip()
-    return next((board.logs[line.item.fingerprint] for line in lines if line.item.fingerprint in board.logs), "")
+    return next((report.logs[row.job.fingerprint] for row in rows if row.job.fingerprint in report.logs), "")
 
 
-def _local_line(board: CommitReport, line: JobRow) -> str:
+def _local_line(report: CommitReport, row: JobRow) -> str:
     """The command that repeats the job on the author's machine."""
-    flags = ["--stage-list", line.item.id, *(["--tier", line.tier] if line.tier else [])]
-    flags += re.findall(r'--(?:compiler|enable|disable) (?:"[^"]*"|\S+)|--skip-test', board.experiment)
-    failed_to_compile = line.result and line.result.uncompiled
-    if line.item.uses_gpu and failed_to_compile and "--skip-test" not in flags:
-        # Then it needs no GPU to see the error again.
+    flags = ["--stage-list", row.job.id, *(["--tier", row.tier] if row.tier else [])]
+    flags += re.findall(r'--(?:compiler|enable|disable) (?:"[^"]*"|\S+)|--skip-test', report.experiment)
+    failed_to_compile = row.result and row.result.uncompiled
+    if row.job.uses_gpu and failed_to_compile and "--skip-test" not in flags:
+        # Without the test, the author needs no GPU to see the compile error again.
         flags.append("--skip-test")
-    comment = " ".join([board.prefix, "run", *flags])
+    comment = " ".join([report.prefix, "run", *flags])
     return "ci-bot local " + (shlex.quote(comment) if '"' in comment else f'"{comment}"')
 
 

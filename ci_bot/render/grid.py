@@ -1,4 +1,4 @@
-"""Jobs as a grid of targets by architectures."""
+"""Lays the jobs out as a table, with a row for each target and a column for each architecture."""
 
 import re
 from dataclasses import dataclass
@@ -22,25 +22,28 @@ _LABELS = {
 
 @dataclass(frozen=True)
 class JobGrid:
+    """The table at the top of the comment."""
+
     columns: list[str]
-    #: By row's name and column.
+    #: By the name of the table's row, and then by column.
     cells: dict[str, dict[str, JobRow]]
 
 
-def grid(board: CommitReport) -> JobGrid:
+def grid(report: CommitReport) -> JobGrid:
     cells: dict[str, dict[str, JobRow]] = {}
-    for line in board.lines:
-        name, column = " ".join([line.item.target, *line.item.axis_values]), line.item.arch or _WHOLE_LIST
-        # A tier's job can differ from the required one in the same place.
-        row = f"{name} ({line.tier})" if column in cells.get(name, {}) else name
-        cells.setdefault(row, {})[column] = line
-    columns = {column for row in cells.values() for column in row}
+    for row in report.rows:
+        name, column = " ".join([row.job.target, *row.job.axis_values]), row.job.arch or _WHOLE_LIST
+        if column in cells.get(name, {}):
+            # A tier can have a job of its own for the same target and architecture as a required job.
+            name = f"{name} ({row.tier})"
+        cells.setdefault(name, {})[column] = row
+    columns = {column for by_column in cells.values() for column in by_column}
     return JobGrid(sorted(columns, key=lambda column: (int(re.sub(r"\D", "", column) or 9999), column)), cells)
 
 
-def label(board: CommitReport, line: JobRow) -> str:
-    has_passed = line.state in ("passed", "reused")
-    text = "✅ built, not tested" if has_passed and line.item.untested else _LABELS[line.state]
-    if has_passed and board.ran_no_test(line):
+def label(report: CommitReport, row: JobRow) -> str:
+    has_passed = row.state in ("passed", "reused")
+    text = "✅ built, not tested" if has_passed and row.job.untested else _LABELS[row.state]
+    if has_passed and report.ran_no_test(row):
         text = "✅ not tested"
-    return f"{text} (flaky)" if passed_after_failing(board, line) else text
+    return f"{text} (flaky)" if passed_after_failing(report, row) else text

@@ -1,13 +1,11 @@
-"""The kernel diff of many jobs as one table. It informs, and never moves the gate."""
+"""Joins the kernel diffs of many jobs into one table. It is for the reviewer, and never changes the gate."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ci_bot.binaries.demangle import demangle
 from ci_bot.binaries.diff import ArchDiff, diff_kernels
 from ci_bot.model.image import GpuImage, Kernel
 from ci_bot.model.result import JobResult
-from ci_bot.render.report import CommitReport
 
 FIGURES = {
     "registers": "Registers",
@@ -20,6 +18,8 @@ FIGURES = {
 
 @dataclass(frozen=True)
 class KernelRow:
+    """One kernel that was changed, added or removed, in one job and for one architecture."""
+
     job: str
     arch: str
     name: str
@@ -32,13 +32,15 @@ class KernelRow:
 
     @property
     def figures(self) -> list[str]:
-        """One for each of `FIGURES`: `32 → 40`, or one number where there is only one."""
+        """A text for each of `FIGURES`, such as `32 → 40`. A figure that did not change is one number."""
         pairs = [[getattr(kernel, figure, None) for kernel in (self.before, self.after)] for figure in FIGURES]
         return [" → ".join(dict.fromkeys(str(value) for value in pair if value is not None)) or "-" for pair in pairs]
 
 
 @dataclass
 class ArchTally:
+    """How many kernels of one architecture stayed the same, and how many did not."""
+
     identical: int = 0
     changed: int = 0
     added: int = 0
@@ -47,20 +49,23 @@ class ArchTally:
 
 @dataclass
 class KernelReport:
+    """What a change did to the kernels of all its jobs."""
+
     tallies: dict[str, ArchTally] = field(default_factory=dict)
-    #: The changed kernels, worst first; then those added and removed.
+    #: The changed kernels, worst first, and then those that were added or removed.
     rows: list[KernelRow] = field(default_factory=list)
-    #: Jobs that have kernels, and no figures from the base to hold them against.
+    #: The jobs that have kernels, but no figures from the base to compare them with.
     without_base: list[str] = field(default_factory=list)
+
+    def with_names(self, readable: Mapping[str, str]) -> "KernelReport":
+        """The report with readable C++ names in place of mangled ones, as far as `readable` has them."""
+        return replace(self, rows=[replace(row, name=readable.get(row.name, row.name)) for row in self.rows])
 
 
 def kernel_report(
-    pairs: Iterable[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]], shown: int | None = None
+    pairs: Iterable[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]],
 ) -> KernelReport:
-    """From each job's id, its images on the base if they are known, and its images now.
-
-    Only the first `shown` rows get their names demangled.
-    """
+    """Each of `pairs` is a job's id, its images on the base if those are known, and its images now."""
     report, diffs = KernelReport(), list[tuple[str, ArchDiff]]()
     for job, before, after in pairs:
         if before is None:
@@ -78,23 +83,10 @@ def kernel_report(
     rows = [KernelRow(job, arch, change.name, change.before, change.after) for job, arch, change in changes]
     rows += [KernelRow(job, diff.arch, kernel.name, None, kernel) for job, diff in diffs for kernel in diff.added]
     rows += [KernelRow(job, diff.arch, kernel.name, kernel, None) for job, diff in diffs for kernel in diff.removed]
-    names = demangle(row.name for row in rows[:shown])
-    report.rows = [replace(row, name=names[row.name]) for row in rows[:shown]] + rows[shown or len(rows) :]
+    report.rows = rows
     return report
 
 
 def has_figures(result: JobResult) -> bool:
-    """A job that failed to compile lacks some of its cubins, which would pass for kernels that were removed."""
+    """A job that failed to compile lacks some of its cubins, whose kernels would look as if they were removed."""
     return bool(result.images) and not result.uncompiled
-
-
-def board_kernels(board: CommitReport, shown: int) -> KernelReport:
-    added = board.standings[0].checklist.changes.added
-    pairs: list[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]] = []
-    for line in board.lines:
-        if line.result and has_figures(line.result):
-            is_as_on_base = line.base and line.base.fingerprint == line.item.fingerprint
-            base = line.result if is_as_on_base else board.result_of(line.base)
-            before = () if line.item.id in added else base.images if base and has_figures(base) else None
-            pairs.append((line.item.id, before, line.result.images))
-    return kernel_report(pairs, shown)

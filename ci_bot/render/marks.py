@@ -1,4 +1,7 @@
-"""Whose failure it is, from evidence alone, and the line to type next. A mark never moves the gate."""
+"""Gives each failure a *mark*, such as "flaky" or "new in this change", and suggests the comment to type next.
+
+A mark comes from job records and job results alone. It is advice for the reader, and never changes the gate.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,57 +12,59 @@ from ci_bot.model.result import MAX_FAILED_TESTS
 from ci_bot.render.report import CommitReport
 from ci_bot.render.report import JobRow
 
-Kind = Literal[
+MarkKind = Literal[
     "new in this change", "also failing on the base", "flaky", "runner fault", "build failed", "base unknown"
 ]
 
 
 @dataclass(frozen=True)
 class FailureMark:
-    kind: Kind
-    #: The failed tests that fail on the base too, where they could be compared.
+    """What is probably to blame for a failure."""
+
+    kind: MarkKind
+    #: The failed tests that fail on the base too. It is None if the two could not be compared.
     shared_tests: frozenset[str] | None = None
 
 
-def mark_failure(board: CommitReport, line: JobRow) -> FailureMark:
-    if line.record and (excuse := _excuse(board, line, line.record)):
+def mark_failure(report: CommitReport, row: JobRow) -> FailureMark:
+    if row.record and (excuse := _excuse(report, row, row.record)):
         return FailureMark(excuse)
-    if any(record.state == "passed" for record in board.history.get(line.item.fingerprint, [])):
+    if any(record.state == "passed" for record in report.records_of(row.job)):
         return FailureMark("flaky")
-    if line.item.id in board.standings[0].checklist.changes.added or (line.base and line.base.state == "passed"):
+    if row.job.id in report.snapshots[0].required.changes.added or (row.base and row.base.state == "passed"):
         return FailureMark("new in this change")
-    base = board.result_of(line.base)
-    if line.base is None or line.base.runner_lost or (base and base.fault) or _base_build_failed(board, line):
+    base = report.result_of(row.base)
+    if row.base is None or row.base.runner_lost or (base and base.fault) or _base_build_failed(report, row):
         return FailureMark("base unknown")
-    if base and line.result and set(line.result.uncompiled) - set(base.uncompiled):
+    if base and row.result and set(row.result.uncompiled) - set(base.uncompiled):
         return FailureMark("new in this change")
-    if not (base and line.result and (base.failed_tests or line.result.failed_tests)):
+    if not (base and row.result and (base.failed_tests or row.result.failed_tests)):
         return FailureMark("also failing on the base")
     if not base.failed_tests:
-        # The base failed before its tests, so it says nothing of them.
+        # The base failed before its tests, so it does not tell whether they would pass there.
         return FailureMark("base unknown")
-    own = {test.name for test in line.result.failed_tests}
+    own = {test.name for test in row.result.failed_tests}
     shared = frozenset(own.intersection(test.name for test in base.failed_tests))
     if own and own == shared:
         return FailureMark("also failing on the base" if len(own) < MAX_FAILED_TESTS else "base unknown", shared)
     return FailureMark("new in this change", shared)
 
 
-def passed_after_failing(board: CommitReport, line: JobRow) -> bool:
-    failures = [record for record in board.history.get(line.item.fingerprint, []) if record.state == "failed"]
-    return line.state in ("passed", "reused") and any(not _excuse(board, line, record) for record in failures)
+def passed_after_failing(report: CommitReport, row: JobRow) -> bool:
+    failures = [record for record in report.records_of(row.job) if record.state == "failed"]
+    return row.state in ("passed", "reused") and any(not _excuse(report, row, record) for record in failures)
 
 
-def _excuse(board: CommitReport, line: JobRow, failure: JobRecord) -> Kind | None:
-    """Why a failure says nothing of the job's own code."""
-    result = board.result_of(failure)
+def _excuse(report: CommitReport, row: JobRow, failure: JobRecord) -> MarkKind | None:
+    """The mark of a failure that was not caused by the job's own code, or else None."""
+    result = report.result_of(failure)
     if failure.runner_lost or (result and result.fault == "runner"):
         return "runner fault"
     builds = [
         record
-        for other in board.lines
-        if other.item.id == line.item.needs
-        for record in board.history.get(other.item.fingerprint, [])
+        for other in report.rows
+        if other.job.id == row.job.needs
+        for record in report.records_of(other.job)
         if record.run_id == failure.run_id and record.attempt <= failure.attempt
     ]
     if builds and builds[-1].state != "passed":
@@ -68,23 +73,23 @@ def _excuse(board: CommitReport, line: JobRow, failure: JobRecord) -> Kind | Non
     return "runner fault" if result and result.fault == "build failed" else None
 
 
-def _base_build_failed(board: CommitReport, line: JobRow) -> bool:
-    build = board.base_results.get(line.item.needs)
+def _base_build_failed(report: CommitReport, row: JobRow) -> bool:
+    build = report.base_results.get(row.job.needs)
     return build is not None and build.state == "failed"
 
 
-def next_line(board: CommitReport, kind: Kind, lines: list[JobRow]) -> str | None:
-    """The comment that fits the mark, where one does."""
-    if board.head is None or board.is_outdated or board.experiment:
+def next_line(report: CommitReport, kind: MarkKind, rows: list[JobRow]) -> str | None:
+    """The comment to type after a failure with this mark, if there is a useful one."""
+    if report.head is None or report.is_outdated or report.experiment:
         return None
-    run = f"{board.prefix} run" + (f" --tier {lines[0].tier}" if lines[0].tier else "")
-    commit = f" --commit {board.commit}" if board.is_fork else ""
+    run = f"{report.prefix} run" + (f" --tier {rows[0].tier}" if rows[0].tier else "")
+    commit = f" --commit {report.commit}" if report.is_fork else ""
     if kind in ("flaky", "runner fault"):
-        # What has passed is reused, and what fail-fast cancelled must run too.
+        # No filter is needed: the jobs that have passed are reused, and those that fail-fast cancelled must run too.
         return run + commit
-    if kind == "also failing on the base" and not lines[0].tier:
-        # As many whole ids as one waiver takes.
-        jobs = "".join(f"{line.item.id}," for line in lines)[:MAX_WAIVER_CHARACTERS].rpartition(",")[0]
-        return f'{board.prefix} skip --stage-list {jobs} --comment "fails on the base too"{commit}'
-    # For the commit with the fix, which is not known yet.
+    if kind == "also failing on the base" and not rows[0].tier:
+        # The list is cut to as many whole ids as one waiver takes.
+        jobs = "".join(f"{row.job.id}," for row in rows)[:MAX_WAIVER_CHARACTERS].rpartition(",")[0]
+        return f'{report.prefix} skip --stage-list {jobs} --comment "fails on the base too"{commit}'
+    # This line is for the commit with the fix, which does not exist yet, so it cannot have `--commit`.
     return run

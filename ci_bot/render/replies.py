@@ -1,4 +1,4 @@
-"""The bot's short replies."""
+"""Renders the bot's short replies. Most end in `paste`, which is a command that the reader can copy."""
 
 from collections.abc import Sequence
 

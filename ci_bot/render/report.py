@@ -1,62 +1,82 @@
-"""All that is known of one commit's jobs, and the state of each."""
+"""The report of a commit: all that is known about its jobs, and the state of each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from ci_bot.gate import verdict as gate
-from ci_bot.gate.verdict import StatusSnapshot
-from ci_bot.model.required import RequiredJob
-from ci_bot.model.record import JobRecord
 from ci_bot.gate.evidence import latest_results
 from ci_bot.gate.history import HistoryEntry
+from ci_bot.gate.reuse import Cause, ReuseReason
+from ci_bot.gate.verdict import StatusSnapshot, waivers
+from ci_bot.model.image import GpuImage
+from ci_bot.model.record import JobRecord
+from ci_bot.model.required import RequiredJob
 from ci_bot.model.result import JobResult
+from ci_bot.render.kernels import KernelReport, has_figures, kernel_report
 
+#: A `lost` job was cancelled because its runner went away.
 RowState = Literal["passed", "failed", "reused", "waived", "running", "cancelled", "lost", "not_run"]
+
+_CAUSE_OF_STATE: dict[RowState, Cause] = {
+    "passed": "passed",
+    "reused": "passed",
+    "failed": "failed",
+    "waived": "waived",
+    "running": "unfinished",
+    "cancelled": "unfinished",
+    "lost": "unfinished",
+    "not_run": "no result",
+}
 
 
 @dataclass(frozen=True)
 class JobRow:
-    """One job."""
+    """One job of a report, with its state and what is known about its latest run."""
 
-    item: RequiredJob
+    job: RequiredJob
     state: RowState
     record: JobRecord | None = None
     result: JobResult | None = None
-    #: The result of the base's job with this id.
+    #: The record of the base's job that has the same id.
     base: JobRecord | None = None
-    #: Set for a job that only a tier has.
+    #: It is set only for a job that the gate does not require, and names the tier that has the job.
     tier: str = ""
 
 
 @dataclass(frozen=True)
 class CommitReport:
+    """All that the comment on one commit can show. `pipeline/report.py` gathers it."""
+
     commit: str
-    #: The gate first, and then any tiers; or the one status of a push or a schedule.
-    standings: tuple[StatusSnapshot, ...]
+    #: The gate comes first, and then any tiers' statuses. A push or a schedule has just one status.
+    snapshots: tuple[StatusSnapshot, ...]
     prefix: str
-    #: The pipeline in view, and the jobs that it started where those are known.
+    #: The run of the pipeline that the report is about.
     run_id: int
     run_url: str
+    #: The ids of the jobs that the pipeline started, and by job id why each was started or left out. Only the
+    #: pipeline's own run knows these, so they are empty in the answer to `status`, for example.
     started: frozenset[str] = frozenset()
-    #: The pull request's head; None where there is no pull request.
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    #: The pull request's head, or None if there is no pull request.
     head: str | None = None
     is_fork: bool = False
     #: The command, if it is an experiment.
     experiment: str = ""
     note: str = ""
-    #: The index keeps only the start of a reason; by run, the whole of it.
+    #: By run, the whole `--comment` of an override. The status history keeps only its start.
     full_reasons: Mapping[int, str] = field(default_factory=dict)
     base_results: Mapping[str, JobRecord] = field(default_factory=dict)
-    #: By run and fingerprint.
+    #: What the jobs said of themselves, by run and fingerprint.
     results: Mapping[tuple[int, str], JobResult] = field(default_factory=dict)
-    #: By fingerprint, the end of the log of a job that left no result.
+    #: By fingerprint, the end of the log of a job that left no job result.
     logs: Mapping[str, str] = field(default_factory=dict)
     #: The fingerprints of passed jobs that ran no test.
     untested: frozenset[str] = frozenset()
-    #: Links, by run and name.
+    #: The link of each artifact, by run and name.
     artifacts: Mapping[tuple[int, str], str] = field(default_factory=dict)
+    kernels: KernelReport = field(default_factory=KernelReport)
 
     @property
     def is_outdated(self) -> bool:
@@ -64,69 +84,91 @@ class CommitReport:
 
     @property
     def running(self) -> int | None:
-        return max((run_id for standing in self.standings for run_id in standing.evidence.running), default=None)
+        """The newest of the commit's runs that are under way."""
+        return max((run_id for snapshot in self.snapshots for run_id in snapshot.evidence.running), default=None)
 
     @property
     def has_failed(self) -> bool:
         if self.experiment:
-            return any(line.state in ("failed", "cancelled", "lost") for line in self.lines)
-        return any(standing.status.state in ("failure", "error") for standing in self.standings)
+            return any(row.state in ("failed", "cancelled", "lost") for row in self.rows)
+        return any(snapshot.status.state in ("failure", "error") for snapshot in self.snapshots)
 
     @cached_property
     def records(self) -> list[JobRecord]:
-        """Of the bot's jobs, each once: a re-run copies the records of the jobs that it does not repeat."""
-        records = [record for standing in self.standings for record in standing.evidence.records if record.fingerprint]
+        """The records of the bot's jobs, without the copies that a re-run makes of the jobs that it does not repeat."""
+        records = [record for snapshot in self.snapshots for record in snapshot.evidence.records if record.fingerprint]
         unique: dict[object, JobRecord] = {}
         for record in sorted(records, key=lambda record: record.id):
             unique.setdefault((record.run_id, record.fingerprint, record.state, record.completed_at), record)
         return list(unique.values())
 
     @cached_property
-    def history(self) -> dict[str, list[JobRecord]]:
-        """By fingerprint, oldest first."""
-        history: dict[str, list[JobRecord]] = {}
-        for record in self.records:
-            history.setdefault(record.fingerprint, []).append(record)
-        return history
-
-    @cached_property
     def waivers(self) -> dict[str, HistoryEntry]:
+        """The id of each waived job, and the command that waived it."""
         return {
-            job: entry
-            for standing in self.standings
-            for job, entry in gate.waivers(standing.index, standing.checklist).items()
+            job_id: entry
+            for snapshot in self.snapshots
+            for job_id, entry in waivers(snapshot.history, snapshot.required).items()
         }
 
-    def ran_no_test(self, line: JobRow) -> bool:
-        known = (self.untested, *(standing.evidence.ran_no_test for standing in self.standings))
-        return any(line.item.fingerprint in fingerprints for fingerprints in known)
-
     @cached_property
-    def lines(self) -> list[JobRow]:
-        latest, lines = latest_results(self.records), dict[str, JobRow]()
-        for standing in self.standings:
-            tier = standing.checklist.tier or ""
-            for item in standing.checklist.items:
-                if item.id not in lines:
-                    state, record = self._state(item, latest.get(item.fingerprint))
-                    lines[item.id] = JobRow(
-                        item, state, record, self.result_of(record), self.base_results.get(item.id), tier
-                    )
-        return list(lines.values())
+    def rows(self) -> list[JobRow]:
+        latest, rows = latest_results(self.records), dict[str, JobRow]()
+        for snapshot in self.snapshots:
+            tier = snapshot.required.tier or ""
+            for job in snapshot.required.jobs:
+                if job.id not in rows:
+                    state, record = self._state(job, latest.get(job.fingerprint))
+                    base = self.base_results.get(job.id)
+                    rows[job.id] = JobRow(job, state, record, self.result_of(record), base, tier)
+        return list(rows.values())
+
+    def records_of(self, job: RequiredJob) -> list[JobRecord]:
+        """Every record with the job's fingerprint, oldest first."""
+        return self._records_by_fingerprint.get(job.fingerprint, [])
 
     def result_of(self, record: JobRecord | None) -> JobResult | None:
-        """Only where it agrees with the record: a re-run that lost its runner leaves the older attempt's file."""
+        """The job result that goes with a record, if the two agree.
+
+        They can disagree: a re-run that loses its runner leaves the file of the attempt before it in place.
+        """
         result = self.results.get((record.run_id, record.fingerprint)) if record else None
         return result if record and result and result.state == record.state else None
 
-    def _state(self, item: RequiredJob, result: JobRecord | None) -> tuple[RowState, JobRecord | None]:
-        if item.id in self.waivers:
+    def reason_of(self, row: JobRow) -> str:
+        """Why the pipeline started the job or left it out. Without a pipeline, it tells of the job's latest result."""
+        if row.job.id in self.reasons and row.state != "waived":
+            return self.reasons[row.job.id]
+        return ReuseReason(_CAUSE_OF_STATE[row.state], row.record.run_id if row.record else self.run_id).describe()
+
+    def ran_no_test(self, row: JobRow) -> bool:
+        known = (self.untested, *(snapshot.evidence.ran_no_test for snapshot in self.snapshots))
+        return any(row.job.fingerprint in fingerprints for fingerprints in known)
+
+    def compare_kernels(self) -> KernelReport:
+        """Compares each job's kernels with the base's. The names in what it returns are still mangled."""
+        added = self.snapshots[0].required.changes.added
+        pairs: list[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]] = []
+        for row in self.rows:
+            if row.result and has_figures(row.result):
+                is_as_on_base = row.base and row.base.fingerprint == row.job.fingerprint
+                base = row.result if is_as_on_base else self.result_of(row.base)
+                before = () if row.job.id in added else base.images if base and has_figures(base) else None
+                pairs.append((row.job.id, before, row.result.images))
+        return kernel_report(pairs)
+
+    @cached_property
+    def _records_by_fingerprint(self) -> dict[str, list[JobRecord]]:
+        by_fingerprint: dict[str, list[JobRecord]] = {}
+        for record in self.records:
+            by_fingerprint.setdefault(record.fingerprint, []).append(record)
+        return by_fingerprint
+
+    def _state(self, job: RequiredJob, result: JobRecord | None) -> tuple[RowState, JobRecord | None]:
+        if job.id in self.waivers:
             return "waived", None
-        own = next(
-            (record for record in reversed(self.history.get(item.fingerprint, [])) if record.run_id == self.run_id),
-            None,
-        )
-        if (own or item.id in self.started) and not (own and own.is_result):
+        own = next((record for record in reversed(self.records_of(job)) if record.run_id == self.run_id), None)
+        if (own or job.id in self.started) and not (own and own.is_result):
             if self.running == self.run_id and (own is None or own.is_unfinished):
                 return "running", own
             if result is None or result.state == "passed":

@@ -1,6 +1,6 @@
-"""Makes anyone's text safe in GitHub's Markdown: no markup, no mention, no reference, no link.
+"""Makes anyone's text safe in GitHub's Markdown, so that it gives no markup, mention, reference or link.
 
-Code spans and fences are the only places where GitHub makes nothing of `@name` or `#1`, so that is where it goes.
+Code spans and fences are the only places where GitHub leaves `@name` and `#1` alone, so such text goes into those.
 """
 
 import re
@@ -13,10 +13,10 @@ _CODE_OR_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:]*)(?!\S)|\S+")
 
 
 def _cleaned(text: str, limit: int) -> str:
-    # A job hides its own secrets. This is for GitHub's logs, and for results that an older version wrote.
+    # A job hides its own secrets. Tokens are masked here too, for GitHub's logs and for an older version's results.
     shown = mask_tokens(_TERMINAL_COLOURS.sub("", text[: 2 * limit]))
     shown = "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in shown)
-    # Whoever looks for the bot's markers in the raw comment must not find one here either.
+    # A program that searches the raw comment for the bot's marker must not find one in quoted text.
     shown = shown.replace("<!--", "<! --")
     return shown if len(shown) <= limit else shown[: limit - 3] + "..."
 
@@ -33,12 +33,12 @@ def code(text: object, limit: int = 300) -> str:
 
 
 def cell(text: object, limit: int = 120) -> str:
-    """A code span in a table, where a bar would end the cell."""
+    """A code span for a table. A vertical bar would end the cell, so it is replaced."""
     return code(str(text).replace("|", "¦"), limit)
 
 
 def block(text: str, lines: int = 1, limit: int = 2100) -> str:
-    """The last lines of a text, fenced."""
+    """The last lines of a text, as a fenced code block."""
     shown = "\n".join(_cleaned(line, limit) for line in text.rstrip().rsplit("\n", lines)[-lines:])
     shown = re.sub("`{9,}", "`" * 8, shown)
     fence = _fence_for(shown, 3)
@@ -46,7 +46,7 @@ def block(text: str, lines: int = 1, limit: int = 2100) -> str:
 
 
 def prose(text: str, limit: int = 6000) -> str:
-    """One of the bot's own messages, which quote users: each word that Markdown could take up becomes code."""
+    """One of the bot's own messages, which may quote a user. Each word that could act as Markdown becomes code."""
 
     def safe(match: re.Match[str]) -> str:
         if match[1]:
