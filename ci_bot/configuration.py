@@ -165,7 +165,9 @@ class Configuration:
         if key not in self._required:
             tier = self.tier_of(context)
             try:
-                self._required[key] = self.jobs_of(commit, pinned).required(tier, compare_with_base=on_pull and not tier)
+                self._required[key] = self.jobs_of(commit, pinned).required(
+                    tier, compare_with_base=on_pull and not tier
+                )
             except InputError:
                 self._required[key] = RequiredJobs()
         return self._required[key]

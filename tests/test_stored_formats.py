@@ -1,16 +1,14 @@
 """What version 0.1.0 stored. These samples stay as they are: every later version must read them."""
 
 from ci_bot.forges.local.store import LocalStore
+from ci_bot.gate.history import HistoryEntry, entry_in
+from ci_bot.gate.links import links_for
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.model import wire
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import GpuImage, Kernel, Problem
-from ci_bot.model.status import PinnedVersions
-from ci_bot.gate.history import HistoryEntry
-from ci_bot.model.status import CommitStatus
-from ci_bot.gate.history import entry_in
-from ci_bot.gate.links import links_for
 from ci_bot.model.result import FailedTest, JobResult
+from ci_bot.model.status import CommitStatus, PinnedVersions
 from ci_bot.model.tree import Tree
 from ci_bot.render.marker import CommentMarker, read_marker
 from tests.matrix.planning import FILES, jobs_of, matrix_text

@@ -24,9 +24,8 @@ from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import MATRIX_FILE, Matrix, load_matrix
 from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.archlist import parse_arch_list
-from ci_bot.model.required import check_names
-from ci_bot.model.required import is_named
 from ci_bot.model.job import Job
+from ci_bot.model.required import check_names, is_named
 from ci_bot.model.result import JobResult
 from ci_bot.model.tree import Tree
 from ci_bot.options import options_from_environment

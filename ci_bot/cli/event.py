@@ -1,4 +1,4 @@
-"""`ci-bot event`"""
+"""`ci-bot event` is what the workflows run: one step of a pipeline on GitHub."""
 
 import argparse
 import os
@@ -41,14 +41,14 @@ def _job(step: WorkflowStep) -> CommandOutput:
 
 
 def _on_github(step: WorkflowStep, args: argparse.Namespace) -> CommandOutput:
-    from ci_bot.forges.github import events
     from ci_bot.configuration import ConfigPaths
+    from ci_bot.forges.github import events
 
     files = ConfigPaths(args.matrix, args.policy)
     if args.step == "reconcile":
         done = events.reconcile(step, files)
         return CommandOutput("\n".join(done) or "Nothing was left undone.", {"done": done})
-    outcome = events.plan(step, files) if args.step == "plan" else events.report(step)
-    data = {"started": [start.job.id for start in outcome.starts], "comment": outcome.text}
-    has_failed = args.step == "report" and outcome.board is not None and outcome.board.has_failed
-    return CommandOutput(outcome.text or "There is no command here.", data, int(has_failed))
+    response = events.plan(step, files) if args.step == "plan" else events.report(step)
+    data = {"started": [start.job.id for start in response.starts], "comment": response.text}
+    has_failed = args.step == "report" and response.report is not None and response.report.has_failed
+    return CommandOutput(response.text or "There is no command here.", data, int(has_failed))

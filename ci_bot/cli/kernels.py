@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from ci_bot.binaries.demangle import demangle
 from ci_bot.cli.output import table
 from ci_bot.errors import listed
 from ci_bot.model.result import JobResult
@@ -10,11 +11,12 @@ from ci_bot.render.kernels import FIGURES, has_figures, kernel_report
 
 
 def compare(before: Sequence[JobResult], after: Sequence[JobResult], revision: str) -> tuple[str, dict[str, object]]:
-    # A job that the revision lacks has only new kernels; one that failed there has unknown ones.
+    # If the revision lacks a job, all its kernels are new. If the job failed there, its old kernels are unknown.
     old = {result.job_id: result.images if has_figures(result) else None for result in before}
     report = kernel_report(
         (result.job_id, old.get(result.job_id, ()), result.images) for result in after if has_figures(result)
     )
+    report = report.with_names(demangle(row.name for row in report.rows))
     tallies = [(arch, each.identical, each.changed, each.added, each.removed) for arch, each in report.tallies.items()]
     texts = [
         f"Kernels against {revision}:\n"

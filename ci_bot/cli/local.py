@@ -1,4 +1,4 @@
-"""`ci-bot local`"""
+"""`ci-bot local` carries out a comment on this machine, with the working tree as the pull request."""
 
 import argparse
 import os
@@ -10,16 +10,17 @@ from ci_bot.cli.files import add_file_flags, located
 from ci_bot.cli.output import CommandOutput, failure, warn
 from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate
+from ci_bot.configuration import ConfigPaths
 from ci_bot.forges.local.forge import LocalForge
 from ci_bot.forges.local.runner import this_machine
 from ci_bot.forges.local.session import LocalResponse, comment_locally
 from ci_bot.git import Repository
-from ci_bot.configuration import ConfigPaths
 
 EXAMPLES = """\
 ci-bot local "/bot run"                             what a pull request of the working tree would get
 ci-bot local "/bot run --stage-list gemm-sm_90a"    one job
 ci-bot local "/bot help"                            every command"""
+_STATE_IF_NOT_RUN_NOW = {"passed": "reused", "failed": "not_run", "running": "not_run"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,11 +37,11 @@ def run(args: argparse.Namespace) -> CommandOutput:
         for path in forge.snapshot.edited
     )
     answer = comment_locally(forge, files, args.comment, following)
-    text, board = answer.outcome.text, answer.outcome.board
-    if board and os.environ.get("GITHUB_ACTIONS") == "true":
-        annotate(line.result for line in board.lines if line.result)
+    text, report = answer.response.text, answer.response.report
+    if report and os.environ.get("GITHUB_ACTIONS") == "true":
+        annotate(row.result for row in report.rows if row.result)
     data = {
-        "commit": board.commit if board else None,
+        "commit": report.commit if report else None,
         "gate": {"state": answer.gate.state, "description": answer.gate.description},
         "jobs": _jobs(answer),
         "comment": text,
@@ -49,20 +50,18 @@ def run(args: argparse.Namespace) -> CommandOutput:
         return failure(str(answer.refusal), answer.refusal.exit_status, data)
     if sys.stdout.isatty() and not args.json:
         text = _draw(text)
-    return CommandOutput(text.rstrip(), data, int(board is not None and board.has_failed))
+    return CommandOutput(text.rstrip(), data, int(report is not None and report.has_failed))
 
 
 def _jobs(answer: LocalResponse) -> list[dict[str, str]]:
-    """`passed` and `failed` are only for what this command ran."""
+    """The jobs for `--json`. A job's state is `passed` or `failed` only if this very command ran it."""
+    if (report := answer.response.report) is None:
+        return []
     jobs = []
-    for line in answer.outcome.board.lines if answer.outcome.board else []:
-        ran_now = line.record is not None and line.record.run_id == answer.run_id
-        state = (
-            line.state
-            if ran_now
-            else {"passed": "reused", "failed": "not_run", "running": "not_run"}.get(line.state, line.state)
-        )
-        jobs.append({"id": line.item.id, "state": state})
+    for row in report.rows:
+        ran_now = row.record is not None and row.record.run_id == answer.run_id
+        state = row.state if ran_now else _STATE_IF_NOT_RUN_NOW.get(row.state, row.state)
+        jobs.append({"id": row.job.id, "state": state, "reason": report.reason_of(row)})
     return jobs
 
 
@@ -72,5 +71,7 @@ def _draw(markdown: str) -> str:
 
     # A terminal cannot follow a link to a path, and the grid has no room to spell it out.
     in_tables = re.sub(r"(?m)^\|.*$", lambda row: re.sub(r"\[([^]`]*)\]\([^)]*\)", r"\1", row[0]), markdown)
-    Console().print(Markdown(in_tables, hyperlinks=False, code_theme="ansi_dark"))
+    # Nor can it fold, so the title of a fold becomes a heading.
+    unfolded = re.sub(r"(?m)^<details><summary>(.*)</summary>$", r"#### \1", in_tables)
+    Console().print(Markdown(unfolded, hyperlinks=False, code_theme="ansi_dark"))
     return ""

@@ -1,22 +1,23 @@
-"""`ci-bot plan`"""
+"""`ci-bot plan` lists the jobs that a comment would start, and runs none of them."""
 
 import argparse
 from pathlib import Path
 
-from ci_bot.pipeline import plan as planner
+from ci_bot.bot import Bot
 from ci_bot.cli.files import add_file_flags, located
 from ci_bot.cli.output import CommandOutput, table, warn
 from ci_bot.commands.parse import parse_comment
-from ci_bot.commands.types import Command
+from ci_bot.commands.types import Command, RunCommand, SkipCommand
+from ci_bot.configuration import ConfigPaths
 from ci_bot.errors import counted
 from ci_bot.forges.local.forge import PULL_NUMBER, LocalForge
+from ci_bot.gate.reuse import decide_reuse
 from ci_bot.git import Repository
-from ci_bot.bot import Bot
-from ci_bot.configuration import ConfigPaths
-from ci_bot.pipeline.facts import asked_jobs
 from ci_bot.model.archlist import as_torch
-from ci_bot.model.required import check_names
 from ci_bot.model.job import Job
+from ci_bot.model.required import check_names
+from ci_bot.pipeline.facts import choose_jobs
+from ci_bot.pipeline.plan import job_starts
 
 EXAMPLES = """\
 ci-bot plan                          the jobs of /bot run, and the runners that they go to
@@ -31,10 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> CommandOutput:
     repository = Repository.containing(Path.cwd())
-    files = ConfigPaths(located(args.matrix, repository.root), located(args.policy, repository.root))
-    # With the policy's runners, so that the jobs and their fingerprints are those that GitHub would get.
-    forge = LocalForge(repository, this_machine=None, files=files)
-    bot = Bot(forge, forge.head, 0, files=files)
+    paths = ConfigPaths(located(args.matrix, repository.root), located(args.policy, repository.root))
+    # The policy's runners are used and not this machine, so that the jobs and their fingerprints are those that GitHub would get.
+    forge = LocalForge(repository, this_machine=None, paths=paths)
+    bot = Bot(forge, forge.head, paths, run_id=0)
     command = parse_comment(f"{bot.policy.prefix} run" if args.comment is None else args.comment, bot.policy.prefix)
     if command is None:
         return CommandOutput(
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> CommandOutput:
         )
     jobs = _jobs(bot, forge, command)
     data = {
-        "command": {"verb": command.verb, "fail_fast": command.fail_fast, "reason": command.reason},
+        "command": _command_data(command),
         "jobs": [_job_data(job) for job in jobs],
     }
     rows = [(job.id, job.runner.name, _steps(job), job.fingerprint) for job in jobs]
@@ -53,14 +54,23 @@ def run(args: argparse.Namespace) -> CommandOutput:
 
 
 def _jobs(bot: Bot, forge: LocalForge, command: Command) -> list[Job]:
-    revision = bot.revision(forge.head, bot.basis(forge.merge_base(forge.pull(PULL_NUMBER))))
-    if command.verb == "run":
-        chosen, jobs = asked_jobs(revision, command, command.tiers)
-        warn(revision.warnings)
-        return [start.job for start in planner.starts(chosen, jobs, {})]
-    if command.stages:
-        check_names(command.stages, revision.jobs())
+    """The jobs that the command would start if nothing had run before."""
+    commit_jobs = bot.config.jobs_of(forge.head, bot.config.pin(forge.merge_base(forge.pull(PULL_NUMBER))))
+    if isinstance(command, RunCommand):
+        facts = choose_jobs(commit_jobs, command, command.tiers)
+        warn(commit_jobs.warnings)
+        return [start.job for start in job_starts(decide_reuse(facts), kept_outputs={})]
+    if isinstance(command, SkipCommand) and command.job_patterns:
+        check_names(command.job_patterns, commit_jobs.jobs())
     return []
+
+
+def _command_data(command: Command) -> dict[str, object]:
+    return {
+        "verb": command.verb,
+        "fail_fast": command.fail_fast if isinstance(command, RunCommand) else True,
+        "reason": command.reason if isinstance(command, SkipCommand) else None,
+    }
 
 
 def _job_data(job: Job) -> dict[str, object]:

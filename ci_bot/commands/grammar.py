@@ -41,7 +41,9 @@ VERBS = (
         "Cancels running pipelines, and starts the required jobs that have not passed on these inputs.",
         "run",
         (
-            FlagSyntax("--disable-fail-fast", "Other jobs go on after one fails, and a job reports all its compile errors."),
+            FlagSyntax(
+                "--disable-fail-fast", "Other jobs go on after one fails, and a job reports all its compile errors."
+            ),
             FlagSyntax(
                 "--archs",
                 "Only the jobs for these architectures, and those that they need.",
@@ -72,7 +74,9 @@ VERBS = (
         "override",
         (
             FlagSyntax("--comment", "The reason, which the gate shows. Required.", "WHY"),
-            FlagSyntax("--stage-list", "Waives only these jobs and those that need them, and cancels nothing.", "GLOBS"),
+            FlagSyntax(
+                "--stage-list", "Waives only these jobs and those that need them, and cancels nothing.", "GLOBS"
+            ),
             _COMMIT,
         ),
     ),

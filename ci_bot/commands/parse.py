@@ -9,7 +9,14 @@ from typing import assert_never
 from ci_bot.commands.grammar import FOREIGN_FLAGS, VERBS, FlagSyntax, VerbSyntax
 from ci_bot.commands.lines import MAX_CHARACTERS, command_lines
 from ci_bot.commands.types import (
-    Command, HelpCommand, KillCommand, Refusal, ReusePipelineCommand, RunCommand, SkipCommand, StatusCommand,
+    Command,
+    HelpCommand,
+    KillCommand,
+    Refusal,
+    ReusePipelineCommand,
+    RunCommand,
+    SkipCommand,
+    StatusCommand,
 )
 from ci_bot.commands.words import CommandWord, as_word, split_words
 from ci_bot.errors import InputError, quoted, suggestion
@@ -177,7 +184,9 @@ def _unknown_flag(name: str, value: str, known: dict[str, FlagSyntax], line: str
         return Refusal(f"`{name}` is a flag of TensorRT-LLM's bot only. {advice}", f"{prefix} run {nearest}".strip())
     if syntax := _VERBS_BY_NAME.get(name.removeprefix("--")):
         reason = _skip_flags(value, {}) if syntax.verb == "skip" else {}
-        return Refusal(f"`{syntax.verb}` is a command of its own, not a flag.", _spell(f"{prefix} {syntax.verb}", reason))
+        return Refusal(
+            f"`{syntax.verb}` is a command of its own, not a flag.", _spell(f"{prefix} {syntax.verb}", reason)
+        )
     cause = f"This command has no flag {quoted(name)}. {suggestion(name, known) if known else 'It takes none.'}"
     near = _nearest(name, known)
     return Refusal(cause, _spell(line, {near: value if known[near].value else ""}) if near else line)

@@ -1,1 +1,1 @@
-"""The two implementations of `handlers.forge.Forge`."""
+"""The two implementations of `ci_bot.forge.Forge`: GitHub, and this machine for `ci-bot local`."""

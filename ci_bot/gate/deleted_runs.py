@@ -10,12 +10,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ci_bot import FIRST_VERSION
-from ci_bot.model.required import RequiredJob
-from ci_bot.gate.evidence import Evidence
+from ci_bot.gate.evidence import Evidence, latest_results
+from ci_bot.gate.history import HistoryEntry, StatusHistory
 from ci_bot.model.record import JobRecord
-from ci_bot.gate.evidence import latest_results
-from ci_bot.gate.history import HistoryEntry
-from ci_bot.gate.history import StatusHistory
+from ci_bot.model.required import RequiredJob
 
 #: A status notes a job by this many digits of its fingerprint. If two jobs share them, both just run again.
 _DIGITS = 4
@@ -28,7 +26,9 @@ def without_overturned_passes(evidence: Evidence, histories: Sequence[StatusHist
     """Moves a pass from `records` to `overturned` if its job may have failed afterwards in a deleted run."""
     if not evidence.deleted:
         return evidence
-    unnoted = [run_id for history in histories for entry in history.entries for run_id in _runs_with_unnoted_failures(entry)]
+    unnoted = [
+        run_id for history in histories for entry in history.entries for run_id in _runs_with_unnoted_failures(entry)
+    ]
     last_unnoted = max(evidence.deleted.intersection(unnoted), default=0)
 
     def is_overturned(record: JobRecord) -> bool:
@@ -68,7 +68,9 @@ def lost_passes(jobs: Iterable[RequiredJob], evidence: Evidence) -> dict[Require
     }
 
 
-def with_failures_noted(entry: HistoryEntry, jobs: Sequence[RequiredJob], evidence: Evidence, history: StatusHistory) -> HistoryEntry:
+def with_failures_noted(
+    entry: HistoryEntry, jobs: Sequence[RequiredJob], evidence: Evidence, history: StatusHistory
+) -> HistoryEntry:
     """The entry with `failed` filled in, ready to be written as the next status of the history.
 
     A job with an overturned pass is noted too, unless this history notes it already. The status that overturned the pass

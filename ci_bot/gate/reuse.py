@@ -12,7 +12,7 @@ from typing import Literal
 from ci_bot.errors import listed
 from ci_bot.gate.evidence import Evidence, latest_results
 from ci_bot.model.job import Job
-from ci_bot.model.record import JobRecord, Time, short_id
+from ci_bot.model.record import DAY, JobRecord, Time, short_id
 
 MAX_RESULT_AGE_DAYS = 14
 
@@ -121,7 +121,9 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
     wanted = {job.id: job for job in open_jobs if job.id in facts.chosen}
     # A test cannot run without its build's outputs. So the build starts too, chosen or not, unless they are kept.
     needs = [job.needs for job in wanted.values() if job.needs]
-    rebuilt = {need.id for need in needs if need.fingerprint not in passes or need.fingerprint not in facts.kept_outputs}
+    rebuilt = {
+        need.id for need in needs if need.fingerprint not in passes or need.fingerprint not in facts.kept_outputs
+    }
 
     def decide(job: Job) -> ReuseDecision:
         passed = passes.get(job.fingerprint)
@@ -136,7 +138,7 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
 
 
 def is_recent(record: JobRecord, now: Time) -> bool:
-    return now - record.completed_at <= MAX_RESULT_AGE_DAYS * 24 * 3600
+    return now - record.completed_at <= MAX_RESULT_AGE_DAYS * DAY
 
 
 def has_expired(records_of_one_run: Iterable[JobRecord], now: Time) -> bool:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from ci_bot.errors import listed, quoted, suggestion
 from ci_bot.matrix.schema import Matrix, Target
 from ci_bot.model.arch import Arch, runs_on
-from ci_bot.model.required import MatrixChanges
 from ci_bot.model.job import MAX_JOBS_IN_A_STAGE
 from ci_bot.model.recipe import Recipe
+from ci_bot.model.required import MatrixChanges
 
 _AXIS = re.compile(r"\$\{(\w+)\}")
 # The name reaches `docker create` on the runner, where a space or a leading dash would be an option.

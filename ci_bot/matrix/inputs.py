@@ -42,7 +42,9 @@ def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> dict[str, 
         patterns = (job.recipe.inputs, job.recipe.sources, job.recipe.archives)
         if patterns not in by_patterns:
             inputs = sorted({*select_inputs(job, before), *select_inputs(job, after)})
-            by_patterns[patterns] = tuple(path for path in inputs if before.entries.get(path) != after.entries.get(path))
+            by_patterns[patterns] = tuple(
+                path for path in inputs if before.entries.get(path) != after.entries.get(path)
+            )
         changed[job.id] = by_patterns[patterns]
     return changed
 

@@ -8,6 +8,7 @@ from ci_bot.model.job import FINGERPRINT_DIGITS, Job
 
 #: Seconds since the epoch.
 Time = float
+DAY: Time = 24 * 3600
 #: A `waiting` job has no runner yet. `cancelled` covers every end but a pass or a failure, a skipped job included.
 RecordState = Literal["waiting", "running", "passed", "failed", "cancelled"]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 from ci_bot.commands.types import Refusal, RunCommand
 from ci_bot.errors import InputError
@@ -13,7 +14,6 @@ from ci_bot.model.job import MAX_JOBS_IN_A_STAGE, JobStart
 from ci_bot.model.record import JobRecord
 from ci_bot.model.required import RequiredJob, RequiredJobs
 from ci_bot.model.wire import also_read_from
-from typing import Annotated
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,15 @@ def make_plan(facts: PlanFacts) -> PipelinePlan:
         if not starts:
             raise Refusal("Every chosen job is waived on this commit.", f"{facts.prefix} status")
         experiment = Experiment(command.line, RequiredJobs(tuple(map(RequiredJob.of, facts.reuse.jobs))))
-    ever_passed = {record.fingerprint for record in (*evidence.records, *evidence.overturned) if record.state == "passed"}
+    ever_passed = {
+        record.fingerprint for record in (*evidence.records, *evidence.overturned) if record.state == "passed"
+    }
     repeats = any(start.job.fingerprint in ever_passed for start in starts)
     entry = replace(facts.entry, started=len(starts), repeats=repeats)
     statuses = tuple(_planned_status(status, entry, facts.reuse) for status in facts.statuses)
-    return PipelinePlan(facts.commit, entry, decisions, starts, command.fail_fast, statuses, experiment, facts.base_results)
+    return PipelinePlan(
+        facts.commit, entry, decisions, starts, command.fail_fast, statuses, experiment, facts.base_results
+    )
 
 
 def job_starts(decisions: Sequence[ReuseDecision], kept_outputs: Mapping[str, int]) -> list[JobStart]:

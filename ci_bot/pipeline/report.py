@@ -1,6 +1,6 @@
 """Gathers what the comment shows into a `CommitReport`, which `render` then turns into Markdown.
 
-The verdict is settled before any of this is read. So a detail that cannot be fetched is left out, and fails nothing.
+The verdict is written before any of this is read. So a detail that cannot be fetched is left out, and fails nothing.
 """
 
 from collections.abc import Mapping, Sequence

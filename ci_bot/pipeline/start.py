@@ -6,6 +6,7 @@ from typing import Annotated
 
 from ci_bot.bot import Bot
 from ci_bot.configuration import ConfigPaths
+from ci_bot.errors import InputError
 from ci_bot.forge import Forge
 from ci_bot.gate.history import HistoryEntry
 from ci_bot.gate.verdict import StatusSnapshot
@@ -46,6 +47,15 @@ class Pipeline:
         bot = Bot(forge, pinned.policy_commit, self.paths, self.entry.run_id, attempt)
         bot.config.preload(self.policy, {(self.commit, each.context, pinned): each.required for each in self.statuses})
         return bot
+
+
+def refuse_second_attempt(bot: Bot, commit: str, context: str) -> None:
+    """Raises if "Re-run all jobs" has started the `plan` of an event again after it wrote a status.
+
+    The run must fail here. `reconcile` passes over a run that succeeded, and this one's first report may have been lost.
+    """
+    if bot.reader.history(commit, context).entry_of(bot.run_id):
+        raise InputError('This run has had its pipeline. Use "Re-run failed jobs", or start a new run.')
 
 
 def start_pipeline(bot: Bot, plan: PipelinePlan) -> tuple[Pipeline, list[StatusSnapshot]]:

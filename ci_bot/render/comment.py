@@ -8,12 +8,11 @@ from ci_bot.gate import verdict as gate
 from ci_bot.gate.deleted_runs import lost_passes
 from ci_bot.model.record import outputs_artifact
 from ci_bot.render.bill import bill
-from ci_bot.render.report import CommitReport
-from ci_bot.render.report import JobRow
 from ci_bot.render.engine import render
 from ci_bot.render.failures import failures, files_that_failed
 from ci_bot.render.grid import grid, label
 from ci_bot.render.kernels import FIGURES
+from ci_bot.render.report import CommitReport, JobRow
 
 #: GitHub takes 65,536 characters, and a text never has more characters than bytes. The room that is left over is for
 #: the marker, and for an issue's list of commits.
@@ -102,6 +101,8 @@ def _outputs_url(report: CommitReport, row: JobRow) -> str | None:
     return report.artifacts.get((row.record.run_id, outputs_artifact(row.job.fingerprint))) if row.record else None
 
 
-def render_issue(report: CommitReport, last_pass: str | None, commits: Sequence[tuple[str, str]], total: int | None) -> str:
+def render_issue(
+    report: CommitReport, last_pass: str | None, commits: Sequence[tuple[str, str]], total: int | None
+) -> str:
     shown = commits[:MAX_COMMITS_IN_AN_ISSUE]
     return render("issue", report=report, text=render_report(report), last_pass=last_pass, commits=shown, total=total)

@@ -5,9 +5,8 @@ import shlex
 from dataclasses import dataclass
 
 from ci_bot.model.result import JobResult
-from ci_bot.render.report import CommitReport
-from ci_bot.render.report import JobRow
 from ci_bot.render.marks import FailureMark, mark_failure, next_line
+from ci_bot.render.report import CommitReport, JobRow
 
 
 @dataclass(frozen=True)

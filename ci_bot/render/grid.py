@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from ci_bot.render.report import CommitReport
-from ci_bot.render.report import JobRow
 from ci_bot.render.marks import passed_after_failing
+from ci_bot.render.report import CommitReport, JobRow
 
 _WHOLE_LIST = "whole list"
 _LABELS = {

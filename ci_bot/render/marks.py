@@ -9,8 +9,7 @@ from typing import Literal
 from ci_bot.commands.parse import MAX_WAIVER_CHARACTERS
 from ci_bot.model.record import JobRecord
 from ci_bot.model.result import MAX_FAILED_TESTS
-from ci_bot.render.report import CommitReport
-from ci_bot.render.report import JobRow
+from ci_bot.render.report import CommitReport, JobRow
 
 MarkKind = Literal[
     "new in this change", "also failing on the base", "flaky", "runner fault", "build failed", "base unknown"

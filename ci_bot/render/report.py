@@ -23,7 +23,6 @@ _CAUSE_OF_STATE: dict[RowState, Cause] = {
     "reused": "passed",
     "failed": "failed",
     "waived": "waived",
-    "running": "unfinished",
     "cancelled": "unfinished",
     "lost": "unfinished",
     "not_run": "no result",
@@ -139,6 +138,8 @@ class CommitReport:
         """Why the pipeline started the job or left it out. Without a pipeline, it tells of the job's latest result."""
         if row.job.id in self.reasons and row.state != "waived":
             return self.reasons[row.job.id]
+        if row.state == "running":
+            return f"is running in run {self.run_id}"
         return ReuseReason(_CAUSE_OF_STATE[row.state], row.record.run_id if row.record else self.run_id).describe()
 
     def ran_no_test(self, row: JobRow) -> bool:

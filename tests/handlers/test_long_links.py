@@ -4,10 +4,9 @@ import random
 
 import pytest
 
-from ci_bot.model.status import PinnedVersions
-from ci_bot.gate.history import HistoryEntry
-from ci_bot.gate.history import entry_in
+from ci_bot.gate.history import HistoryEntry, entry_in
 from ci_bot.gate.links import links_for
+from ci_bot.model.status import PinnedVersions
 from tests.support.github.faults import ALWAYS
 from tests.support.github.hub import MATRIX_FILE
 

@@ -5,8 +5,8 @@ import pytest
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.matrix.inputs import select_inputs
 from ci_bot.model import wire
-from ci_bot.model.record import job_name
 from ci_bot.model.job import BuildOptions, Job
+from ci_bot.model.record import job_name
 from ci_bot.model.tree import Tree
 from tests.matrix.planning import FILES, RUNNERS, jobs_of, matrix_text
 

@@ -1,1 +1,9 @@
-"""GitHub: `events` takes what a workflow gives, `forge` and `hub` call the API through `api`."""
+"""GitHub as a forge.
+
+    events, job           turn what a workflow gives into a call of a handler, or of the worker
+    forge, hosted_forge   implement the two protocols of `ci_bot.forge`
+    api                   sends their requests, with retries
+    outputs               writes the job matrices that `plan` hands to the workflow
+
+The other files are details of these.
+"""

@@ -1,12 +1,14 @@
-"""GitHub's REST API, with a bounded wait and no write sent twice."""
+"""Sends requests to GitHub's REST API. It retries for a limited time, and never lets a write happen twice."""
 
 import json
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import Any, Self, TypeVar
+from urllib.parse import urlencode
 
 import httpx
 import requests
@@ -19,7 +21,7 @@ API_VERSION = "2022-11-28"
 PAGE_SIZE = 100
 MAX_ENTRIES = 10_000
 ATTEMPTS = 4
-#: What GitHub asks for after a rate limit that names no time.
+#: GitHub asks clients to wait this long after a rate limit that names no time.
 _UNNAMED_LIMIT_SECONDS = 60
 _PAUSES_FOR_LAG = (1, 2, 4)
 _LATER_PAUSES_FOR_LAG = 10
@@ -27,8 +29,12 @@ _LATER_PAUSES_FOR_LAG = 10
 Payload = TypeVar("Payload", bound=BaseModel)
 Value = TypeVar("Value")
 
+_log = logging.getLogger(__name__)
+
 
 class ApiError(EnvironmentFault):
+    """A request to GitHub failed. `status` is the HTTP status, if GitHub refused the request for good."""
+
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
@@ -39,11 +45,11 @@ class GitHubUnavailable(ApiError):
 
 
 class _TemporaryFault(ApiError):
-    """A fault that may pass: a rate limit, a 5xx, a timeout."""
+    """A fault that may pass, such as a rate limit, a 5xx or a timeout."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
-        #: Set for a rate limit, which also means that the request was not carried out.
+        #: The seconds to wait. Only a rate limit has them, and then the request is known not to have been carried out.
         self.wait = wait
 
 
@@ -79,17 +85,17 @@ def _seconds(environ: Mapping[str, str], name: str, default: float) -> float:
 
 @dataclass
 class GitHubApi:
-    """Paths are below `/repos/OWNER/NAME`."""
+    """The API of one repository. Every path is taken to be below `/repos/OWNER/NAME`."""
 
     client: Github
     url: str
     graphql_url: str
     token: str
     timeout: float
-    #: The seconds that this process may spend waiting, in all. With none, it tries again at once.
+    #: The seconds that this process may spend waiting, in all. With zero, it tries again without waiting.
     patience: float
     waited: float = 0
-    #: Whether a 5xx or a timeout ends a request at once, for a caller that has a lighter one to try.
+    #: If set, a 5xx or a timeout ends a request at once. That suits a caller which has a lighter request to try.
     is_hasty: bool = False
 
     @classmethod
@@ -115,7 +121,7 @@ class GitHubApi:
         )
 
     def either(self, usual: Callable[[Self], Value], lighter: Callable[[Self], Value]) -> Value:
-        """For an answer that can be too much for GitHub to put together, however often it is asked."""
+        """Tries `usual` once, and then `lighter`. Some answers are too large for GitHub, however often it is asked."""
         hasty = replace(self, is_hasty=True)
         try:
             return usual(hasty)
@@ -135,7 +141,7 @@ class GitHubApi:
     def pages(
         self, model: type[Payload], path: str, key: str | None = None, /, **query: str | int
     ) -> Iterator[Payload]:
-        """Each item of a list, under `key` if it has one. A page is fetched when it is reached."""
+        """Each item of a paged list, which may lie under `key`. A page is fetched only when it is reached."""
         for page in range(1, MAX_ENTRIES // int(query.setdefault("per_page", PAGE_SIZE)) + 1):
             asked = {**query, **({"page": page} if page > 1 else {})}
             headers, data = self._persist(partial(self._send, "GET", self.url + path, asked))
@@ -150,9 +156,9 @@ class GitHubApi:
     def write(
         self, method: str, path: str, body: object = None, *, has_landed: Callable[[], bool] = lambda: False
     ) -> Any:
-        """A timeout or a 5xx leaves it open whether the write happened: `has_landed` looks, before it is sent again.
+        """After a timeout or a 5xx, the write may or may not have happened. `has_landed` looks before it is sent again.
 
-        Leave it out only for a write that does no harm twice.
+        Leave `has_landed` out only for a write that does no harm if it happens twice.
         """
         done = self._persist(
             lambda: self._send(method, self.url + path, body=body), has_landed, (dict[str, Any](), None)
@@ -163,13 +169,14 @@ class GitHubApi:
         self._send("POST", self.graphql_url, body={"query": query, "variables": variables})
 
     def download(self, path: str, limit: int) -> bytes:
-        """Through httpx, as PyGithub refuses the redirect to another host. The token does not follow it there."""
+        """This uses httpx, because PyGithub refuses a redirect to another host. httpx sends no token to that host."""
         return self._persist(lambda: self._stream(path, limit))
 
     def pause(self, seconds: float) -> bool:
-        """False, at once, if that is more than the patience that is left."""
+        """Sleeps. If the patience that is left is less than that, it returns False at once."""
         if self.patience and self.waited + seconds > self.patience:
             return False
+        _log.debug("Waiting %.0f s before asking GitHub again.", seconds)
         self.waited += seconds
         time.sleep(seconds if self.patience else 0)
         return True
@@ -191,9 +198,11 @@ class GitHubApi:
             try:
                 return send()
             except _TemporaryFault as fault:
+                _log.debug("Attempt %s of at most %s failed: %s", attempt, ATTEMPTS, fault)
                 is_worth_it = attempt < ATTEMPTS and not (self.is_hasty and fault.wait is None)
                 may_go_on = is_worth_it and self.pause(2 ** (attempt - 1) if fault.wait is None else fault.wait)
                 if unseen is not None and fault.wait is None and has_landed():
+                    _log.debug("The write had happened all the same, so it is not sent again.")
                     return unseen
                 if not may_go_on:
                     raise (GitHubUnavailable if fault.wait is None else ApiError)(f"{fault} Try again later.") from None
@@ -204,21 +213,26 @@ class GitHubApi:
         what, began = f"{method} {url.removeprefix(self.url)}", time.monotonic()
         try:
             headers = {"X-GitHub-Api-Version": API_VERSION, "Accept": "application/vnd.github+json"}
-            return self.client.requester.requestJsonAndCheck(method, url, dict(query or {}), headers, body)
+            reply = self.client.requester.requestJsonAndCheck(method, url, dict(query or {}), headers, body)
         except GithubException as error:
+            _log_request(what, query, began, str(error.status), error.headers or {})
             message = error.data.get("message") if isinstance(error.data, dict) else None
             raise _fault(what, error.status, error.headers or {}, str(message or "")) from None
         except (requests.RequestException, json.JSONDecodeError) as error:
             self.waited += time.monotonic() - began
             raise _TemporaryFault(f"GitHub did not answer {what} ({type(error).__name__}).") from None
+        _log_request(what, query, began, "ok", reply[0])
+        return reply
 
     def _stream(self, path: str, limit: int) -> bytes:
         headers = {"Authorization": f"Bearer {self.token}", "X-GitHub-Api-Version": API_VERSION}
-        content = bytearray()
+        content, began = bytearray(), time.monotonic()
         try:
             with httpx.stream(
                 "GET", self.url + path, headers=headers, follow_redirects=True, timeout=self.timeout
             ) as reply:
+                # The log gets the path that was asked for. The address that it redirects to is signed, and so a secret.
+                _log_request(f"GET {path}", None, began, str(reply.status_code), {})
                 if not reply.is_success:
                     raise _fault(f"GET {path}", reply.status_code, reply.headers, "")
                 for chunk in reply.iter_bytes():
@@ -228,6 +242,14 @@ class GitHubApi:
         except httpx.HTTPError as error:
             raise _TemporaryFault(f"GitHub did not answer GET {path} ({type(error).__name__}).") from None
         return bytes(content)
+
+
+def _log_request(
+    what: str, query: Mapping[str, str | int] | None, began: float, answer: str, headers: Mapping[str, str]
+) -> None:
+    left = headers.get("x-ratelimit-remaining")
+    asked, allowance = f"{what}?{urlencode(query)}" if query else what, f", {left} requests left" if left else ""
+    _log.debug("%s: %s in %.2f s%s", asked, answer, time.monotonic() - began, allowance)
 
 
 def _fault(what: str, status: int, headers: Mapping[str, str], message: str) -> ApiError:

@@ -1,31 +1,33 @@
-"""`ci-bot event plan`, `report` and `reconcile`: from what the workflow gives to the handler for it."""
+"""`ci-bot event plan`, `report` and `reconcile`. Each reads what the workflow gives, and calls the right handler."""
 
+import logging
 import re
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from ci_bot.bot import Bot
+from ci_bot.configuration import ConfigPaths
+from ci_bot.conversation.issue import track_schedule
 from ci_bot.errors import BotError, InputError
 from ci_bot.forges.github import payloads
 from ci_bot.forges.github.hosted_forge import GitHubHostedForge
 from ci_bot.forges.github.outputs import plan_outputs
 from ci_bot.forges.github.workflow import WorkflowStep
 from ci_bot.handlers.events import branch
-from ci_bot.bot import Bot
-from ci_bot.configuration import ConfigPaths
 from ci_bot.handlers.events.comment import on_comment
-from ci_bot.pipeline.start import Pipeline
-from ci_bot.handlers.response import Response
+from ci_bot.handlers.events.pipeline_end import on_pipeline_end
 from ci_bot.handlers.events.pull_request import on_pull_request
+from ci_bot.handlers.events.rerun import refresh_waiting_statuses
 from ci_bot.handlers.reconcile.walk import reconcile as reconcile_runs
-from ci_bot.handlers.events.pipeline_end import report as report_pipeline
-from ci_bot.handlers.events.pipeline_end import reporter
-from ci_bot.handlers.events.rerun import settle_waiting_statuses
-from ci_bot.conversation.issue import track_schedule
+from ci_bot.handlers.response import Response
 from ci_bot.model import wire
+from ci_bot.pipeline.start import Pipeline
 from ci_bot.render.text import prose
 
 _QUEUED_PULL = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
+
+_log = logging.getLogger(__name__)
 
 
 class _MergeGroup(payloads.GitHubPayload):
@@ -49,68 +51,69 @@ class _Event(payloads.GitHubPayload):
     inputs: dict[str, object] | None = None
 
 
-def plan(step: WorkflowStep, files: ConfigPaths) -> Response:
+def plan(step: WorkflowStep, paths: ConfigPaths) -> Response:
     # Whatever happens, the workflow gets matrices that it can read.
-    outcome = Response()
+    response = Response()
     try:
-        outcome = _dispatch(step, files)
+        response = _dispatch(step, paths)
     except BotError as error:
         step.summarize(prose(str(error)))
         raise
     finally:
-        step.set_outputs(plan_outputs(outcome))
-    step.summarize(outcome.text)
-    return outcome
+        step.set_outputs(plan_outputs(response))
+    step.summarize(response.text)
+    return response
 
 
-def _dispatch(step: WorkflowStep, files: ConfigPaths) -> Response:
-    name, event, hub = step.text("GITHUB_EVENT_NAME"), _event(step), _hub(step)
+def _dispatch(step: WorkflowStep, paths: ConfigPaths) -> Response:
+    name, event, forge = step.text("GITHUB_EVENT_NAME"), _event(step), _forge(step)
+    _log.debug("The event is %s.", f"{name} ({event.action})" if event.action else name)
     if name == "issue_comment" and event.issue and event.comment:
         if event.action != "created" or event.issue.pull_request is None:
             return Response()
-        return on_comment(_bot(step, hub, event, files), event.issue.number, event.comment.seen_by(hub.login))
+        return on_comment(_bot(step, forge, event, paths), event.issue.number, event.comment.seen_by(forge.login))
     if name == "pull_request" and event.pull_request:
         if event.action == "edited" and "base" not in (event.changes or {}):
             return Response("Only its title or its text was edited.")
-        return on_pull_request(_bot(step, hub, event, files), event.pull_request.seen_from(hub.repository))
+        return on_pull_request(_bot(step, forge, event, paths), event.pull_request.seen_from(forge.repository))
     if name == "merge_group" and (group := event.merge_group):
         if event.action == "destroyed":
             return Response()
         queued = _QUEUED_PULL.search(group.head_ref)
         pull = int(queued[1]) if queued else None
-        return branch.on_merge_group(_bot(step, hub, event, files), group.head_sha, group.base_sha, pull)
+        return branch.on_merge_group(_bot(step, forge, event, paths), group.head_sha, group.base_sha, pull)
     if name == "push":
-        if event.deleted or event.ref != f"refs/heads/{_default_branch(hub, event)}":
+        if event.deleted or event.ref != f"refs/heads/{_default_branch(forge, event)}":
             return Response("Only a push to the default branch is built.")
         before = event.before if event.before.strip("0") else None
-        return branch.on_push(_bot(step, hub, event, files), step.text("GITHUB_SHA"), before)
+        return branch.on_push(_bot(step, forge, event, paths), step.text("GITHUB_SHA"), before)
     if name == "schedule":
-        return branch.on_schedule(_bot(step, hub, event, files), step.text("GITHUB_SHA"))
+        return branch.on_schedule(_bot(step, forge, event, paths), step.text("GITHUB_SHA"))
     if name == "workflow_dispatch":
         tier, sender = str((event.inputs or {}).get("tier") or "").strip(), event.sender.login if event.sender else ""
-        return branch.on_dispatch(_bot(step, hub, event, files), step.text("GITHUB_SHA"), tier, sender)
+        return branch.on_dispatch(_bot(step, forge, event, paths), step.text("GITHUB_SHA"), tier, sender)
     raise InputError(f"the bot cannot handle this {name} event. Remove it from the workflow's `on`.")
 
 
 def report(step: WorkflowStep) -> Response:
-    pipeline, hub = wire.decode(Pipeline, step.text("CI_BOT_PIPELINE"), "CI_BOT_PIPELINE"), _hub(step)
-    bot = reporter(hub, pipeline, step.attempt)
-    outcome = report_pipeline(bot, pipeline)
-    step.summarize(outcome.text)
-    if pipeline.is_scheduled and outcome.board:
-        track_schedule(hub, outcome.board, bot.run_id)
-    settle_waiting_statuses(bot, hub, bot.run_id, pipeline.entry.pull)
-    return outcome
+    pipeline, forge = wire.decode(Pipeline, step.text("CI_BOT_PIPELINE"), "CI_BOT_PIPELINE"), _forge(step)
+    bot = pipeline.reporting_bot(forge, step.attempt)
+    response = on_pipeline_end(bot, pipeline)
+    step.summarize(response.text)
+    if pipeline.is_scheduled and response.report:
+        track_schedule(forge, response.report, bot.run_id)
+    refresh_waiting_statuses(bot, forge, bot.run_id, pipeline.entry.pull)
+    return response
 
 
-def reconcile(step: WorkflowStep, files: ConfigPaths) -> list[str]:
-    hub = _hub(step)
-    done = reconcile_runs(_bot(step, hub, _event(step), files), hub)
+def reconcile(step: WorkflowStep, paths: ConfigPaths) -> list[str]:
+    forge = _forge(step)
+    done = reconcile_runs(_bot(step, forge, _event(step), paths), forge)
     step.summarize("".join(f"- {deed}\n" for deed in done))
     return done
 
 
-def _hub(step: WorkflowStep) -> GitHubHostedForge:
+def _forge(step: WorkflowStep) -> GitHubHostedForge:
     return GitHubHostedForge(step.environ, step.text("GITHUB_REPOSITORY"))
 
 
@@ -123,12 +126,15 @@ def _event(step: WorkflowStep) -> _Event:
         raise InputError(f"{path} is not an event of GitHub's: {error['msg']} at {error['loc']}.") from None
 
 
-def _bot(step: WorkflowStep, hub: GitHubHostedForge, event: _Event, files: ConfigPaths) -> Bot:
-    # Only these runs are sure to belong to the default branch, which alone may say who can do what.
+def _bot(step: WorkflowStep, forge: GitHubHostedForge, event: _Event, paths: ConfigPaths) -> Bot:
+    # The policy must come from the default branch. Only for these events is GITHUB_SHA sure to be that branch's head.
     is_on_default_branch = step.text("GITHUB_EVENT_NAME") in ("issue_comment", "schedule", "push")
-    policy_commit = step.text("GITHUB_SHA") if is_on_default_branch else hub.branch_head(_default_branch(hub, event))
-    return Bot(hub, policy_commit, step.number("GITHUB_RUN_ID"), step.attempt, files)
+    policy_commit = (
+        step.text("GITHUB_SHA") if is_on_default_branch else forge.branch_head(_default_branch(forge, event))
+    )
+    _log.debug("The policy is that of commit %.12s.", policy_commit)
+    return Bot(forge, policy_commit, paths, step.number("GITHUB_RUN_ID"), step.attempt)
 
 
-def _default_branch(hub: GitHubHostedForge, event: _Event) -> str:
-    return event.repository.default_branch or hub.api.get(payloads.RepositoryPayload, "").default_branch
+def _default_branch(forge: GitHubHostedForge, event: _Event) -> str:
+    return event.repository.default_branch or forge.api.get(payloads.RepositoryPayload, "").default_branch

@@ -1,4 +1,4 @@
-"""`Forge` over GitHub's API."""
+"""Implements `Forge` with GitHub's API. `ci_bot/forge.py` says what each method must do."""
 
 import base64
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,36 +9,31 @@ from itertools import islice
 from urllib.parse import quote
 
 from ci_bot.errors import EnvironmentFault, InputError
+from ci_bot.forge import Comment, NotFound, PullRequest
 from ci_bot.forges.github import payloads
-from ci_bot.forges.github.api import PAGE_SIZE, GitHubApi, ApiError, ignoring_status, parsed
+from ci_bot.forges.github.api import PAGE_SIZE, ApiError, GitHubApi, ignoring_status, parsed
 from ci_bot.forges.github.outputs import check_size
 from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES, MERGED_ARTIFACT, log_tail, results_in
 from ci_bot.forges.github.trees import read_tree
-from ci_bot.forge import Comment
-from ci_bot.forge import NotFound
-from ci_bot.forge import PullRequest
-from ci_bot.model.record import JobRecord
-from ci_bot.model.record import Time
-from ci_bot.model.record import outputs_artifact
-from ci_bot.model.record import result_artifact
-from ci_bot.model.status import CommitStatus
+from ci_bot.model.job import JobStart
 from ci_bot.model.recipe import Recipe
+from ci_bot.model.record import JobRecord, Time, outputs_artifact, result_artifact
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
+from ci_bot.model.status import CommitStatus
 from ci_bot.model.tree import Tree
-from ci_bot.model.job import JobStart
 from ci_bot.policy import PERMISSIONS, Permission
 
 WORKFLOW_LOGIN = "github-actions[bot]"
-#: Of a run whose results were not merged, as when it is still under way.
+#: A run that is still under way has one artifact for each job result. At most this many of those are downloaded.
 MAX_SINGLE_RESULTS = 4
-#: For a list of jobs that is too much for GitHub in pages of 100.
+#: GitHub can time out on a long list of jobs in pages of 100. The list is then read in pages of this size.
 SMALL_PAGE_SIZE = 30
 _MINIMIZE = "mutation($id: ID!) { minimizeComment(input: {subjectId: $id, classifier: OUTDATED}) { clientMutationId } }"
 
 
 class GitHubForge:
-    """All of `Forge` but the lists of runs, which `GitHubHub` adds."""
+    """All of `Forge` except `runs_under_way`, which `GitHubHostedForge` adds with the other lists of runs."""
 
     this_machine: Runner | None = None
 
@@ -77,7 +72,7 @@ class GitHubForge:
         raise NotFound(f"GitHub knows no pull request {number}. Check that the token may read pull requests.")
 
     def merge_base(self, pull: PullRequest) -> str:
-        # By the branch's name, as the pull request's own record of its base falls behind.
+        # The base is named by its branch, because the commit in the pull request's own record can be out of date.
         path = f"/compare/{quote(pull.base_branch)}...{pull.head}"
         # Only the first page has the changed files, and working those out can time out for a large change.
         comparison = self.api.either(
@@ -87,13 +82,13 @@ class GitHubForge:
         return comparison.merge_base_commit.sha
 
     def circumstances(self, recipe: Recipe) -> str:
-        """The policy's entry for a runner stands for the machine."""
+        """There are none here: the policy's entry for a runner describes the machine, and is in the fingerprint."""
         return ""
 
     def permission(self, user: str) -> Permission | None:
         with ignoring_status(404):
             found = self.api.get(payloads.PermissionPayload, f"/collaborators/{quote(user, safe='')}/permission")
-            # `permission` shows maintain as write; `role_name` may be a custom role.
+            # Neither field is enough alone. `permission` shows maintain as write, and `role_name` may be a custom role.
             names = (found.role_name, found.permission)
             return next((known for name in names for known in PERMISSIONS if known == name), None)
         return None
@@ -101,14 +96,17 @@ class GitHubForge:
     def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
         pushes = self.api.pages(payloads.ActivityPayload, "/activity", ref=f"refs/heads/{pull.branch}")
         last = next(pushes, None)
-        # Times are whole seconds. A record that is empty, or does not end at the head, is behind or has expired.
+        # Times are whole seconds, so a push in the same second counts. If the list of pushes is empty, or does not end
+        # at the head, it is behind or has expired, and shows nothing.
         return last is None or last.timestamp >= since or last.after != pull.head
 
     def statuses(self, commit: str) -> list[CommitStatus]:
         listed: dict[int, payloads.StatusPayload] = {}
         # The live comment can name a commit that GitHub no longer has.
         with ignoring_status(404, 422):
-            listed = {status.id: status for status in self.api.pages(payloads.StatusPayload, f"/commits/{commit}/statuses")}
+            listed = {
+                status.id: status for status in self.api.pages(payloads.StatusPayload, f"/commits/{commit}/statuses")
+            }
         own = [status for status in listed.values() if self._is_own(status.creator)]
         return [
             CommitStatus(each.context, each.state, each.description, each.target_url, each.id, each.created_at)
@@ -142,12 +140,14 @@ class GitHubForge:
     def run_url(self, run_id: int) -> str:
         return f"{self.page}/actions/runs/{run_id}"
 
-    def admit(self, starts: Sequence[JobStart]) -> None:
+    def check_can_start(self, starts: Sequence[JobStart]) -> None:
         check_size(starts)
 
     def jobs(self, run_id: int) -> list[JobRecord]:
         def read(api: GitHubApi, per_page: int) -> list[JobRecord]:
-            jobs = api.pages(payloads.JobPayload, f"/actions/runs/{run_id}/jobs", "jobs", filter="all", per_page=per_page)
+            jobs = api.pages(
+                payloads.JobPayload, f"/actions/runs/{run_id}/jobs", "jobs", filter="all", per_page=per_page
+            )
             return [job.as_record(run_id) for job in jobs]
 
         with ignoring_status(404, 410):
@@ -155,8 +155,10 @@ class GitHubForge:
         return []
 
     def attempts(self, run_ids: Collection[int]) -> dict[int, int]:
-        # Where there are many, the list of all runs may have them in a page or two. It is newest first.
-        listed = islice(self.api.pages(payloads.RunPayload, "/actions/runs", "workflow_runs"), len(run_ids) // 3 * PAGE_SIZE)
+        # For many runs, a page or two of the list of all runs is cheaper than a request for each. It is newest first.
+        listed = islice(
+            self.api.pages(payloads.RunPayload, "/actions/runs", "workflow_runs"), len(run_ids) // 3 * PAGE_SIZE
+        )
         attempts = {}
         for run in listed:
             if run.id in run_ids:
@@ -212,7 +214,10 @@ class GitHubForge:
         return log_tail(self.api.download(f"/actions/jobs/{record.id}/logs", MAX_ARTIFACT_BYTES))
 
     def comments(self, pull: int) -> list[Comment]:
-        return [comment.seen_by(self.login) for comment in self.api.pages(payloads.CommentPayload, f"/issues/{pull}/comments")]
+        return [
+            comment.seen_by(self.login)
+            for comment in self.api.pages(payloads.CommentPayload, f"/issues/{pull}/comments")
+        ]
 
     def acknowledge(self, comment: Comment) -> None:
         self.api.write("POST", f"/issues/comments/{comment.id}/reactions", {"content": "eyes"})
@@ -230,7 +235,7 @@ class GitHubForge:
         return False
 
     def minimize(self, comment: Comment) -> None:
-        # Only a matter of tidiness.
+        # Folding a comment only keeps the page tidy, so a failure is ignored.
         with suppress(ApiError):
             self.api.graphql(_MINIMIZE, id=comment.node_id)
 

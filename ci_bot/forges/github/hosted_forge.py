@@ -1,4 +1,4 @@
-"""`Hub` over GitHub's API: the runs that `reconcile` walks, and the issue that follows a schedule."""
+"""Implements `HostedForge` with GitHub's API: the lists of runs that `reconcile` walks, and the tracking issue."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,21 +6,19 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice, takewhile
 
+from ci_bot.forge import PullRequest, TrackingIssue, WorkflowRun
 from ci_bot.forges.github import payloads
 from ci_bot.forges.github.api import PAGE_SIZE, ApiError, ignoring_status
 from ci_bot.forges.github.forge import GitHubForge
-from ci_bot.forge import TrackingIssue
-from ci_bot.forge import PullRequest
-from ci_bot.forge import WorkflowRun
 from ci_bot.model.record import Time
 
-# The `run-name` of the two workflows.
+# These are the titles that `run-name` gives to the runs of the bot's workflows.
 _TITLE = re.compile(
     r"ci-bot: (?:pull (?P<pull>\d+)(?:, comment (?P<comment>\d+))?|push|schedule|merge_group|workflow_dispatch)"
 )
 _RECONCILE_TITLE = "ci-bot: reconcile"
 _SCHEDULE_TITLE = "ci-bot: schedule"
-#: Asked for by name, as most runs are of comments that held no command, and ended `skipped` or `success`.
+#: Runs are listed by these states. Most runs are of comments without a command, and end `skipped` or `success`.
 _UNDER_WAY = ("queued", "in_progress")
 _UNSUCCESSFUL = ("failure", "cancelled", "timed_out")
 MAX_EARLIER_HEADS = 20
@@ -32,6 +30,8 @@ _RETARGETED = ("base_ref_changed", "automatic_base_change_succeeded", "reopened"
 
 
 class GitHubHostedForge(GitHubForge):
+    """The forge that `ci-bot event` uses."""
+
     def __init__(self, environ: Mapping[str, str], repository: str) -> None:
         super().__init__(environ, repository)
         self._listed_runs: set[int] = set()
@@ -72,7 +72,7 @@ class GitHubHostedForge(GitHubForge):
         return run_id in self._listed_runs
 
     def recent_runs(self, created_since: Time) -> list[WorkflowRun]:
-        # With any filter, GitHub answers from a search index.
+        # No filter is given, because with one GitHub answers from a search index, which can be behind.
         runs = islice(self.api.pages(payloads.RunPayload, "/actions/runs", "workflow_runs"), MAX_RECENT_RUNS)
         return list(filter(None, map(_as_run, takewhile(lambda run: run.created_at >= created_since, runs))))
 
@@ -89,7 +89,9 @@ class GitHubHostedForge(GitHubForge):
         return False
 
     def earlier_heads(self, pull: PullRequest) -> list[str]:
-        runs = self.api.pages(payloads.RunPayload, "/actions/runs", "workflow_runs", event="pull_request", branch=pull.branch)
+        runs = self.api.pages(
+            payloads.RunPayload, "/actions/runs", "workflow_runs", event="pull_request", branch=pull.branch
+        )
         return list(dict.fromkeys(run.head_sha for run in islice(runs, PAGE_SIZE)))[:MAX_EARLIER_HEADS]
 
     def commits_between(self, base: str, head: str) -> tuple[list[tuple[str, str]], int | None]:
@@ -105,7 +107,9 @@ class GitHubHostedForge(GitHubForge):
     def own_open_issues(self) -> list[TrackingIssue]:
         issues = self.api.pages(payloads.IssuePayload, "/issues", state="open", creator=self.login)
         return [
-            TrackingIssue(issue.number, issue.body) for issue in issues if self._is_own(issue.user) and not issue.pull_request
+            TrackingIssue(issue.number, issue.body)
+            for issue in issues
+            if self._is_own(issue.user) and not issue.pull_request
         ]
 
     def open_issue(self, title: str, body: str) -> None:
@@ -120,8 +124,8 @@ class GitHubHostedForge(GitHubForge):
 
 
 def _as_run(run: payloads.RunPayload) -> WorkflowRun | None:
-    """None for another workflow's, and for one that was skipped whole."""
-    # Anyone can title a run so, through a commit's message; it is then in no index, and is left alone.
+    """Returns None for a run of another workflow, and for a run whose jobs were all skipped."""
+    # Anyone can give a run such a title through a commit's message. No status history has that run, so it is left alone.
     title = _TITLE.fullmatch(run.display_title)
     if title is None or run.conclusion == "skipped":
         return None

@@ -1,4 +1,4 @@
-"""GitHub's own runners, which end any job after six hours and call it cancelled."""
+"""GitHub's own runners end any job after six hours, and call it cancelled. The bot keeps its jobs below that limit."""
 
 import re
 
@@ -12,5 +12,5 @@ _HOSTED_LABEL = re.compile(r"ubuntu-(latest|\d\d\.\d\d)(-arm)?", re.IGNORECASE)
 
 
 def is_hosted(runner: Runner) -> bool:
-    """Larger hosted runners have labels of their owner's choice, and are known only once a job is on one."""
+    """This knows only the standard labels. A larger hosted runner has any label, and is recognised once a job is on it."""
     return all(map(_HOSTED_LABEL.fullmatch, runner.labels))

@@ -1,4 +1,4 @@
-"""`ci-bot event job`: one entry of the matrix, on its runner. It has no token, and calls no API."""
+"""`ci-bot event job` runs one job on its runner. It has no token, and calls no API."""
 
 import json
 import math
@@ -7,9 +7,7 @@ from pathlib import Path
 from ci_bot.compile.cache import cache_folder
 from ci_bot.errors import InputError
 from ci_bot.folders import remove_tree
-from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES
-from ci_bot.forges.github.hosted_runners import TIMEOUT_MARGIN_MINUTES
-from ci_bot.forges.github.hosted_runners import is_hosted
+from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
 from ci_bot.forges.github.names import escape_names, restore_names
 from ci_bot.forges.github.workflow import WorkflowStep
 from ci_bot.git import Repository
@@ -28,7 +26,7 @@ def run_entry(step: WorkflowStep, listener: JobListener) -> JobResult:
     job, repository = assignment.job, Repository(Path.cwd())
     temporary = step.environ.get("RUNNER_TEMP")
     folder = (Path(temporary) if temporary else repository.state_folder()) / "ci-bot-job"
-    # A job that was killed on this runner may have left its own, and the workflow would upload them as this job's.
+    # A job that was killed on this runner may have left these folders, and the workflow would upload them as this job's.
     for name in ("out", "result"):
         remove_tree(folder / name)
     restore_names(folder / "in")

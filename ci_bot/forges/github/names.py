@@ -1,4 +1,4 @@
-"""File names on their way through an artifact. One name that upload-artifact refuses would lose the whole upload."""
+"""Escapes file names for their trip through an artifact. One name that upload-artifact refuses fails the whole upload."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from ci_bot.binaries.limits import BadBinary
 from ci_bot.binaries.manifest import MANIFEST, lies_outside, parse_manifest
 from ci_bot.folders import walk
 
-# A backslash is taken, and comes back as a slash.
+# upload-artifact accepts a backslash, but it comes back as a slash, so it is escaped too.
 _REFUSED = re.compile(r'[":<>|*?\r\n\\]')
 
 
@@ -20,7 +20,7 @@ def escape_names(folder: Path) -> None:
 
 
 def restore_names(folder: Path) -> None:
-    """Gives the files of a build the names in its manifest again. What is wrong with that is for the job to say."""
+    """Gives a build's files the names in its manifest again. If the manifest is damaged, the job reports that later."""
     with suppress(OSError, BadBinary):
         for entry in parse_manifest((folder / MANIFEST).read_bytes()).files:
             if not lies_outside(entry.path):

@@ -1,21 +1,17 @@
-"""What `plan` hands to the workflow: an entry for each job, in two matrices."""
+"""What `plan` hands to the workflow: one entry for each job, in a job matrix for each of the two stages."""
 
 import json
 from collections.abc import Sequence
 
 from ci_bot.errors import InputError
-from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES
-from ci_bot.forges.github.hosted_runners import TIMEOUT_MARGIN_MINUTES
-from ci_bot.forges.github.hosted_runners import is_hosted
+from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
 from ci_bot.handlers.response import Response
 from ci_bot.model import wire
-from ci_bot.model.record import job_name
-from ci_bot.model.record import outputs_artifact
-from ci_bot.model.record import result_artifact
-from ci_bot.model.job import JobAssignment
-from ci_bot.model.job import JobStart
+from ci_bot.model.job import JobAssignment, JobStart
+from ci_bot.model.record import job_name, outputs_artifact, result_artifact
 
-#: A job's outputs hold 1 MB, counted in UTF-16, and the pipeline needs some of it. One variable holds 128 KiB.
+#: GitHub allows 1 MB for a job's outputs, counted in UTF-16, and the `pipeline` output needs some of that. An entry
+#: reaches its job as an environment variable, which Linux limits to 128 KiB.
 MAX_MATRIX_CHARACTERS = 440_000
 MAX_ENTRY_CHARACTERS = 100_000
 
@@ -53,14 +49,14 @@ def check_size(starts: Sequence[JobStart]) -> None:
         )
 
 
-def plan_outputs(outcome: Response) -> dict[str, str]:
-    pipeline = outcome.pipeline
+def plan_outputs(response: Response) -> dict[str, str]:
+    pipeline = response.pipeline
     stages: dict[str, list[object]] = {"build": [], "test": []}
-    for start in outcome.starts:
-        commit = pipeline.commit if pipeline else ""
-        stages[start.job.stage].append(_entry(start, commit, fail_fast=outcome.fail_fast, is_fork=outcome.is_fork))
+    for start in response.starts:
+        commit, is_fork = (pipeline.commit, pipeline.is_fork) if pipeline else ("", False)
+        stages[start.job.stage].append(_entry(start, commit, fail_fast=response.fail_fast, is_fork=is_fork))
     return {
         **{stage: json.dumps(entries, separators=(",", ":")) for stage, entries in stages.items()},
-        "fail_fast": json.dumps(outcome.fail_fast),
+        "fail_fast": json.dumps(response.fail_fast),
         "pipeline": wire.encode(pipeline) if pipeline else "",
     }

@@ -6,11 +6,10 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from ci_bot import forge
-from ci_bot.model.record import JobRecord
-from ci_bot.model.record import RecordState
+from ci_bot.model.record import JobRecord, RecordState
 from ci_bot.model.status import StatusState
 
-#: Seconds since the epoch, and zero for a time that has not come.
+#: Seconds since the epoch. It is zero for something that has not happened yet.
 Time = Annotated[float, BeforeValidator(lambda text: datetime.fromisoformat(text).timestamp() if text else 0)]
 Text = Annotated[str, BeforeValidator(lambda text: text or "")]
 
@@ -33,7 +32,7 @@ class RepositoryPayload(GitHubPayload):
 class BranchPayload(GitHubPayload):
     ref: str
     sha: str
-    #: None once a fork is deleted.
+    #: It is None once a fork has been deleted.
     repo: RepositoryPayload | None = None
 
 
@@ -147,7 +146,7 @@ class JobPayload(GitHubPayload):
     def as_record(self, run_id: int) -> JobRecord:
         unfinished: RecordState = "running" if self.status == "in_progress" else "waiting"
         state = _RESULTS.get(self.conclusion, "cancelled") if self.status == "completed" else unfinished
-        # GitHub gives a job a start while it waits, and keeps that if it is cancelled there.
+        # GitHub gives a job a start time while it still waits, and keeps that time if the job is cancelled in the queue.
         had_runner = bool(self.runner_name) or state in ("running", "passed", "failed")
         ends = {step.conclusion for step in self.steps}
         return JobRecord(
@@ -187,5 +186,5 @@ class ArtifactPayload(GitHubPayload):
 
     @property
     def age_rank(self) -> tuple[float, int]:
-        """Higher for a newer one. Ids alone do not grow from one attempt to the next."""
+        """It is higher for a newer artifact. The id alone would not do, as it can fall from one attempt to the next."""
         return self.created_at, self.id

@@ -32,7 +32,7 @@ class _Branch(GitHubPayload):
 
 
 def required_checks(environ: Mapping[str, str], repository: str) -> list[str]:
-    """From rulesets and from branch protection, both through calls that need no more than read access."""
+    """The statuses that rulesets or branch protection require. Both are read with calls that need only read access."""
     api = GitHubApi.connect(environ, repository)
     branch = quote(api.get(RepositoryPayload, "").default_branch)
     rules = api.pages(_Rule, f"/rules/branches/{branch}")

@@ -1,8 +1,8 @@
-"""A commit's whole tree, however large: a tree that lacked a file would give a fingerprint that lacked it."""
+"""Reads a commit's whole tree, however large. If a file were missing, a change to it would not change a fingerprint."""
 
 from collections.abc import Iterator
 
-from ci_bot.forges.github.api import GitHubApi, ApiError
+from ci_bot.forges.github.api import ApiError, GitHubApi
 from ci_bot.model.tree import Tree
 
 
@@ -11,7 +11,7 @@ def read_tree(api: GitHubApi, commit: str) -> Tree:
 
 
 def _entries(api: GitHubApi, tree_id: str, folder: str) -> Iterator[tuple[str, str]]:
-    # Plain dicts, as a model for each of 100,000 entries would cost more than the request.
+    # These stay plain dicts, because a model for each of 100,000 entries would cost more than the request.
     listing = api.get_json(f"/git/trees/{tree_id}", recursive=1)
     is_whole = not listing["truncated"]
     if not is_whole:

@@ -1,4 +1,4 @@
-"""The step of a workflow that this process is: its variables, its outputs and its summary."""
+"""The workflow step in which this process runs: its variables, its outputs and its summary."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from ci_bot.errors import EnvironmentFault, quoted
 
 @dataclass(frozen=True)
 class WorkflowStep:
+    """Reads and writes through the environment variables that the Actions runner sets for a step."""
+
     environ: Mapping[str, str]
 
     def text(self, name: str) -> str:
@@ -28,7 +30,7 @@ class WorkflowStep:
         return self.number("GITHUB_RUN_ATTEMPT") if self.environ.get("GITHUB_RUN_ATTEMPT") else 1
 
     def set_outputs(self, outputs: Mapping[str, str]) -> None:
-        """Each value is one line: JSON or base64."""
+        """No value needs a delimiter, because each is one line of JSON or base64."""
         self._append(self.text("GITHUB_OUTPUT"), "".join(f"{name}={value}\n" for name, value in outputs.items()))
 
     def summarize(self, markdown: str) -> None:

@@ -1,1 +1,6 @@
-"""This machine as a forge: `session` takes a comment the whole way, over `forge` and the files of `store`."""
+"""This machine as a forge, for `ci-bot local`.
+
+session   takes a comment the whole way: plan, jobs and report
+forge     implements `Forge` with git and the files of `store`
+runner    runs the jobs, as GitHub Actions would
+"""

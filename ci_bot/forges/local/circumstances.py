@@ -1,4 +1,4 @@
-"""What a local result depends on beside the working tree: the shell's variables and, for some jobs, HEAD."""
+"""Hashes what a local result depends on besides the working tree: the shell's variables and, for some jobs, HEAD."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""`Forge` on one machine: a snapshot of the working tree is the pull request, and the user holds every role."""
+"""Implements `Forge` on one machine. `ci_bot/forge.py` says what each method must do."""
 
 import os
 import time
@@ -6,23 +6,18 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ci_bot.compile.build import check_compilers
+from ci_bot.configuration import ConfigPaths
+from ci_bot.forge import Comment, PullRequest, WorkflowRun
 from ci_bot.forges.local.circumstances import digest_of_circumstances
 from ci_bot.forges.local.store import LocalStore
 from ci_bot.git import STATE_FOLDER, Repository
-from ci_bot.configuration import ConfigPaths
-from ci_bot.forge import Comment
-from ci_bot.forge import PullRequest
-from ci_bot.forge import WorkflowRun
-from ci_bot.model.record import JobRecord
-from ci_bot.model.record import Time
-from ci_bot.model.record import outputs_artifact
-from ci_bot.model.status import CommitStatus
-from ci_bot.model.job import NeededJob
+from ci_bot.model.job import JobStart, NeededJob
 from ci_bot.model.recipe import Recipe
+from ci_bot.model.record import JobRecord, Time, outputs_artifact
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
+from ci_bot.model.status import CommitStatus
 from ci_bot.model.tree import Tree
-from ci_bot.model.job import JobStart
 from ci_bot.policy import Permission
 from ci_bot.render.marker import read_marker
 from ci_bot.snapshot import take_snapshot
@@ -33,18 +28,20 @@ CANCEL_SECONDS = 15
 
 
 class LocalForge:
-    def __init__(self, repository: Repository, this_machine: Runner | None, files: ConfigPaths) -> None:
+    """A snapshot of the working tree stands in for the pull request, and the user holds every role."""
+
+    def __init__(self, repository: Repository, this_machine: Runner | None, paths: ConfigPaths) -> None:
         self.repository = repository
         self.this_machine = this_machine
         #: The text of this process's last comment.
         self.said = ""
-        self.snapshot = take_snapshot(repository, files.matrix, files.policy)
+        self.snapshot = take_snapshot(repository, paths.matrix, paths.policy)
         self.head = self.snapshot.tree
         self.store = LocalStore(repository.root / STATE_FOLDER)
         self._last_commit = repository.resolve("HEAD")
 
     def circumstances(self, recipe: Recipe) -> str:
-        # `ci-bot plan` shows the fingerprints that GitHub's runners would get.
+        # `ci-bot plan` has no `this_machine`, because it shows the fingerprints that GitHub's runners would get.
         return digest_of_circumstances(recipe, os.environ, self._last_commit) if self.this_machine else ""
 
     def file(self, commit: str, path: str) -> bytes | None:
@@ -75,10 +72,10 @@ class LocalForge:
             state.statuses.setdefault(commit, []).append(numbered)
 
     def run_url(self, run_id: int) -> str:
-        # From the root, so that the state still holds when the repository is moved.
+        # The path is relative to the root, so that the stored statuses stay right when the repository is moved.
         return f"{STATE_FOLDER}/runs/{run_id}"
 
-    def admit(self, starts: Sequence[JobStart]) -> None:
+    def check_can_start(self, starts: Sequence[JobStart]) -> None:
         check_compilers([start.job for start in starts])
 
     def jobs(self, run_id: int) -> list[JobRecord]:
@@ -97,10 +94,12 @@ class LocalForge:
 
     def runs_under_way(self) -> list[WorkflowRun]:
         alive = [run_id for run_id in self.store.run_ids() if self.store.run(run_id).is_alive()]
-        return [WorkflowRun(run_id, 1, "issue_comment", "", "", False, time.time(), pull=PULL_NUMBER) for run_id in alive]
+        return [
+            WorkflowRun(run_id, 1, "issue_comment", "", "", False, time.time(), pull=PULL_NUMBER) for run_id in alive
+        ]
 
     def cancel(self, run_id: int) -> bool:
-        """It waits, unlike GitHub's: the jobs that come next need the same cores and the same GPU."""
+        """Unlike on GitHub, this waits for the run to end, because the next jobs need the same cores and the same GPU."""
         run = self.store.run(run_id)
         if not run.is_alive():
             return False
@@ -122,7 +121,7 @@ class LocalForge:
         }
 
     def has_outputs(self, run_id: int, fingerprint: str) -> bool:
-        """They are ordinary files here, which anything may have changed."""
+        """Outputs are ordinary files here, which anything may have changed. So their checksums are checked."""
         run = self.store.run(run_id)
         result = run.result(fingerprint)
         return result is not None and is_intact(run.out / result.job_id, NeededJob(result.job_id, fingerprint))
@@ -131,7 +130,7 @@ class LocalForge:
         return [result for fingerprint in fingerprints if (result := self.store.run(run_id).result(fingerprint))]
 
     def log_tail(self, record: JobRecord) -> str:
-        """Every job that fails here has a result."""
+        """No log is ever needed here, because every job that fails has a job result."""
         return ""
 
     def comments(self, pull: int) -> list[Comment]:
@@ -139,10 +138,10 @@ class LocalForge:
         return [live] if live else []
 
     def acknowledge(self, comment: Comment) -> None:
-        """The user is watching."""
+        """There is nothing to do, as the user is watching the terminal."""
 
     def post(self, pull: int, body: str) -> None:
-        """Only the live comment is ever read again, and of it only the marker."""
+        """Only the marker of the live comment is stored, because nothing else is ever read again."""
         self.said = body.partition("\n")[2]
         if (marker := read_marker(body)) and marker.live:
             with self.store.changing() as state:
@@ -153,8 +152,8 @@ class LocalForge:
         return True
 
     def minimize(self, comment: Comment) -> None:
-        """The new live comment has replaced it."""
+        """There is nothing to do, as the new live comment has replaced the old one."""
 
     def pauses(self, *, patient: bool) -> Iterator[None]:
-        """Files do not lag."""
+        """Local files are never behind, so there is nothing to wait for."""
         yield from ()

@@ -1,4 +1,4 @@
-"""What GitHub Actions does between `plan` and `report`: runs the jobs, and keeps their records and logs."""
+"""Does what GitHub Actions does between `plan` and `report`: it runs the jobs, and keeps their records and logs."""
 
 import os
 import signal
@@ -14,19 +14,17 @@ from ci_bot.forges.local.forge import LocalForge
 from ci_bot.forges.local.scratch import scratch_folder
 from ci_bot.forges.local.store import RunFolder
 from ci_bot.machine.gpu import find_gpus
-from ci_bot.model.record import JobRecord
-from ci_bot.model.record import job_name
-from ci_bot.model.job import Job
+from ci_bot.model.job import Job, JobStart
+from ci_bot.model.record import JobRecord, job_name
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import THIS_MACHINE, Runner
-from ci_bot.model.job import JobStart
 from ci_bot.worker.listener import JobListener
 from ci_bot.worker.run import run_jobs
 from ci_bot.worker.source import CommitSource
 
 
 def this_machine() -> Runner:
-    """Its GPUs are the first visible one and those like it."""
+    """This machine as a runner. Its GPUs are the first visible one, and any others of the same architecture."""
     archs = [gpu.arch for gpu in find_gpus(os.environ)]
     if not archs:
         return Runner(name=THIS_MACHINE, labels=(THIS_MACHINE,))
@@ -34,7 +32,7 @@ def this_machine() -> Runner:
 
 
 class JobRecorder(JobListener):
-    """Keeps each job's record, log and result, and passes on what it hears."""
+    """Keeps each job's record, log and result, and passes each event on to `shown`, which displays it."""
 
     def __init__(self, forge: LocalForge, run_id: int, jobs: Sequence[Job]) -> None:
         self.shown = JobListener()
@@ -90,7 +88,9 @@ class JobRecorder(JobListener):
             self._run.save_records(list(self._records.values()))
 
 
-def run_starts(forge: LocalForge, run_id: int, starts: Sequence[JobStart], recorder: JobRecorder, *, fail_fast: bool) -> None:
+def run_starts(
+    forge: LocalForge, run_id: int, starts: Sequence[JobStart], recorder: JobRecorder, *, fail_fast: bool
+) -> None:
     run = forge.store.run(run_id)
     earlier = [(start.job.needs.id, start.needs_run) for start in starts if start.job.needs and start.needs_run]
     try:
@@ -110,7 +110,7 @@ def run_starts(forge: LocalForge, run_id: int, starts: Sequence[JobStart], recor
 
 @contextmanager
 def _stoppable(run: RunFolder) -> Iterator[None]:
-    """Another command's request to cancel acts as Ctrl-C does."""
+    """Within this block, another command's request to cancel the run has the same effect as Ctrl-C."""
     ended = threading.Event()
 
     def watch() -> None:

@@ -10,9 +10,9 @@ from ci_bot.git import Repository
 
 
 def scratch_folder(repository: Repository) -> Path:
-    """The same each time, as some cubins hold their source's path and would otherwise miss the cache.
+    """The folder is the same each time, because some cubins hold their source's path and would otherwise miss the cache.
 
-    It is outside the repository, where no tool that looks in parent folders can find what is not an input.
+    It lies outside the repository, so that a tool which searches parent folders cannot find a file that is no input.
     """
     own = Path(tempfile.gettempdir(), f"ci-bot-{os.getuid()}")
     own.mkdir(mode=0o700, exist_ok=True)

@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from ci_bot.errors import InputError
-from ci_bot.folders import remove_tree
+from ci_bot.folders import remove_tree, write_atomically
 from ci_bot.forge import Comment
-from ci_bot.model import wire
-from ci_bot.model.record import JobRecord
-from ci_bot.model.status import CommitStatus
-from ci_bot.model.result import JobResult
 from ci_bot.gate.reuse import MAX_RESULT_AGE_DAYS
+from ci_bot.model import wire
+from ci_bot.model.record import DAY, JobRecord
+from ci_bot.model.result import JobResult
+from ci_bot.model.status import CommitStatus
 
 VERSION = 1
 Stored = TypeVar("Stored")
@@ -31,6 +31,8 @@ Stored = TypeVar("Stored")
 
 @dataclass
 class LocalState:
+    """The content of `state.json`."""
+
     version: int
     last_id: int = 0
     statuses: dict[str, list[CommitStatus]] = field(default_factory=dict)
@@ -44,9 +46,7 @@ class _Records:
 
 def _write(path: Path, value: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".draft")
-    draft.write_bytes(wire.to_json(value))
-    draft.replace(path)
+    write_atomically(path, wire.to_json(value))
 
 
 def _read(kind: type[Stored], path: Path) -> Stored | None:
@@ -66,6 +66,8 @@ def _locked(path: Path) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder of one local run."""
+
     path: Path
 
     @property
@@ -89,7 +91,7 @@ class RunFolder:
         _write(self.path / "results" / f"{result.fingerprint}.json", result)
 
     def alive(self) -> AbstractContextManager[None]:
-        """Held while the run's jobs run. The kernel lets go of it however the process ends."""
+        """A lock that is held while the run's jobs run. The kernel releases it, however the process ends."""
         return _locked(self.path / "alive")
 
     def is_alive(self) -> bool:
@@ -102,12 +104,14 @@ class RunFolder:
 
     @property
     def cancel_request(self) -> Path:
-        """A file and not a signal, as a stored process id may have become another program's."""
+        """Making this file cancels the run. A signal would be unsafe, as a stored process id may now be another's."""
         return self.path / "cancel"
 
 
 @dataclass(frozen=True)
 class LocalStore:
+    """The folder `.ci-bot/` of one repository."""
+
     path: Path
 
     def run(self, run_id: int) -> RunFolder:
@@ -117,7 +121,7 @@ class LocalStore:
         return [int(folder.name) for folder in self.path.glob("runs/*") if folder.name.isdecimal()]
 
     def turn(self) -> AbstractContextManager[None]:
-        """What the concurrency group is on GitHub: one plan or report at a time."""
+        """A lock that allows one plan or report at a time, as the concurrency group does on GitHub."""
         return _locked(self.path / "turn")
 
     def state(self) -> LocalState:
@@ -141,8 +145,8 @@ class LocalStore:
             return state.last_id
 
     def expire_outputs(self) -> None:
-        """Outputs and logs are large, and no run reuses them past this age. Records stay, as a green does."""
-        oldest = time.time() - MAX_RESULT_AGE_DAYS * 24 * 3600
+        """Deletes the outputs and logs that are too old to reuse. The job records stay, so a green gate stays green."""
+        oldest = time.time() - MAX_RESULT_AGE_DAYS * DAY
         for folder in [*self.path.glob("runs/*/out"), *self.path.glob("runs/*/logs")]:
             if folder.stat().st_mtime < oldest:
                 remove_tree(folder)

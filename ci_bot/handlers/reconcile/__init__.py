@@ -1,5 +1,9 @@
-"""`reconcile`: finishes what a lost `plan` or `report` left undone, and stops pipelines that nobody wants.
+"""`reconcile` runs on a schedule. It finishes what lost runs left undone, and stops pipelines that nobody wants.
 
-It walks runs, and of pull requests only those that have a new base. A run that succeeded has written its status and
-its answer, so it is passed over.
+    walk      finds the runs that need a look, and hands each to one of the next two
+    ended     deals with a run that ended without success
+    running   deals with a run that is under way
+    locate    finds the commit that a run worked on
+
+A run that succeeded has written its statuses and its answer, so it is passed over.
 """

@@ -1,43 +1,33 @@
-"""`reuse-pipeline`: a `run` that may start no job."""
+"""`reuse-pipeline` is a `run` that may start no job. If one would have to start, the command is refused."""
 
-from ci_bot.commands.types import Command, Refusal
-from ci_bot.errors import EnvironmentFault, listed
+from ci_bot.commands.types import Refusal, ReusePipelineCommand, RunCommand
+from ci_bot.errors import listed
+from ci_bot.handlers.request import CommandRequest
 from ci_bot.handlers.response import Response
-from ci_bot.handlers.request import Request
-from ci_bot.handlers.verbs.run import carry_out
-from ci_bot.handlers.verbs.run import plan_for
-from ci_bot.matrix.inputs import changed_inputs
-from ci_bot.model.job import Job
+from ci_bot.handlers.verbs.run import carry_out, read_run_facts
+from ci_bot.pipeline.plan import PipelinePlan, PlanFacts, make_plan
+
+_MAX_NAMES = 40
+_MAX_REASONS = 3
 
 
-def reuse_pipeline(request: Request) -> Response:
-    request.require_run_role()
-    request.require_open()
-    request.require_named_head()
-    request.require_turn()
-    plan = plan_for(request)
+def reuse_pipeline(command: ReusePipelineCommand, request: CommandRequest) -> Response:
+    request.require_run_role(command)
+    request.require_open(command)
+    request.require_named_head(command)
+    request.require_turn(command)
+    run = RunCommand(f"{request.bot.policy.prefix} run", command.commit)
+    facts = read_run_facts(run, request)
+    plan = make_plan(facts)
     if plan.starts:
-        jobs = [start.job for start in plan.starts]
-        run = Command("run", f"{request.bot.policy.prefix} run")
-        raise Refusal(
-            f"Nothing was changed: there is no pass on these inputs for {listed((job.id for job in jobs), 40)}. "
-            + _what_differs(request, jobs),
-            run.on(request.pull.head) if request.pull.is_fork else run.line,
-        )
-    return carry_out(request, plan)
+        raise Refusal(_why_jobs_must_run(facts, plan), request.line_to_paste(run))
+    return carry_out(plan, request)
 
 
-def _what_differs(request: Request, jobs: list[Job]) -> str:
-    bot, head = request.bot, request.pull.head
-    if bot.ledger.evidence(bot.ledger.index(head, bot.policy.gate)).running:
-        return "A pipeline is still running on this commit: wait for it, or start afresh."
-    tested = [commit for commit in request.thread.commits if bot.ledger.index(commit, bot.policy.gate).last("run")]
-    earlier = next((commit for commit in (*tested, request.base) if commit and commit != head), None)
-    try:
-        changed = changed_inputs(jobs, bot.forge.tree(earlier), bot.forge.tree(head)) if earlier else []
-    except EnvironmentFault:
-        # A force-push can take the earlier commit away.
-        return "The earlier commit could not be read, to compare its files."
-    if earlier and changed:
-        return f"These inputs differ from {earlier[:12]}: {listed(changed, 40)}."
-    return "No input differs, so they failed, never ran or ran too long ago; or their definition or runner changed."
+def _why_jobs_must_run(facts: PlanFacts, plan: PipelinePlan) -> str:
+    jobs = listed((start.job.id for start in plan.starts), _MAX_NAMES)
+    refusal = f"Nothing was changed: there is no pass on these inputs for {jobs}."
+    if any(status.running for status in facts.statuses):
+        return f"{refusal} A pipeline is still running on this commit: wait for it, or start afresh."
+    reasons = dict.fromkeys(decision.reason.describe(_MAX_NAMES) for decision in plan.decisions if decision.starts)
+    return f"{refusal} Why: {'; '.join(list(reasons)[:_MAX_REASONS])}."
