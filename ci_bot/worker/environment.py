@@ -8,18 +8,18 @@ from ci_bot.model.job import Job
 
 _WITHHELD = frozenset(
     {
-        # Tokens, and the files through which a step commands the runner.
+        # The token, and the files through which a workflow's step gives orders to GitHub's runner.
         *("GITHUB_TOKEN", "GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE"),
         # These would lead git, or a shell, back to the checkout that the bot was started in.
         *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "OLDPWD"),
-        # The bot's own, and those of a job that is itself running the bot.
+        # The bot's own variables, and those that it inherits when it is itself run by a job.
         *("CI_BOT_JOB", "CI_BOT_IN", "CI_BOT_COMMAND", "CI_BOT_PIPELINE", "CI_BOT_LOGIN"),
     }
 )
 
 
 def machine_environment(job: Job, inherited: Mapping[str, str]) -> dict[str, str]:
-    """What the machine and the policy set, before the code under test has a say."""
+    """Returns the variables that the machine and the policy set. The code under test has no influence on them."""
     kept = {name: value for name, value in inherited.items() if not (name in _WITHHELD or name.startswith("ACTIONS_"))}
     return kept | job.runner.env
 
@@ -27,6 +27,7 @@ def machine_environment(job: Job, inherited: Mapping[str, str]) -> dict[str, str
 def job_environment(
     job: Job, inherited: Mapping[str, str], *, root: Path, out: Path, received: Path | None
 ) -> dict[str, str]:
+    """Returns the machine's variables, with the target's `env`, the axes and the bot's own variables on top."""
     variables = machine_environment(job, inherited) | {"PWD": str(root)}
     if "GITHUB_WORKSPACE" in variables:
         variables["GITHUB_WORKSPACE"] = str(root)

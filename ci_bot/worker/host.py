@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class RunnerLimits:
+    """What a job may do on this machine. The caller of `run_jobs` knows this, and the job itself does not."""
+
     #: No job may take longer here, whatever its `timeout_minutes`.
     max_minutes: float = math.inf
-    #: Where the machine's own CUDA_HOME lacks a job's compiler, the toolkit that came with the bot may stand in.
+    #: If the machine's own CUDA_HOME lacks a job's compiler, the toolkit that came with the bot may be used instead.
     has_spare_toolkit: bool = False
-    #: The user chose where the jobs' folders go, and may keep other things there.
+    #: The user chose where the jobs' folders go, and may keep other files there. A job must not replace those.
     out_is_the_users: bool = False

@@ -5,13 +5,16 @@ from ci_bot.model.result import JobResult
 
 
 class JobListener:
-    """Does nothing; override what you want to hear of. Its methods may be called from any thread."""
+    """Is told what jobs are doing. These methods do nothing, so a subclass overrides those that it needs.
+
+    They may be called from any thread.
+    """
 
     def step(self, job: Job, text: str) -> None:
-        """The job has moved on, as in "compiling" or "test"."""
+        """The job has begun something else. `text` says what, such as "compiling" or "test"."""
 
     def output(self, job: Job, line: str) -> None:
-        """A line of the job's log, without its line end. It comes from the code under test."""
+        """The job has logged a line, given without its line end. The code under test wrote it, so do not trust it."""
 
     def finished(self, job: Job, result: JobResult) -> None:
         """The job has ended, and its folder is in place."""

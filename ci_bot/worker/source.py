@@ -9,38 +9,42 @@ from ci_bot.folders import walk
 from ci_bot.git import STATE_FOLDER, Repository
 from ci_bot.model.tree import FILE_MODE, LINK_MODE, SUBMODULE_MODE, Tree
 
+# An entry of a `Tree` is a mode and an object id. Files in a working tree have no id, so a dash takes its place.
 ORDINARY_FILE, _LINK, _SUBMODULE = (f"{mode} -" for mode in (FILE_MODE, LINK_MODE, SUBMODULE_MODE))
 
 
 @dataclass(frozen=True)
 class CommitSource:
-    """Each job gets a checkout of its inputs under `scratch`. The repository is only read."""
+    """A commit as the source of jobs' files. Their checkouts go under `scratch`, and the repository is only read."""
 
     repository: Repository
-    #: A commit, or a tree.
+    #: The name or id of a commit, or the id of a git tree.
     revision: str
     scratch: Path
 
 
 @dataclass(frozen=True)
 class WorkingTree:
-    """Jobs run in this folder, which need not be in git."""
+    """A folder as the source of jobs' files. The jobs run in the folder itself, which need not be in git."""
 
     root: Path
 
     def files(self, out: Path) -> list[str]:
-        """Sorted paths of the files that git does not ignore, those of submodules too, and none that a job made."""
+        """Returns the sorted paths of the files that git does not ignore, including those of submodules.
+
+        Files that jobs have written, under `out` or in the bot's state folder, are left out.
+        """
         return [path for path, entry in sorted(self.tree(out).entries.items()) if entry == ORDINARY_FILE]
 
     def tree(self, out: Path) -> Tree:
-        """Those files; and the links to folders and the empty submodules, behind which the bot does not look."""
+        """Returns the same files, plus the links to folders and the empty submodules. The bot enters neither."""
         root, out = self.root.resolve(), out.resolve()
         in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
         found = (in_git and dict(_unignored(root))) or dict(_everything(root))
         in_out = f"{os.path.relpath(out, root)}/"
         left_out = {path for path in found if path.startswith((f"{STATE_FOLDER}/", in_out))}
         if in_git and any(path.startswith(in_out) for path in left_out):
-            # What git tracks there is the project's own, and to pass over a source would be to hide its errors.
+            # A file under `out` that git tracks belongs to the project. Leaving out a source would hide its errors.
             left_out -= set(Repository(root).git("ls-files", "-z", "--", f":(literal){in_out}").split("\0"))
         return Tree({path: entry for path, entry in found.items() if path not in left_out})
 
@@ -59,15 +63,15 @@ def _unignored(root: Path) -> Iterator[tuple[str, str]]:
 
 
 def _everything(root: Path) -> Iterator[tuple[str, str]]:
-    for path, entry in walk(root, enters=_is_ordinary):
+    for path, entry in walk(root, enters=_is_project_folder):
         if not entry.is_dir(follow_symlinks=False):
             yield path, _LINK if entry.is_symlink() and entry.is_dir() else ORDINARY_FILE
 
 
-def _is_ordinary(folder: str) -> bool:
+def _is_project_folder(folder: str) -> bool:
     return folder.rpartition("/")[2] not in (".git", STATE_FOLDER)
 
 
 def files_under(root: Path) -> list[str]:
-    """The paths, from `root`, of all in it that is no folder and no link to one."""
+    """Returns the paths, relative to `root`, of everything under it except folders and links to folders."""
     return [path for path, entry in _everything(root) if entry == ORDINARY_FILE]

@@ -22,7 +22,7 @@ def nvcc():
 
 @pytest.fixture(scope="session")
 def built(nvcc, tmp_path_factory):
-    """One kernel's bytes, by architecture, and as PTX."""
+    """One small kernel, compiled: the cubins under the keys "80" and "90", and the PTX under "ptx"."""
     folder = tmp_path_factory.mktemp("built")
     (folder / "k.cu").write_text(kernel())
     forms = {"80": ["-cubin", "-arch=sm_80"], "90": ["-cubin", "-arch=sm_90"], "ptx": ["-ptx", "-arch=compute_80"]}
@@ -48,5 +48,5 @@ def driver(_fake_library, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def gpu():
-    """A real one."""
+    """This machine's first real GPU. Without one, the test is skipped."""
     return (find_gpus(os.environ) or pytest.skip("this machine has no GPU"))[0]

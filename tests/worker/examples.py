@@ -10,7 +10,7 @@ from tests.support.project import ROOT
 
 
 def with_kernels(project):
-    """This repository's own matrix."""
+    """Copies this repository's own matrix into the project, with the kernels and checks that it names."""
     for folder in ("examples/kernels", "examples/checks"):
         shutil.copytree(ROOT / folder, project.root / folder)
     return project.write({"arch_matrix.yaml": (ROOT / "arch_matrix.yaml").read_bytes()})

@@ -22,6 +22,8 @@ H100 = Runner(name="h100", labels=("h100",), arch="9.0", gpus=2)
 
 
 class Recorder(JobListener):
+    """Keeps all that the jobs announce and print, for a test to look at."""
+
     def __init__(self):
         self.steps, self.lines, self.ended = defaultdict(list), defaultdict(list), []
 
@@ -36,6 +38,8 @@ class Recorder(JobListener):
 
 
 class Rig:
+    """Runs jobs of a test's project, and gives the test their results, logs and folders."""
+
     def __init__(self, project, folder):
         self.project, self.out, self.scratch = project, folder / "out", folder / "scratch"
         self.heard = Recorder()
@@ -59,7 +63,7 @@ class Rig:
         return self.start(self.plan(targets, **options), in_place=in_place, fail_fast=fail_fast)
 
     def test(self, script, keys="", *, runner=CPU, **options):
-        """The result of a job that is only this test. `keys` are more lines of its target."""
+        """Runs a job that has only this `test`, and returns its result. `keys` are more lines of its target."""
         lines = ["test: |", textwrap.indent(textwrap.dedent(script), "  "), "gpus: 0" * (runner is CPU), keys]
         (result,) = self.run("t:\n" + textwrap.indent("\n".join(lines), "  "), runner=runner, **options)
         return result

@@ -1,4 +1,4 @@
-"""A job that counts sees its inputs at the planned commit, and nothing else."""
+"""A job that counts toward the gate sees its inputs at the planned commit, and nothing else."""
 
 import shutil
 import subprocess

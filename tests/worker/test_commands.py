@@ -17,13 +17,13 @@ from ci_bot.worker.shell import TAIL_LINE_CHARACTERS, TAIL_LINES
 from tests.support.project import CI_BOT
 from tests.worker.rig import is_running, said, warned
 
-# A child, and two that leave its process group.
+# Starts one ordinary child, and two children that leave the script's process group.
 START_CHILDREN = 'for way in env setsid "timeout 600"; do $way sleep 600 & echo $! >> "$PIDS"; done'
 
 
 @pytest.fixture
 def children(tmp_path, monkeypatch):
-    """Which of the processes of START_CHILDREN are running; None until it has started all."""
+    """Returns which of the processes of START_CHILDREN are running, or None until all have been started."""
     file = tmp_path / "pids"
     file.touch()
     monkeypatch.setenv("PIDS", str(file))

@@ -1,4 +1,4 @@
-"""Whose failure it is, against a stand-in for the driver. test_real_gpu.py has what a real one can show."""
+"""Whether a failure is the runner's or the change's, with a fake driver. test_real_gpu.py uses a real one."""
 
 import os
 

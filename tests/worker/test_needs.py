@@ -20,7 +20,7 @@ def _stock(rig, built):
 
 @pytest.fixture
 def arrive(rig, tmp_path):
-    """Builds, and moves the outputs as GitHub does. The result runs the test, after `damage` has had the folder."""
+    """Builds, and moves the outputs as GitHub does. Returns a function that applies `damage` and runs the test."""
 
     def arrive(damage=lambda folder: None, keys=""):
         user, maker = rig.plan(TARGETS % keys)
