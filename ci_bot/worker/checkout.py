@@ -1,4 +1,7 @@
-"""A job's own sparse checkout. It borrows the repository's objects, and nothing else of its state or settings."""
+"""Makes a job's sparse checkout: a small git repository in which only the job's inputs are on disk.
+
+The checkout reads git objects from the original repository, and shares none of its other state or settings.
+"""
 
 import os
 import shutil
@@ -15,34 +18,40 @@ from ci_bot.model.tree import Tree
 _NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
-class Origin(Repository):
+class OriginalRepository(Repository):
     """The repository that a checkout is made from.
 
-    git is told where it is. Left to search, it refuses a folder that another user owns, as in every container job.
+    Every call tells git where the repository is. When git has to search for it, git refuses a folder that another user
+    owns, and that is the case in every job that runs in a container.
     """
 
     def git_bytes(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> bytes:
         return super().git_bytes(*arguments, stdin=stdin, env={"GIT_DIR": ".git", "GIT_WORK_TREE": ".", **(env or {})})
 
 
-class _Copy(Origin):
+class _CheckoutRepository(OriginalRepository):
+    """The new repository inside a checkout. Here git ignores the settings of the user and of the system."""
+
     def git_bytes(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> bytes:
-        # A git hook that runs the bot has these set to the user's own repository.
+        # When a git hook runs the bot, these variables point to the user's own repository, so they are replaced.
         own = {"GIT_INDEX_FILE": ".git/index", "GIT_OBJECT_DIRECTORY": ".git/objects", "GIT_COMMON_DIR": ".git"}
         return super().git_bytes(*arguments, stdin=stdin, env={**own, **_NO_USER_SETTINGS, **(env or {})})
 
 
 @dataclass(frozen=True)
-class CheckoutSource:
-    origin: Origin
-    #: A commit's id or a tree's.
+class CheckoutMaker:
+    """Makes sparse checkouts of one commit, or of one git tree."""
+
+    origin: OriginalRepository
+    #: The id of the commit or the tree.
     id: str
     tree: Tree
+    #: The original repository's `.git` folder, which holds the objects.
     git_folder: Path
 
     @classmethod
-    def read(cls, root: Path, name: str) -> "CheckoutSource":
-        origin = Origin(root)
+    def read(cls, root: Path, name: str) -> "CheckoutMaker":
+        origin = OriginalRepository(root)
         try:
             *folder, object_id = origin.git("rev-parse", "--git-common-dir", "--verify", f"{name}^{{}}").splitlines()
         except GitError as error:
@@ -50,14 +59,14 @@ class CheckoutSource:
         return cls(origin, object_id, Tree(origin.tree(object_id)), root.absolute() / "\n".join(folder))
 
     def check_out(self, folder: Path, inputs: Sequence[str], wanted: Checkout) -> list[str]:
-        """Fills `folder` with `inputs` and a `.git`. Returns the files that are there, those of submodules too."""
+        """Fills `folder` with `inputs` and a `.git`. Returns the paths of its files, including those of submodules."""
         self._fetch_missing(inputs)
         copy = self._new_repository(folder, wanted)
         copy.git("read-tree", self.id)
         if hidden := self.tree.entries.keys() - set(inputs):
-            copy.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=_terminated(sorted(hidden)))
+            copy.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=_nul_terminated(sorted(hidden)))
         try:
-            copy.git("checkout-index", "--index", "-z", "--stdin", stdin=_terminated(inputs))
+            copy.git("checkout-index", "--index", "-z", "--stdin", stdin=_nul_terminated(inputs))
         except GitError as error:
             if not wanted.lfs or "lfs" not in str(error).lower():
                 raise
@@ -70,31 +79,34 @@ class CheckoutSource:
         return sorted(files)
 
     def _fetch_missing(self, inputs: Sequence[str]) -> None:
-        """A partial clone fetches a file when it is first read, and a checkout that borrows its objects cannot."""
+        """If the original repository is a partial clone, fetches the inputs that it does not have yet.
+
+        A partial clone fetches a file when the file is first read, but a checkout that borrows its objects cannot.
+        """
         if not any(self.git_folder.glob("objects/pack/*.promisor")):
             return
         listed = self.origin.git("rev-list", "--objects", "--missing=print", f"{self.id}^{{tree}}").splitlines()
         missing = {line[1:] for line in listed if line.startswith("?")}
         if wanted := missing.intersection(self.tree.entries[path].split()[1] for path in inputs):
-            # Unlike most of git's commands, this one fetches all that it lacks in one request.
+            # The pack is not used. Unlike most git commands, this one fetches all missing objects in one request.
             self.origin.git_bytes("pack-objects", "--stdout", "--quiet", stdin="\n".join(wanted) + "\n")
 
-    def _submodule(self, path: str) -> "CheckoutSource":
+    def _submodule(self, path: str) -> "CheckoutMaker":
         try:
-            return CheckoutSource.read(self.origin.root / path, self.tree.entries[path].split()[1])
+            return CheckoutMaker.read(self.origin.root / path, self.tree.entries[path].split()[1])
         except EnvironmentFault:
             raise EnvironmentFault(
                 f"the submodule {path} is not checked out here. Run `git submodule update --init --recursive`."
             ) from None
 
-    def _new_repository(self, folder: Path, wanted: Checkout) -> _Copy:
+    def _new_repository(self, folder: Path, wanted: Checkout) -> _CheckoutRepository:
         folder.mkdir(parents=True, exist_ok=True)
-        copy, git_folder = _Copy(folder), folder / ".git"
+        copy, git_folder = _CheckoutRepository(folder), folder / ".git"
         copy.git("init", "--quiet", "--template=", *(["--object-format=sha256"] if len(self.id) == 64 else []))
         (git_folder / "objects/info/alternates").write_bytes(os.fsencode(self.git_folder / "objects") + b"\n")
         if wanted.lfs:
             self._borrow_lfs(copy)
-        commit = self._commit(copy, wanted)
+        commit = self._head_commit(copy, wanted)
         (git_folder / "HEAD").write_text(f"{commit}\n")
         if not wanted.history:
             (git_folder / "shallow").write_text(f"{commit}\n")
@@ -105,15 +117,19 @@ class CheckoutSource:
             shutil.copyfile(self.git_folder / "shallow", git_folder / "shallow")
         return copy
 
-    def _borrow_lfs(self, copy: _Copy) -> None:
+    def _borrow_lfs(self, copy: _CheckoutRepository) -> None:
         if not shutil.which("git-lfs"):
             raise EnvironmentFault("the target has `checkout: {lfs: true}`, and git-lfs is missing. Install it.")
         copy.git("config", "filter.lfs.process", "git-lfs filter-process")
         copy.git("config", "filter.lfs.required", "true")
-        # git-lfs finds the files themselves through the alternates, as git does its objects.
+        # Nothing needs copying: git-lfs finds the files through `objects/info/alternates`, as git finds its objects.
 
-    def _commit(self, copy: _Copy, wanted: Checkout) -> str:
-        """What HEAD is to be. A tree becomes a commit on top of the repository's HEAD, unless it is that one's."""
+    def _head_commit(self, copy: _CheckoutRepository, wanted: Checkout) -> str:
+        """Returns the commit that becomes the checkout's HEAD.
+
+        If `id` is the tree of the original repository's HEAD, that commit is used. Any other tree gets a new commit,
+        whose parent is that HEAD if the target asks for history.
+        """
         if copy.git("cat-file", "-t", self.id).strip() == "commit":
             return self.id
         head = self.origin.resolve("HEAD")
@@ -122,5 +138,5 @@ class CheckoutSource:
         return copy.commit_of(self.id, head if wanted.history else None)
 
 
-def _terminated(paths: Sequence[str]) -> str:
+def _nul_terminated(paths: Sequence[str]) -> str:
     return "".join(f"{path}\0" for path in paths)

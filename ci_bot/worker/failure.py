@@ -17,6 +17,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 class JobFailed(Exception):
+    """A step raises this to fail its job. `fault` is set if the code under test is not the cause."""
+
     def __init__(self, *problems: Problem, fault: Fault | None = None, log_tail: str = "") -> None:
         super().__init__(*problems)
         self.problems = problems
@@ -27,12 +29,16 @@ class JobFailed(Exception):
         return JobFailed(*self.problems, *problems, fault=self.fault, log_tail=self.log_tail)
 
     def caused_by_runner(self, cause: str) -> "JobFailed":
-        """The same failure, now that the machine is known to be at fault."""
+        """Returns the same failure as the runner's fault, with `cause` as its first problem."""
         return JobFailed(Problem(cause), *self.problems, fault="runner", log_tail=self.log_tail)
 
 
 def as_failure(error: JobFailed | BotError | OSError, *, after_a_script: bool) -> JobFailed:
-    """A script can leave files that cannot be read. Before the first one, only the machine can."""
+    """Turns an error that a step raised into the job's failure, and decides whether it is the runner's fault.
+
+    A script can leave files that the bot cannot read. So most errors from the operating system are blamed on the runner
+    only if the job has not run a script yet.
+    """
     if isinstance(error, JobFailed):
         return error
     if isinstance(error, BotError):
@@ -44,8 +50,11 @@ def as_failure(error: JobFailed | BotError | OSError, *, after_a_script: bool) -
     return JobFailed(Problem(f"{error.strerror or error}.", path), fault="runner" if is_the_machine else None)
 
 
-def blaming_a_full_disk(failure: JobFailed, folders: Iterable[Path]) -> JobFailed:
-    """A log's word is not enough: the disk must be found full, or nearly so."""
+def blame_disk_if_full(failure: JobFailed, folders: Iterable[Path]) -> JobFailed:
+    """Makes the failure the runner's fault if one of the folders is on a full disk.
+
+    "No space left on device" in the log is not enough by itself. With that message, a nearly full disk counts too.
+    """
     if failure.fault:
         return failure
     said = failure.log_tail + "".join(problem.message for problem in failure.problems)
@@ -54,7 +63,7 @@ def blaming_a_full_disk(failure: JobFailed, folders: Iterable[Path]) -> JobFaile
         with suppress(OSError):
             disk = os.statvfs(folder)
             free = disk.f_bavail * disk.f_frsize
-            # Some file systems count no blocks, and many no files.
+            # Some file systems report a total of 0 blocks, and many a total of 0 files. That does not mean full.
             if (disk.f_blocks and free < least) or (disk.f_files and not disk.f_favail):
                 return failure.caused_by_runner(
                     f"the disk is full: {folder} has {free >> 20} MiB left. Free some space on the runner."

@@ -1,8 +1,8 @@
-"""A job's folder of outputs: filled out of sight, put in place whole, and handed on to the jobs that need it."""
+"""A job's folder of outputs, and the check that a job makes of the folder of the build that it `needs`."""
 
 import posixpath
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,19 +21,33 @@ from ci_bot.folders import remove_tree, walk
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job, NeededJob
 from ci_bot.worker.failure import JobFailed
-from ci_bot.worker.ownership import ARTIFACTS, MARK_FILE, UNFINISHED, mark_as_own
 from ci_bot.worker.source import files_under
 
+#: The folder under `out` in which jobs keep their files until they end. No job's id has a tilde, so none can clash.
+UNFINISHED = ".unfinished~"
+#: The folder, within a job's folder, that holds the target's `artifacts`.
+ARTIFACTS = "artifacts"
+#: The file that marks a job's folder as the bot's own, on a file system without extended attributes.
+MARK_FILE = ".ci-bot-folder"
 MAX_DEPTH = 100
 
 
 class JobFolder:
+    """The folder that a job fills with its outputs. It is filled in a hidden place, and moved whole when the job ends.
+
+    A file is "listed" if it will be in the folder's manifest. Only listed files are handed on to later jobs.
+    """
+
     def __init__(self, job: Job, out: Path) -> None:
         self._job = job
-        self._own = out / UNFINISHED / job.id
+        self._unfinished = out / UNFINISHED / job.id
         self._entries: dict[str, ManifestEntry] = {}
-        #: `CI_BOT_OUT`, `CI_BOT_IN`, and where the first ends up.
-        self.staging, self.received, self.final = self._own / "out", self._own / "in", out / job.id
+        #: Where the folder is while the job runs. Scripts know it as `CI_BOT_OUT`.
+        self.staging = self._unfinished / "out"
+        #: Where the folder is once the job has ended.
+        self.final = out / job.id
+        #: The job's copy of the outputs that it `needs`. Scripts know it as `CI_BOT_IN`.
+        self.received = self._unfinished / "in"
 
     @property
     def listed(self) -> list[str]:
@@ -44,7 +58,7 @@ class JobFolder:
         self._entries.update({entry.path: entry for entry in entries})
 
     def add_flat(self, root: Path, paths: Iterable[str], key: str) -> None:
-        """Copies files in under their own names, without their folders."""
+        """Copies files in without their folders, and lists them. `key` is the target's key that named the files."""
         taken = {name: f"the bot's own {name}" for name in (MANIFEST, ARTIFACTS, MARK_FILE, *self._entries)}
         for path in paths:
             name = posixpath.basename(path)
@@ -52,23 +66,26 @@ class JobFolder:
                 clash = f"`{key}` lie flat in the job's folder, where {taken[name]} has the same name"
                 raise JobFailed(Problem(f"{clash}. Rename one, or leave it out with a ! pattern.", path))
             taken[name] = quoted(path)
-            _copy(root / path, self.staging / name)
+            copy_file(root / path, self.staging / name)
             self.add([file_entry(self.staging, name)])
 
     def add_artifacts(self, root: Path, paths: Iterable[str]) -> None:
-        """These keep their folders, and are not listed: no later job gets them."""
+        """Copies files into `artifacts/` with their folders. They are not listed, so no later job gets them."""
         for path in paths:
-            _copy(root / path, self.staging / ARTIFACTS / path)
+            copy_file(root / path, self.staging / ARTIFACTS / path)
 
-    def add_the_rest(self) -> None:
-        """Lists what commands have written here themselves."""
+    def add_unlisted(self) -> None:
+        """Lists the files that scripts have written to `CI_BOT_OUT` themselves."""
         self.add([file_entry(self.staging, path) for path in self.unlisted()])
 
     def unlisted(self) -> list[str]:
         return sorted(set(files_under(self.staging)) - {MANIFEST, *self._entries})
 
-    def tidy(self) -> list[Problem]:
-        """After a command. Removes what a reader or an upload would follow, wait on or get lost in, and says so."""
+    def remove_unsafe_files(self) -> list[Problem]:
+        """Removes the links, pipes and too deep folders that a script has left, and returns a warning for each.
+
+        Whatever reads or uploads the folder would follow a link, wait on a pipe, and get lost in such a folder.
+        """
         if self.staging.is_symlink() or not self.staging.is_dir():
             remove_tree(self.staging)
             self.staging.mkdir(parents=True)
@@ -83,61 +100,54 @@ class JobFolder:
                 warnings.append(Problem(f"removed from CI_BOT_OUT unread, as {cause}.", path))
         return warnings
 
-    def drop_changed(self) -> list[str]:
-        """After a command. What it changed or removed is no longer what was checked, and leaves the list."""
+    def unlist_changed_files(self) -> list[str]:
+        """Unlists and returns the files that a script has changed or removed: they are not what was checked."""
         changed = [problem.path for problem in check_files(self._entries.values(), self.staging)]
         for path in changed:
             del self._entries[path]
         return changed
 
     def write_manifest(self, *, passed: bool) -> None:
-        """Only the manifest of a job that passed names it, and `receive` takes no other."""
+        """The manifest names the job only if it passed, and `checked_manifest` refuses one that names no job."""
         job = (self._job.id, self._job.fingerprint) if passed else ()
         self.staging.mkdir(parents=True, exist_ok=True)
         remove_tree(self.staging / MANIFEST)
         (self.staging / MANIFEST).write_bytes(dump_manifest(Manifest(tuple(self._entries.values()), *job)))
 
-    def put_in_place(self, *, marked: bool) -> None:
-        """`marked` is for a place that the user chose, where the next build must know the folder for the bot's."""
-        if marked:
-            mark_as_own(self.staging)
+    def put_in_place(self) -> None:
+        """Moves the folder to its final place, where it replaces the folder of any earlier build."""
         with suppress(FileNotFoundError):
-            self.final.rename(self._own / "old")
+            self.final.rename(self._unfinished / "old")
         self.staging.rename(self.final)
-        remove_tree(self._own)
+        remove_tree(self._unfinished)
 
-    def withdraw(self) -> None:
-        """Leaves no folder at all, so that an earlier build's cannot pass for this one's."""
-        remove_tree(self._own)
+    def remove(self) -> None:
+        """Removes this folder and that of any earlier build, which could be mistaken for this build's."""
+        remove_tree(self._unfinished)
         remove_tree(self.final)
-
-    def receive(self, need: NeededJob, folders: Mapping[str, Path]) -> list[str]:
-        """Copies in what the build's manifest lists, and nothing else, once it is found to be intact."""
-        folder = folders.get(need.id)
-        manifest = _checked_manifest(folder, need)
-        assert folder
-        _copy(folder / MANIFEST, self.received / MANIFEST)
-        for entry in manifest.files:
-            _copy(folder / entry.path, self.received / entry.path)
-            # GitHub's artifacts do not keep permissions.
-            (self.received / entry.path).chmod(0o755 if entry.executable else 0o644)
-        return [entry.path for entry in manifest.files]
 
 
 def is_intact(folder: Path, need: NeededJob) -> bool:
-    """Whether a job that needs this build would take the folder."""
+    """Whether a job that needs this build would accept the folder."""
     with suppress(JobFailed, OSError):
-        return bool(_checked_manifest(folder, need))
+        return bool(checked_manifest(folder, need))
     return False
 
 
-def _checked_manifest(folder: Path | None, need: NeededJob) -> Manifest:
-    if folder is None or not (folder / MANIFEST).is_file():
-        raise build_failed(need, "its outputs did not arrive: it failed, was cancelled, or they have expired")
+def read_manifest(folder: Path) -> Manifest | None:
+    """Returns the manifest in a job's folder, or None if there is none. Raises `BadBinary` if it is damaged."""
+    file = folder / MANIFEST
+    return parse_manifest(file.read_bytes()) if file.is_file() else None
+
+
+def checked_manifest(folder: Path | None, need: NeededJob) -> Manifest:
+    """Returns the needed build's manifest. Raises `JobFailed` unless that build passed and its files are intact."""
     try:
-        manifest = parse_manifest((folder / MANIFEST).read_bytes())
+        manifest = read_manifest(folder) if folder else None
     except BadBinary as error:
         raise build_failed(need, "its manifest is damaged", Problem(str(error), MANIFEST)) from None
+    if folder is None or manifest is None:
+        raise build_failed(need, "its outputs did not arrive: it failed, was cancelled, or they have expired")
     if not manifest.job_id:
         raise build_failed(need, "it failed")
     if (manifest.job_id, manifest.fingerprint) != (need.id, need.fingerprint):
@@ -150,11 +160,13 @@ def _checked_manifest(folder: Path | None, need: NeededJob) -> Manifest:
 
 
 def build_failed(need: NeededJob, cause: str, *details: Problem) -> JobFailed:
+    """Returns the failure of a job that cannot get the outputs of the build that it needs."""
     message = f"this job needs {need.id}, and {cause}. The test did not run: get {need.id} to pass first."
     return JobFailed(Problem(message), *details, fault="build failed")
 
 
-def _copy(file: Path, copy: Path) -> None:
+def copy_file(file: Path, copy: Path) -> None:
+    """Copies a file with its permissions, and makes the folders on the way. A failure leaves no partial copy."""
     copy.parent.mkdir(parents=True, exist_ok=True)
     try:
         shutil.copyfile(file, copy)

@@ -1,9 +1,11 @@
-"""Runs jobs on this machine: their compiles in one pool, and then their commands, one job at a time.
+"""Takes jobs through their steps on this machine, and decides which job goes when.
 
-A project's build takes every core, its tests take the GPU, and both install into the one Python environment. A `setup`
-can change the machine too, so a job that has one takes all its steps in one go, with no other job between them.
+The jobs' `sources` compile first, all in one pool. Then the jobs go on one at a time, because a project's own build
+takes every core, its tests take the GPU, and both install into the same Python environment. A `setup` can change the
+machine too, so a job that has one stays out of the pool and takes all its steps with no other job between them.
 """
 
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -11,20 +13,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
-from ci_bot.compile.build import compile_jobs
 from ci_bot.errors import BotError
 from ci_bot.folders import locked_folder, remove_tree
 from ci_bot.machine.gpu import CudaDriver
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
+from ci_bot.worker import steps
+from ci_bot.worker.ending import cancel_job, end_job, working_on
 from ci_bot.worker.environment import machine_environment
-from ci_bot.worker.folder import build_failed
+from ci_bot.worker.folder import UNFINISHED, build_failed
 from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.listener import JobListener
-from ci_bot.worker.ownership import UNFINISHED, require_own
+from ci_bot.worker.ownership import require_own_folders
+from ci_bot.worker.running_job import RunningJob
 from ci_bot.worker.source import CommitSource, WorkingTree
-from ci_bot.worker.steps import JobRun
-from ci_bot.worker.workspace import Checkouts, InPlace
+from ci_bot.worker.steps.compile_sources import compile_in_one_pool, record_outcome
+from ci_bot.worker.workspace import CheckoutWorkspaces, WorkingTreeWorkspaces
+
+_log = logging.getLogger(__name__)
 
 
 def run_jobs(
@@ -39,99 +45,121 @@ def run_jobs(
     listener: JobListener,
     host: RunnerLimits = RunnerLimits(),  # noqa: B008 - it is frozen
 ) -> list[JobResult]:
-    """Replaces each `out/<job id>/`, and returns the results in the order of `jobs`. A job's failure is a result.
+    """Runs the jobs, and returns their results in the order of `jobs`. A job that fails raises nothing.
 
-    A job with `needs` takes the outputs of a job among `jobs`, or else the folder `received[job.needs.id]`.
+    Each job replaces the folder `out/<job id>/`. A job with `needs` gets the outputs of the needed job if that is among
+    `jobs`, and otherwise those in the folder `received[job.needs.id]`.
     """
     out = out.resolve()
-    workspaces = InPlace(source, out) if isinstance(source, WorkingTree) else Checkouts(source)
-    runs = {job.id: JobRun(job, workspaces, out, listener, host) for job in jobs}
-    folders = {**received, **{job_id: run.folder.final for job_id, run in runs.items()}}
-    batch = _Batch(runs, folders, fail_fast, parallelism, cache, listener)
+    workspaces = WorkingTreeWorkspaces(source, out) if isinstance(source, WorkingTree) else CheckoutWorkspaces(source)
+    folders = {**received, **{job.id: out / job.id for job in jobs}}
+    by_id = {
+        job.id: RunningJob(job, workspaces, out, folders.get(job.needs.id) if job.needs else None, listener, host)
+        for job in jobs
+    }
+    scheduler = _Scheduler(by_id, fail_fast, parallelism, cache, listener)
 
-    def say_that_they_wait() -> None:
+    def announce_waiting() -> None:
         for job in jobs:
             listener.step(job, "waiting for another run to finish")
 
     with ExitStack() as stack:
         for folder in sorted({out, source.scratch.resolve()} if isinstance(source, CommitSource) else {out}):
-            stack.enter_context(locked_folder(folder, say_that_they_wait))
+            stack.enter_context(locked_folder(folder, announce_waiting))
         if host.out_is_the_users:
-            require_own(out, runs)
+            require_own_folders(out, by_id)
         remove_tree(out / UNFINISHED)
         stack.callback(remove_tree, out / UNFINISHED)
         stack.callback(workspaces.close)
-        batch.run_stage([run for run in runs.values() if not run.job.needs])
-        batch.run_stage([run for run in runs.values() if run.job.needs])
-    return [run.result for run in runs.values()]
+        scheduler.run_group([running for running in by_id.values() if not running.job.needs])
+        scheduler.run_group([running for running in by_id.values() if running.job.needs])
+    return [running.result for running in by_id.values()]
 
 
 @dataclass
-class _Batch:
-    runs: Mapping[str, JobRun]
-    folders: Mapping[str, Path]
+class _Scheduler:
+    """Decides which job has the machine next, and cancels the rest when fail-fast asks for that."""
+
+    #: The jobs of both groups: those without `needs`, which run first, and those with it.
+    by_id: Mapping[str, RunningJob]
     fail_fast: bool
     parallelism: int | None
     cache: Path | None
     listener: JobListener
 
-    def run_stage(self, runs: Sequence[JobRun]) -> None:
-        for run in runs:
-            if run.job.needs and (build := self.runs.get(run.job.needs.id)) and build.result.state == "failed":
-                with run.attempt():
-                    raise build_failed(run.job.needs, "it failed", *build.result.problems[:1])
-        pooled = [run for run in runs if run.job.recipe.sources and not run.job.recipe.setup]
-        self._prepare_and_compile(pooled)
-        for run in self._still_wanted(runs):
-            if run not in pooled:
-                self._prepare_and_compile([run])
-            if not run.has_ended:
-                with run.attempt():
-                    run.complete()
+    def run_group(self, jobs: Sequence[RunningJob]) -> None:
+        """Takes jobs that do not need one another through all their steps."""
+        self._fail_those_whose_build_failed(jobs)
+        pooled = [running for running in jobs if running.job.recipe.sources and not running.job.recipe.setup]
+        self._run_through_compiling(pooled)
+        for running in self._still_to_run(jobs):
+            if running not in pooled:
+                self._run_through_compiling([running])
+            if not running.has_ended:
+                with working_on(running):
+                    _run_to_the_end(running)
 
-    def _prepare_and_compile(self, runs: Sequence[JobRun]) -> None:
-        for run in self._still_wanted(runs):
-            with run.attempt():
-                run.prepare(self.folders)
-        compiling = [run for run in runs if run.job.recipe.sources]
+    def _fail_those_whose_build_failed(self, jobs: Sequence[RunningJob]) -> None:
+        for running in jobs:
+            needed = running.job.needs
+            if needed and (build := self.by_id.get(needed.id)) and build.result.state == "failed":
+                with working_on(running):
+                    raise build_failed(needed, "it failed", *build.result.problems[:1])
+
+    def _run_through_compiling(self, jobs: Sequence[RunningJob]) -> None:
+        """Takes each job through the steps before compiling, and then compiles the sources of all of them together."""
+        for running in self._still_to_run(jobs):
+            with working_on(running):
+                running.folder.staging.mkdir(parents=True)
+                steps.run_steps(steps.BEFORE_COMPILING, running)
+        with_sources = [running for running in jobs if running.job.recipe.sources]
         try:
-            self._compile(list(self._still_wanted(compiling)))
+            self._compile(list(self._still_to_run(with_sources)))
         except (BotError, OSError) as error:
             # The pool itself could not work, as when the disk has no room for its scratch folder.
-            for run in self._still_wanted(compiling):
-                with run.attempt():
+            for running in self._still_to_run(with_sources):
+                with working_on(running):
                     raise error
 
-    def _compile(self, runs: Sequence[JobRun]) -> None:
-        """Jobs that have nothing else to do end here, while the others still compile."""
-        if not runs:
+    def _compile(self, jobs: Sequence[RunningJob]) -> None:
+        """A job that has only light steps left also ends here, while the others are still compiling."""
+        if not jobs:
             return
-        compiles = compile_jobs(
-            [run.order() for run in runs],
-            fail_fast=self.fail_fast,
-            parallelism=self.parallelism,
-            cache=self.cache,
-            on_progress=lambda job, done, total: self.listener.step(job, f"compiling {done}/{total}"),
+        _log.debug("One pool compiles the sources of %d jobs.", len(jobs))
+        outcomes = compile_in_one_pool(
+            jobs, fail_fast=self.fail_fast, parallelism=self.parallelism, cache=self.cache, listener=self.listener
         )
-        with CudaDriver(machine_environment(runs[0].job, os.environ)) as driver, closing(compiles):
-            for order, compiled in compiles:
-                run, recipe = self.runs[order.job.id], order.job.recipe
-                with run.attempt():
-                    run.take(compiled)
-                    if not (run.has_ended or recipe.command or recipe.test or run.job.gpus):
-                        run.complete(driver)
+        with CudaDriver(machine_environment(jobs[0].job, os.environ)) as driver, closing(outcomes):
+            for order, compiled in outcomes:
+                running = self.by_id[order.job.id]
+                with working_on(running):
+                    record_outcome(running, compiled)
+                    if compiled.cancelled:
+                        cancel_job(running)
+                    elif steps.has_only_light_steps_after_compiling(running.job):
+                        running.shared_driver = driver
+                        _run_to_the_end(running)
                 if self._must_stop():
                     return
 
-    def _still_wanted(self, runs: Sequence[JobRun]) -> Iterator[JobRun]:
-        """Those that have not ended. After a failure under fail-fast, it cancels them instead."""
-        for run in runs:
-            if run.has_ended:
+    def _still_to_run(self, jobs: Sequence[RunningJob]) -> Iterator[RunningJob]:
+        """Yields the jobs that have not ended. Once a job has failed under fail-fast, it cancels them instead."""
+        for running in jobs:
+            if running.has_ended:
                 continue
             if self._must_stop():
-                run.cancel()
+                _log.debug("Fail-fast cancels the job %s, because another job has failed.", running.job.id)
+                cancel_job(running)
             else:
-                yield run
+                yield running
 
     def _must_stop(self) -> bool:
-        return self.fail_fast and any(run.result.state == "failed" for run in self.runs.values())
+        return self.fail_fast and any(running.result.state == "failed" for running in self.by_id.values())
+
+
+def _run_to_the_end(running: RunningJob) -> None:
+    # Jobs with the same inputs share a checkout. If another job has run a script there since this job compiled, that
+    # checkout has been discarded, and this makes a new one.
+    running.open_workspace()
+    steps.run_steps(steps.AFTER_COMPILING, running)
+    end_job(running, failure=None)

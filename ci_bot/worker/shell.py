@@ -21,26 +21,31 @@ TAIL_LINE_CHARACTERS = 300
 # Output without line ends is passed on in pieces of this size.
 _LINE_BYTES = 1 << 16
 _HELD_BACK_BYTES = 1 << 12
-# No pipe holds more.
+# No pipe holds more than this, so one read empties it.
 _READ_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Ended:
-    #: None if it ran out of time; negative for a signal.
+class ScriptOutcome:
+    """How a script ended."""
+
+    #: The exit status. It is None if the script ran out of time, and negative if a signal ended it.
     status: int | None
-    tail: str
+    #: The last lines that the script printed.
+    log_tail: str
 
     @property
-    def how(self) -> str:
-        """How it failed, to follow the step's name."""
+    def how_it_failed(self) -> str:
+        """The end of a sentence that starts with the script's name, as in "the test failed with exit status 1"."""
         if self.status and self.status < 0:
             return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
         return f"failed with exit status {self.status}"
 
 
-class _Log:
+class _OutputReader:
+    """Splits a script's output into lines, masks the secrets in them, and keeps the last ones."""
+
     def __init__(self, on_line: Callable[[str], None], mask: Masker) -> None:
         self._on_line = on_line
         self._mask = mask
@@ -48,7 +53,7 @@ class _Log:
         self.tail: deque[str] = deque(maxlen=TAIL_LINES)
 
     def read(self, pipe: int, seconds: float) -> bool:
-        """Passes on what comes within this time. False once nothing more can come."""
+        """Waits up to `seconds` for output, and passes it on. Returns False once the pipe is closed."""
         if not select.select([pipe], [], [], seconds)[0]:
             return True
         chunk = os.read(pipe, _READ_BYTES)
@@ -56,7 +61,7 @@ class _Log:
         for line in lines:
             self._pass_on(line)
         if len(self._unfinished) >= _LINE_BYTES:
-            # The end may be the start of a secret, which can be hidden only once it is whole.
+            # The last bytes are held back. They may be the start of a secret, which can be masked only when whole.
             hidden = self._mask(self._unfinished.decode(errors="surrogateescape")).encode(errors="surrogateescape")
             self._pass_on(hidden[:-_HELD_BACK_BYTES])
             self._unfinished = hidden[-_HELD_BACK_BYTES:]
@@ -68,31 +73,32 @@ class _Log:
             self._unfinished = b""
 
     def _pass_on(self, raw: bytes) -> None:
-        # A progress bar redraws its line after each carriage return.
+        # A progress bar redraws its line after each carriage return. The tail keeps only the last drawing.
         for line in self._mask(raw.decode(errors="replace")).removesuffix("\r").split("\r"):
             self._on_line(line)
         self.tail.append(line[:TAIL_LINE_CHARACTERS])
 
 
-def run_script(
+def run_in_bash(
     script: str, folder: Path, env: Mapping[str, str], deadline: float, on_line: Callable[[str], None], mask: Masker
-) -> Ended:
-    """What the script leaves running ends with it. `deadline` is a `time.monotonic()`."""
+) -> ScriptOutcome:
+    """Runs the script until it ends or `time.monotonic()` reaches `deadline`, and kills all that it left running."""
     if not (bash := shutil.which("bash")):
         raise EnvironmentFault("bash is not installed. Install it, on the runner or in the target's `container`.")
-    log = _Log(on_line, mask)
+    output = _OutputReader(on_line, mask)
     with ProcessGroup() as group:
         command = [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", "--", script]
         child = group.start(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         assert child.stdout
         with child.stdout as pipe:
-            # The end of the output says nothing: the script can close it early, and a daemon can hold it open.
+            # The loop waits for the process and not for the end of its output, because the script can close the pipe
+            # early, and a daemon that it started can hold the pipe open.
             while child.poll() is None and (left := deadline - time.monotonic()) > 0:
-                if not log.read(pipe.fileno(), min(left, _POLL_SECONDS)):
+                if not output.read(pipe.fileno(), min(left, _POLL_SECONDS)):
                     with suppress(subprocess.TimeoutExpired):
                         child.wait(left)
             status = child.poll()
             group.kill()
-            log.read(pipe.fileno(), 0)
-    log.flush()
-    return Ended(status, "\n".join(log.tail))
+            output.read(pipe.fileno(), 0)
+    output.flush()
+    return ScriptOutcome(status, "\n".join(output.tail))

@@ -15,20 +15,22 @@ from ci_bot.matrix.inputs import select_inputs
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
 from ci_bot.model.tree import Tree
-from ci_bot.worker.checkout import CheckoutSource
+from ci_bot.worker.checkout import CheckoutMaker
 from ci_bot.worker.source import ORDINARY_FILE, CommitSource, WorkingTree
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder in which a job compiles and runs its scripts."""
+
     root: Path
-    #: Sorted, from `root`.
+    #: The job's inputs, sorted and relative to `root`.
     paths: Sequence[str]
     warnings: Sequence[Problem] = ()
 
 
-class InPlace:
-    """The working tree itself, for every job."""
+class WorkingTreeWorkspaces:
+    """Gives every job the working tree itself as its workspace, as `ci-bot build` does."""
 
     def __init__(self, source: WorkingTree, out: Path) -> None:
         self._root = source.root.resolve()
@@ -38,19 +40,19 @@ class InPlace:
         self._open: dict[str, Workspace] = {}
 
     def open(self, job: Job) -> Workspace:
-        if (name := _name_for(job)) not in self._open:
+        if (name := _workspace_name(job)) not in self._open:
             self._open[name] = Workspace(self._root, select_inputs(job, self._tree))
         return self._open[name]
 
-    def spoil(self, job: Job) -> None:
-        """The user's own files stay as the job's commands left them."""
+    def discard(self, job: Job) -> None:
+        """Does nothing: the files are the user's own, and they stay as the job's scripts left them."""
 
     def close(self) -> None:
         """There is nothing to remove."""
 
 
-class Checkouts:
-    """Sparse checkouts of a commit. Jobs with the same inputs share one, until a command has run in it."""
+class CheckoutWorkspaces:
+    """Gives each job a sparse checkout of a commit. Jobs with the same inputs share one until a script runs in it."""
 
     def __init__(self, source: CommitSource) -> None:
         self._source = source
@@ -58,42 +60,49 @@ class Checkouts:
         self._open: dict[str, Workspace] = {}
 
     def open(self, job: Job) -> Workspace:
+        """Returns the job's checkout, and makes it if need be. The commit must give the job's planned fingerprint."""
         if (found := self._fingerprinter.of(job)) != job.fingerprint:
             raise EnvironmentFault(
-                f"the job was planned for the fingerprint {job.fingerprint}, and {self._revision.id} gives {found}. "
+                f"the job was planned for the fingerprint {job.fingerprint}, and {self._maker.id} gives {found}. "
                 "Check out the commit that was planned, with the same version of the bot, or start a new run."
             )
-        if (name := _name_for(job)) not in self._open:
+        if (name := _workspace_name(job)) not in self._open:
             folder = self._scratch / name
             remove_tree(folder)
             try:
-                inputs = select_inputs(job, self._revision.tree)
-                paths = self._revision.check_out(folder, inputs, job.recipe.checkout)
-                self._open[name] = Workspace(folder, paths, _links_to_hidden_files(folder, self._revision.tree))
+                inputs = select_inputs(job, self._maker.tree)
+                paths = self._maker.check_out(folder, inputs, job.recipe.checkout)
+                self._open[name] = Workspace(folder, paths, _links_to_hidden_files(folder, self._maker.tree))
             except BaseException:
                 remove_tree(folder)
                 raise
         return self._open[name]
 
-    def spoil(self, job: Job) -> None:
-        """The job has run a command, so no other may see its checkout."""
-        remove_tree(self._open.pop(_name_for(job)).root)
+    def discard(self, job: Job) -> None:
+        """Removes the checkout of a job that has run a script, so that no other job sees what the script changed."""
+        remove_tree(self._open.pop(_workspace_name(job)).root)
 
     def close(self) -> None:
         for workspace in self._open.values():
             remove_tree(workspace.root)
 
     @cached_property
-    def _revision(self) -> CheckoutSource:
-        return CheckoutSource.read(self._source.repository.root, self._source.revision)
+    def _maker(self) -> CheckoutMaker:
+        return CheckoutMaker.read(self._source.repository.root, self._source.revision)
 
     @cached_property
     def _fingerprinter(self) -> Fingerprinter:
-        return Fingerprinter(self._revision.tree, self._revision.id)
+        return Fingerprinter(self._maker.tree, self._maker.id)
+
+
+Workspaces = WorkingTreeWorkspaces | CheckoutWorkspaces
 
 
 def _links_to_hidden_files(root: Path, tree: Tree) -> list[Problem]:
-    """A test runner passes over a link that leads nowhere, and so over all the tests behind it."""
+    """Returns a warning for each link whose target is in the commit but not among the job's inputs.
+
+    A test runner silently skips a link that leads nowhere, and with it all the tests behind the link.
+    """
     warnings = []
     for link in tree.links:
         if (root / link).is_symlink() and not os.path.exists(root / link):  # noqa: PTH110 - it never raises
@@ -104,8 +113,12 @@ def _links_to_hidden_files(root: Path, tree: Tree) -> list[Problem]:
     return warnings
 
 
-def _name_for(job: Job) -> str:
-    """The same from run to run: `-lineinfo` puts the folder into a cubin, and so into its key in the cache."""
+def _workspace_name(job: Job) -> str:
+    """Returns a folder name that depends only on which files the job asks for.
+
+    The name must be the same every time. `-lineinfo` writes the folder's path into a cubin, so the path is part of that
+    cubin's key in the compile cache.
+    """
     recipe = job.recipe
     seen = (recipe.inputs, recipe.sources, recipe.archives, job.ignore, job.matrix_file, recipe.checkout)
     return "checkout-" + hashlib.sha256(ascii(seen).encode()).hexdigest()[:12]

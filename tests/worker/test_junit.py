@@ -1,9 +1,9 @@
-"""Failed tests by name, from XML that nobody vouches for."""
+"""A job names its failed tests from JUnit XML, which may be damaged or huge."""
 
 import pytest
 
 from ci_bot.model.result import FailedTest
-from ci_bot.worker import junit
+from ci_bot.worker.steps.run_test import junit
 from tests.worker.rig import said, warned
 
 PYTEST = """<?xml version="1.0" encoding="%s"?>
@@ -50,7 +50,7 @@ def test_failures_and_errors_are_named(tmp_path, content):
     [f"<coverage>{ONE_FAILURE}</coverage>", "<!-- <testsuite> --><Site><cut", "Some notes", b"\xff\x00\xfe"],
 )
 def test_xml_of_another_kind_is_passed_over(tmp_path, content):
-    assert read(tmp_path, content) == junit.Report()
+    assert read(tmp_path, content) == junit.JunitSummary()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""What a `test` that exits with 0 really did. It may have run no test, or have lost the status of one that failed."""
+"""Finds out what a `test` that exited with 0 really did, from the summaries that test runners print.
+
+The script may have run no test at all, or it may have lost the exit status of a test that failed.
+"""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from ci_bot.errors import quoted
 from ci_bot.model.image import Problem
 from ci_bot.model.recipe import Recipe
 from ci_bot.worker.failure import JobFailed
-from ci_bot.worker.junit import Report
+from ci_bot.worker.steps.run_test.junit import JunitSummary
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _CTEST_BEGINS = "Test project "
@@ -20,7 +23,7 @@ _PYTEST_WORD = re.compile(r"passed|failed|skipped|deselected|collected|error|war
 _GOOGLETEST_RAN = re.compile(r"\[=+\] (\d+) tests? from \d+ test \w+ ran\.")
 _GOOGLETEST_SKIPPED = re.compile(r"\[  SKIPPED \] (\d+) tests?[,.]")
 _GOOGLETEST_FAILED = re.compile(r"\[  FAILED  \] \S+.* \(\d+ ms\)$")
-# It prints its help for a flag that it does not know, and exits with 0.
+# Given a flag that it does not know, googletest prints its help, runs nothing and exits with 0.
 _GOOGLETEST_HELP = "This program contains tests written using Google Test."
 _GOOGLETEST_DISABLED = re.compile(r" +YOU HAVE (\d+) DISABLED TESTS?$")
 _UNITTEST_RAN = re.compile(r"Ran (\d+) tests? in [\d.]+s$")
@@ -34,18 +37,19 @@ _LONGEST_SUMMARY = 400
 
 
 @dataclass
-class PrintedTally:
-    """What CTest, googletest, pytest and unittest say of themselves in the log."""
+class PrintedTestCounts:
+    """The numbers of tests that CTest, googletest, pytest and unittest have printed in a log, read line by line."""
 
-    #: None until one of them has spoken.
+    #: All tests, including the skipped ones. It is None until the log shows that one of these test runners ran.
     tests: int | None = None
     skipped: int = 0
     ctest_found_none: bool = False
-    #: The last summary that told of a failure, and whether any test ran after it, as in a retry.
+    #: The last summary line that reported a failure.
     failure: str = ""
+    #: Whether any test ran after that line, as it does in a retry.
     ran_after_failure: bool = False
-    _in_this_ctest: int = 0
-    _in_this_unittest: int = 0
+    _tests_in_this_ctest: int = 0
+    _tests_in_this_unittest: int = 0
     _saw_a_pass: bool = False
     _failed_googletest: str = ""
 
@@ -58,13 +62,13 @@ class PrintedTally:
 
     def _ctest(self, line: str) -> None:
         if line.startswith(_CTEST_BEGINS):
-            self._in_this_ctest = 0
+            self._tests_in_this_ctest = 0
             self._add(0)
         elif line in _CTEST_FOUND_NONE:
-            # CTest says the same where all its tests are disabled.
-            self.ctest_found_none |= not self._in_this_ctest
+            # CTest also prints this when all its tests are disabled, but then it has listed them first.
+            self.ctest_found_none |= not self._tests_in_this_ctest
         elif _CTEST_TEST.match(line):
-            self._in_this_ctest += 1
+            self._tests_in_this_ctest += 1
             self._add(1, skipped=bool(_CTEST_DID_NOT_RUN.search(line)))
 
     def _pytest(self, line: str) -> None:
@@ -76,7 +80,7 @@ class PrintedTally:
     def _googletest(self, line: str) -> None:
         if ran := _GOOGLETEST_RAN.match(line):
             self._add(int(ran[1]))
-            # Under --gtest_brief no summary of the failures follows.
+            # Under --gtest_brief no summary of the failures follows, so the failed test's own line serves as one.
             if self._failed_googletest:
                 self.failure, self.ran_after_failure, self._failed_googletest = self._failed_googletest, False, ""
         elif _GOOGLETEST_FAILED.match(line):
@@ -91,12 +95,13 @@ class PrintedTally:
     def _unittest(self, line: str) -> None:
         self._saw_a_pass |= bool(_UNITTEST_PASS.match(line))
         if ran := _UNITTEST_RAN.match(line):
-            self._in_this_unittest = int(ran[1])
+            self._tests_in_this_unittest = int(ran[1])
             self._add(int(ran[1]))
         elif skipped := _UNITTEST_SKIPPED.match(line):
-            # A class that skips itself counts as skipped and not as run, so the two numbers alone do not tell.
+            # unittest counts a class that skips itself as skipped, but not as run. So "Ran 1 test" with "skipped=1" is
+            # either one skipped test, or one skipped class and one pass. Only the earlier lines tell which.
             count = int(skipped[1])
-            self._add(max(count + self._saw_a_pass - self._in_this_unittest, 0), skipped=count)
+            self._add(max(count + self._saw_a_pass - self._tests_in_this_unittest, 0), skipped=count)
 
     def _add(self, tests: int, *, skipped: int = 0) -> None:
         self.tests = (self.tests or 0) + tests
@@ -104,8 +109,12 @@ class PrintedTally:
         self.ran_after_failure |= tests > skipped
 
 
-def hidden_failure(printed: PrintedTally) -> list[Problem]:
-    """For a test that exited with 0. bash goes on after a failure within `a && b`, unless that is the last line."""
+def check_for_hidden_failure(printed: PrintedTestCounts) -> list[Problem]:
+    """Fails the job if its test exited with 0 although the log reports a failure.
+
+    That can happen because bash goes on when `a` fails in `a && b`, unless that is the script's last line. If more
+    tests ran after the failure, they may have been a retry, so this returns a warning instead.
+    """
     if not printed.failure:
         return []
     cause = f"the test exited with status 0, but its log says {quoted(printed.failure)}"
@@ -115,14 +124,17 @@ def hidden_failure(printed: PrintedTally) -> list[Problem]:
     raise JobFailed(Problem(f"{cause}. {remedy}"))
 
 
-def why_untested(recipe: Recipe, report: Report, printed: PrintedTally) -> str:
-    """For a test that has not failed otherwise: empty if a test ran, or if nothing tells. It may fail the job."""
-    tally = report if report.files else printed
+def why_untested(recipe: Recipe, junit: JunitSummary, printed: PrintedTestCounts) -> str:
+    """Returns why a `test` that has not failed ran no test. Returns "" if a test ran, or if there is no way to tell.
+
+    It fails the job instead where the target's `if_no_tests` does not allow the case.
+    """
+    tally = junit if junit.files else printed
     if printed.ctest_found_none or tally.tests == 0:
         runner = "ctest" if printed.ctest_found_none else "the test runner"
         cause = (
             "the JUnit XML in CI_BOT_OUT lists no test"
-            if report.files and not report.tests
+            if junit.files and not junit.tests
             else f"{runner} found no test"
         )
         if recipe.if_no_tests != "pass":

@@ -1,0 +1,136 @@
+"""The state that the steps of one job share."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ci_bot.machine.gpu import CudaDriver, LoadedCode
+from ci_bot.masking import Masker
+from ci_bot.model.image import GpuImage, Problem
+from ci_bot.model.job import Job
+from ci_bot.model.result import JobResult
+from ci_bot.worker.clock import JobClock
+from ci_bot.worker.environment import job_environment
+from ci_bot.worker.failure import JobFailed
+from ci_bot.worker.folder import JobFolder
+from ci_bot.worker.host import RunnerLimits
+from ci_bot.worker.listener import JobListener
+from ci_bot.worker.shell import run_in_bash
+from ci_bot.worker.workspace import Workspace, Workspaces
+
+_log = logging.getLogger(__name__)
+
+MAX_REMOVED_FILES_SHOWN = 5
+
+
+class RunningJob:
+    """A job on its way through the steps: its folder, its workspace, its clock and its result so far."""
+
+    def __init__(
+        self,
+        job: Job,
+        workspaces: Workspaces,
+        out: Path,
+        needed_folder: Path | None,
+        listener: JobListener,
+        limits: RunnerLimits,
+    ) -> None:
+        self.job, self.workspaces, self.listener, self.limits = job, workspaces, listener, limits
+        #: The folder that holds the folders of all jobs.
+        self.out = out
+        #: The folder of the build that this job `needs`, if there is one.
+        self.needed_folder = needed_folder
+        self.folder = JobFolder(job, out)
+        self.clock = JobClock(job.recipe.timeout_minutes, limits.max_minutes)
+        self.mask = Masker(os.environ, job.runner.env, job.recipe.env)
+        runner_name = os.environ.get("RUNNER_NAME") or os.uname().nodename
+        #: Its state is "cancelled" until the job passes or fails.
+        self.result = JobResult(job.id, job.fingerprint, "cancelled", runner_name=runner_name)
+        self.has_run_a_script = False
+        self.has_ended = False
+        self._workspace: Workspace | None = None
+
+        #: The files that the step `receive` copied to `CI_BOT_IN`.
+        self.received_files: Sequence[str] = ()
+        #: The variables that the step `choose_toolkit` chose for the compilers.
+        self.compiler_environment: dict[str, str] = {}
+        #: What the step `check_gpu` learned when it loaded the job's cubins.
+        self.loaded_code: LoadedCode | None = None
+        #: A driver that the jobs of one compile pool share. Starting one for each job would slow a build down.
+        self.shared_driver: CudaDriver | None = None
+
+    def open_workspace(self) -> None:
+        self._workspace = self.workspaces.open(self.job)
+
+    @property
+    def has_workspace(self) -> bool:
+        return self._workspace is not None
+
+    @property
+    def workspace(self) -> Workspace:
+        """Every step after `check_out` may use this."""
+        assert self._workspace
+        return self._workspace
+
+    def environment(self) -> dict[str, str]:
+        """Returns the variables that the job's scripts get."""
+        root, received = self.workspace.root, self.folder.received if self.job.needs else None
+        return job_environment(self.job, os.environ, root=root, out=self.folder.staging, received=received)
+
+    def announce(self, activity: str) -> None:
+        """Tells the user what the job is doing, such as "checking out"."""
+        self.listener.step(self.job, activity)
+
+    def update_result(self, **fields: Any) -> None:
+        self.result = replace(self.result, **fields)
+
+    def add_images(self, images: Iterable[GpuImage]) -> None:
+        self.update_result(images=(*self.result.images, *images))
+
+    def add_warnings(self, warnings: Iterable[Problem]) -> None:
+        self.update_result(warnings=(*self.result.warnings, *warnings))
+
+    def add_notes(self, notes: Iterable[str]) -> None:
+        self.update_result(notes=(*self.result.notes, *notes))
+
+    def run_script(
+        self,
+        name: str,
+        script: str,
+        *,
+        on_line: Callable[[str], None] = lambda line: None,
+        may_change_outputs: bool = False,
+    ) -> list[Problem]:
+        """Runs a script in the workspace, and fails the job if the script fails or times out.
+
+        `name`, such as "setup", is what messages call the script. Returns a warning for each link, pipe or too deep
+        folder that had to be removed from `CI_BOT_OUT` afterwards. The first few are also added to the result.
+
+        If the script changes or removes an output that an earlier step has checked, no later job gets that file. This
+        fails the job too, unless `may_change_outputs` is set. It is set for a test, which has had its use of the file.
+        """
+
+        def pass_on(line: str) -> None:
+            on_line(line)
+            self.listener.output(self.job, line)
+
+        self.announce(name)
+        self.has_run_a_script = True
+        _log.debug("The job %s starts bash for its %s in %s.", self.job.id, name, self.workspace.root)
+        outcome = run_in_bash(script, self.workspace.root, self.environment(), self.clock.deadline, pass_on, self.mask)
+        removed = self.folder.remove_unsafe_files()
+        self.add_warnings(removed[:MAX_REMOVED_FILES_SHOWN])
+        cause = f"the {name} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."
+        changed = [Problem(cause, path) for path in self.folder.unlist_changed_files()]
+        if may_change_outputs:
+            self.add_warnings(changed)
+        if outcome.status is None:
+            raise JobFailed(Problem(f"the {name} timed out: {self.clock.timeout_message}"), log_tail=outcome.log_tail)
+        if outcome.status:
+            raise JobFailed(Problem(f"the {name} {outcome.how_it_failed}."), log_tail=outcome.log_tail)
+        if changed and not may_change_outputs:
+            raise JobFailed(*changed)
+        return removed
