@@ -31,8 +31,32 @@ FILES = {
         class Failing(unittest.TestCase):
             def test_a(self): self.fail()
         """,
+    "skipping.py": """\
+        import os, unittest
+        class Quiet(unittest.TestCase):
+            def test_a(self): self.skipTest("no GPU")
+        class Probing(unittest.TestCase):
+            def test_a(self):
+                os.write(2, b"looking for nvcc ... ok\\n")
+                self.skipTest("no GPU")
+        class ProbingFirst(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls):
+                os.write(2, b"ok\\n")
+                raise unittest.SkipTest("no GPU")
+            def test_a(self): pass
+        """,
+    "talking.py": """\
+        import os, unittest
+        class Passing(unittest.TestCase):
+            def test_a(self):
+                "With a docstring, unittest -v prints the result on a later line than the name."
+                os.write(2, b"some output\\n")
+        """,
     "failing.log": "[==========] 2 tests from 1 test suite ran. (3 ms total)\n[  FAILED  ] 1 test, listed below:\n",
     "brief.log": "[  FAILED  ] A.b (0 ms)\n[==========] 2 tests from 1 test suite ran. (3 ms total)\n",
+    # Before Python 3.11, unittest -v gives no name to a class that skips itself.
+    "old.log": f"test_a (m.Passing) ... ok\nskipped 'no GPU'\n\n{'-' * 70}\nRan 1 test in 0.001s\n\nOK (skipped=1)\n",
     "empty.xml": "<testsuites><testsuite tests='0'/></testsuites>",
     # As googletest writes them.
     "disabled.xml": '<testsuites><testsuite><testcase status="notrun" result="suppressed"/></testsuite></testsuites>',
@@ -65,6 +89,14 @@ RAN_NONE = [
     f"{PYTEST} test_passing.py --collect-only -q",
     f"{UNITTEST} classes.NoGpu",
     "cat passing.log; echo '[  SKIPPED ] 2 tests.'",
+    # Other output can look like unittest's marks for a pass, which are "ok" and a dot.
+    f"echo ok; {UNITTEST} skipping.Quiet",
+    f"echo ...; {UNITTEST} skipping.Quiet",
+    f"echo 'checking for nvcc ... ok'; {UNITTEST} -v classes.NoGpu",
+    f"printf ...; {UNITTEST} classes.NoGpu",
+    f"{UNITTEST} skipping.Probing",
+    f"{UNITTEST} -v skipping.Probing",
+    f"{UNITTEST} -v skipping.Quiet skipping.ProbingFirst",
 ]
 RAN_SOME = [
     "true",
@@ -76,6 +108,10 @@ RAN_SOME = [
     "ctest --test-dir passing -N; ctest --test-dir passing",
     f"{UNITTEST} classes.NoGpu classes.Passing",
     f"{UNITTEST} -v classes.NoGpu classes.Passing",
+    f"{UNITTEST} talking.Passing classes.NoGpu",
+    f"{UNITTEST} -v talking.Passing classes.NoGpu skipping.Probing",
+    f"{UNITTEST} classes.Passing; {UNITTEST} skipping.Quiet",
+    "cat old.log",
     "echo '1 passed, 2 subtests passed in 61.00s (0:01:01)'; cat filtered.log",
     "echo '3 kernels in 0.5s'",
 ]

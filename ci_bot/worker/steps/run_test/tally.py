@@ -4,13 +4,14 @@ The script may have run no test at all, or it may have lost the exit status of a
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ci_bot.errors import quoted
 from ci_bot.model.image import Problem
 from ci_bot.model.recipe import Recipe
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.steps.run_test.junit import JunitSummary
+from ci_bot.worker.steps.run_test.unittest_progress import UnittestProgress
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _CTEST_BEGINS = "Test project "
@@ -28,7 +29,6 @@ _GOOGLETEST_HELP = "This program contains tests written using Google Test."
 _GOOGLETEST_DISABLED = re.compile(r" +YOU HAVE (\d+) DISABLED TESTS?$")
 _UNITTEST_RAN = re.compile(r"Ran (\d+) tests? in [\d.]+s$")
 _UNITTEST_SKIPPED = re.compile(r"(?:OK|NO TESTS RAN) \(skipped=(\d+)")
-_UNITTEST_PASS = re.compile(r"s*[.x][.sx]*$|(.* \.\.\. )?ok$")
 _FAILURE = re.compile(
     r"=* ?(\d+ [a-z ]+, )*\d+ (failed|errors?)\b.* in [\d.]+s|\d+% tests passed, [1-9]\d* tests failed out of"
     r"|\[  FAILED  \] \d+ tests?, listed below|FAILED \((failures|errors)=\d+"
@@ -50,7 +50,8 @@ class PrintedTestCounts:
     ran_after_failure: bool = False
     _tests_in_this_ctest: int = 0
     _tests_in_this_unittest: int = 0
-    _saw_a_pass: bool = False
+    _this_unittest_had_a_pass: bool = False
+    _unittest_progress: UnittestProgress = field(default_factory=UnittestProgress)
     _failed_googletest: str = ""
 
     def read(self, line: str) -> None:
@@ -93,15 +94,17 @@ class PrintedTestCounts:
             self._add(int(disabled[1]), skipped=int(disabled[1]))
 
     def _unittest(self, line: str) -> None:
-        self._saw_a_pass |= bool(_UNITTEST_PASS.match(line))
+        self._unittest_progress.read(line)
         if ran := _UNITTEST_RAN.match(line):
             self._tests_in_this_unittest = int(ran[1])
+            self._this_unittest_had_a_pass = int(ran[1]) > 0 and self._unittest_progress.saw_a_pass
+            self._unittest_progress = UnittestProgress()
             self._add(int(ran[1]))
         elif skipped := _UNITTEST_SKIPPED.match(line):
-            # unittest counts a class that skips itself as skipped, but not as run. So "Ran 1 test" with "skipped=1" is
-            # either one skipped test, or one skipped class and one pass. Only the earlier lines tell which.
+            # unittest counts a class that skips itself as skipped, but not as run. So the total is raised until it
+            # covers the skips, and one more if a test passed.
             count = int(skipped[1])
-            self._add(max(count + self._saw_a_pass - self._tests_in_this_unittest, 0), skipped=count)
+            self._add(max(count + self._this_unittest_had_a_pass - self._tests_in_this_unittest, 0), skipped=count)
 
     def _add(self, tests: int, *, skipped: int = 0) -> None:
         self.tests = (self.tests or 0) + tests
