@@ -40,7 +40,7 @@ def size_limit(environ: Mapping[str, str]) -> int:
     return int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " "))
 
 
-class Stored(NamedTuple):
+class CacheEntryFile(NamedTuple):
     last_use: int
     size: int
     path: str
@@ -86,7 +86,7 @@ class CacheFolder:
             with suppress(OSError):
                 partial.unlink()
 
-    def contents(self) -> list[Stored]:
+    def contents(self) -> list[CacheEntryFile]:
         """Least recently used first. What a killed build left half written is among them, and ages out."""
         found = []
         for shard in self._entries.glob("??"):
@@ -94,7 +94,7 @@ class CacheFolder:
                 for entry in entries:
                     with suppress(OSError):
                         status = entry.stat()
-                        found.append(Stored(status.st_mtime_ns, status.st_size, entry.path))
+                        found.append(CacheEntryFile(status.st_mtime_ns, status.st_size, entry.path))
         return sorted(found)
 
     def trim(self) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ci_bot.compile.slot import Limit, Slot
+from ci_bot.compile.slot import CompileSlot, StopCondition
 from ci_bot.compile.toolkit import Toolkit
 from ci_bot.errors import BotError
 from ci_bot.model.arch import Arch
@@ -19,11 +19,11 @@ _INCLUDE_FOLDER = re.compile(r"(?:^|\0)(?:-I|-isystem|--include-path)[=\0 ]*([^\
 _SAMPLE_BYTES = 256 << 10
 
 
-class UnsupportedSettings(BotError):
+class UnsupportedCompilerInput(BotError):
     """A compiler cannot be given this."""
 
 
-class Settings(NamedTuple):
+class CompilerSettings(NamedTuple):
     """What a job's compiles share. They run in `root` and name files from there, so that the bytes do not hold it."""
 
     toolkit: Toolkit
@@ -40,7 +40,7 @@ class Settings(NamedTuple):
         return {**dict(self.variables), "LC_ALL": "C"}
 
     @property
-    def tuning(self) -> list[tuple[str, str]]:
+    def compiler_variables(self) -> list[tuple[str, str]]:
         """The variables that NVIDIA's compilers may read."""
         return [(name, value) for name, value in self.variables if _TUNING_VARIABLE.match(name)]
 
@@ -73,7 +73,7 @@ class CompilerResult(NamedTuple):
     headers: tuple[str, ...] | None = None
 
 
-class Identity(NamedTuple):
+class CompilerIdentity(NamedTuple):
     """All that decides a compile's bytes, but for the request and the files that it reads."""
 
     digest: str
@@ -90,10 +90,10 @@ class Compiler(Protocol):
     #: The memory to set aside for a compile that has never been measured.
     usual_bytes: int
 
-    def identify(self, slot: Slot, limit: Limit) -> Identity | None:
+    def identify(self, slot: CompileSlot, stop_when: StopCondition) -> CompilerIdentity | None:
         """None where results cannot be cached."""
 
-    def compile(self, request: CompileRequest, slot: Slot, limit: Limit) -> CompilerResult: ...
+    def compile(self, request: CompileRequest, slot: CompileSlot, stop_when: StopCondition) -> CompilerResult: ...
 
 
 def include_folders(flags: Iterable[str]) -> tuple[str, ...]:

@@ -47,7 +47,7 @@ def first_error(log: str, status: int, compiler: Compiler, source: str, root: Pa
     """Placed in the repository where the log allows, and else at the source."""
     error = _ERROR.search(log)
     if not error:
-        return Problem(_without_error(log, status, compiler), source, source=source)
+        return Problem(_describe_silent_failure(log, status, compiler), source, source=source)
     message = error["message"].strip()[:MAX_MESSAGE_CHARACTERS]
     if _GLIBC_CLASH.search(message):
         return Problem(_GLIBC_TOO_NEW, source, source=source)
@@ -84,7 +84,7 @@ def _in_repository(path: str, root: Path) -> str | None:
     return None if relative.startswith(("../", "<")) or "/site-packages/" in relative else relative
 
 
-def _without_error(log: str, status: int, compiler: Compiler) -> str:
+def _describe_silent_failure(log: str, status: int, compiler: Compiler) -> str:
     name = "NVRTC" if compiler == "nvrtc" else "nvcc"
     # nvcc passes on the status of the shell that ran its step.
     number = -status if status < 0 else status - 128

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from ci_bot.compile.sources import SourceFiles
+from ci_bot.compile.source_files import SourceFileReader
 from ci_bot.compile.toolkit import installed_by_pip
 from ci_bot.model.recipe import Library
 
@@ -28,7 +28,7 @@ def library_at(path: str) -> Library | None:
     return "thrust" if "/thrust/" in path else library_of(path)
 
 
-def libraries_named(files: SourceFiles, root: Path, paths: Iterable[str]) -> Iterator[tuple[Library, str, str]]:
+def libraries_named(files: SourceFileReader, root: Path, paths: Iterable[str]) -> Iterator[tuple[Library, str, str]]:
     """Each library that the project's own files include, with the file and the header's name.
 
     CUB includes Thrust for itself, so what the toolkit's files include does not count.

@@ -10,22 +10,22 @@ from pathlib import Path
 
 from ci_bot.compile.compiler import (
     CompileRequest,
+    CompilerIdentity,
     CompilerResult,
-    Identity,
-    Settings,
-    UnsupportedSettings,
+    CompilerSettings,
+    UnsupportedCompilerInput,
     digest_of,
     options_files,
     program_digests,
 )
 from ci_bot.compile.diagnostics import INSTANTIATE_FILE, first_error
-from ci_bot.compile.slot import Limit, Slot
+from ci_bot.compile.slot import CompileSlot, StopCondition
 from ci_bot.errors import EnvironmentFault, quoted
 from ci_bot.model.recipe import Compiler as CompilerName
 
 _FIRST_WITH_SEED = (12, 9)
 # nvcc pastes file names into shell commands, between double quotes.
-_LIVE_IN_A_SHELL = '$`"\\\n'
+_SPECIAL_TO_THE_SHELL = '$`"\\\n'
 _ENTERED_FILE = re.compile(rb'\n# 1 "([^<\n][^\n]*)" 1\b')
 _DRY_RUN_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)$", re.MULTILINE)
 _DRY_RUN_COMMAND = re.compile(r"^#\$ (?!\w+=)(.*)$", re.MULTILINE)
@@ -51,11 +51,11 @@ def require_host_compiler(flags: Sequence[str], env: Mapping[str, str]) -> None:
         )
 
 
-class Nvcc:
+class NvccCompiler:
     name: CompilerName = "nvcc"
     usual_bytes = 1 << 30
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: CompilerSettings) -> None:
         self._settings = settings
         self._nvcc = settings.toolkit.path_of("nvcc")
         self._release = settings.toolkit.abilities("nvcc").release
@@ -72,23 +72,25 @@ class Nvcc:
         kept = ("--keep", f"--keep-dir={folder}", "-o", f"{folder}/out.cubin")
         return (str(self._nvcc), "-cubin", "-x=cu", *self._flags, *kept, *arguments)
 
-    def identify(self, slot: Slot, limit: Limit) -> Identity | None:
+    def identify(self, slot: CompileSlot, stop_when: StopCondition) -> CompilerIdentity | None:
         """A dry run shows what all flags, variables and options files come to, and the host compiler shows the rest."""
         root = self._settings.root
         with slot.folder() as folder:
             (folder / "empty.cu").touch()
-            dry = slot.run(self._command(folder, "--dryrun", f"{folder}/empty.cu"), root, self._env, limit)
-            said = os.fsdecode(dry.output)
+            dry = slot.run(self._command(folder, "--dryrun", f"{folder}/empty.cu"), root, self._env, stop_when)
+            output = os.fsdecode(dry.output)
             if dry.status:
-                raise UnsupportedSettings(
-                    f"nvcc does not start: {first_error(said, dry.status, self.name, '', root).message}"
+                raise UnsupportedCompilerInput(
+                    f"nvcc does not start: {first_error(output, dry.status, self.name, '', root).message}"
                 )
-            env = {**self._env, **dict(_DRY_RUN_VARIABLE.findall(said))}
-            commands = _DRY_RUN_COMMAND.findall(said)
+            env = {**self._env, **dict(_DRY_RUN_VARIABLE.findall(output))}
+            commands = _DRY_RUN_COMMAND.findall(output)
             preprocess = next((command for command in commands if " -E " in command), "false")
             question = re.sub(r' -include "[^"]*"', "", preprocess) + " -dM -v"
-            host = slot.run(["/bin/sh", "-c", question], root, env, limit)
-            macros = sorted(line for line in _kept(folder, "*.ii").splitlines() if line.startswith(b"#define"))
+            host = slot.run(["/bin/sh", "-c", question], root, env, stop_when)
+            macros = sorted(
+                line for line in _read_kept_files(folder, "*.ii").splitlines() if line.startswith(b"#define")
+            )
             steps = "\n".join([*commands, os.fsdecode(host.output)]).replace(str(folder), "")
         search_list = _SEARCH_LIST.search(steps)
         if host.status or not search_list:
@@ -97,15 +99,15 @@ class Nvcc:
         found = (shutil.which(root / name if "/" in name else name, path=env.get("PATH")) for name in names)
         libdevice = sorted(Path(env.get("NVVMIR_LIBRARY_DIR", os.devnull)).glob("*.bc"))
         programs = program_digests([self._nvcc, *map(Path, filter(None, found)), *libdevice, *self._settings.link])
-        return Identity(
+        return CompilerIdentity(
             # The flags too: the dry run is for one architecture, and a flag may act only on another.
-            digest_of(self.name, programs, self._flags, steps, macros, self._settings.tuning),
+            digest_of(self.name, programs, self._flags, steps, macros, self._settings.compiler_variables),
             tuple(re.findall(r"^ (.+)$", search_list[1], re.MULTILINE)),
             preprocess,
-            options_files(" ".join([*self._flags, *commands, *dict(self._settings.tuning).values()]), root),
+            options_files(" ".join([*self._flags, *commands, *dict(self._settings.compiler_variables).values()]), root),
         )
 
-    def compile(self, request: CompileRequest, slot: Slot, limit: Limit) -> CompilerResult:
+    def compile(self, request: CompileRequest, slot: CompileSlot, stop_when: StopCondition) -> CompilerResult:
         root = self._settings.root
         # cicc names static and anonymous symbols after the source's full path, unless it is given another.
         name = re.sub(r"[^\w./]", "_", request.source, flags=re.ASCII)
@@ -116,44 +118,50 @@ class Nvcc:
             *(f"-D{macro}={_as_one_value(value)}" for macro, value in request.macros.items()),
         ]
         with slot.folder() as folder:
-            command = self._command(folder, *arguments, *_input(request, folder, name))
-            ran = slot.run(command, root, self._env, limit)
-            said, cubin = ran.output, folder / "out.cubin"
-            peak_bytes = ran.peak_bytes
-            if self._settings.link and not ran.status:
+            command = self._command(folder, *arguments, *_input_arguments(request, folder, name))
+            finished = slot.run(command, root, self._env, stop_when)
+            output, cubin = finished.output, folder / "out.cubin"
+            peak_bytes = finished.peak_bytes
+            if self._settings.link and not finished.status:
                 nvlink = self._settings.toolkit.program("nvlink", self._env)
                 link = [f"-arch={request.arch.sm}", cubin.name, *map(str, self._settings.link), "-o", "linked.cubin"]
-                ran = slot.run([nvlink, *link], folder, self._env, limit)
-                said, cubin = said + ran.output, folder / "linked.cubin"
-            log = said.decode(errors="replace").replace(f"{folder}/", "")
-            if ran.status:
-                return CompilerResult(command, ran.status, log)
-            headers = _entered_files(_kept(folder, "*.cpp1.ii"))
+                finished = slot.run([nvlink, *link], folder, self._env, stop_when)
+                output, cubin = output + finished.output, folder / "linked.cubin"
+            log = output.decode(errors="replace").replace(f"{folder}/", "")
+            if finished.status:
+                return CompilerResult(command, finished.status, log)
+            headers = _entered_files(_read_kept_files(folder, "*.cpp1.ii"))
             return CompilerResult(
-                command, 0, log, peak_bytes, _kept(folder, cubin.name), _kept(folder, "*.ptx"), headers
+                command,
+                0,
+                log,
+                peak_bytes,
+                _read_kept_files(folder, cubin.name),
+                _read_kept_files(folder, "*.ptx"),
+                headers,
             )
 
 
-def _input(request: CompileRequest, folder: Path, name: str) -> list[str]:
+def _input_arguments(request: CompileRequest, folder: Path, name: str) -> list[str]:
     """The source; or a file that follows it and instantiates each template."""
     if not request.instantiate:
-        return [_checked_path(request.path, _LIVE_IN_A_SHELL)]
+        return [_checked_path(request.path, _SPECIAL_TO_THE_SHELL)]
     lines = [f'#line 1 "{INSTANTIATE_FILE}"']
     lines += [_INSTANCE.format(number=number, kernel=kernel) for number, kernel in enumerate(request.instantiate)]
-    follower = folder / posixpath.basename(name)
-    follower.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    return ["-include", _quoted_path(request.path), f"-Xcicc=--orig_src_file_name,{name}", str(follower)]
+    instances_file = folder / posixpath.basename(name)
+    instances_file.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return ["-include", _quoted_path(request.path), f"-Xcicc=--orig_src_file_name,{name}", str(instances_file)]
 
 
 def _checked_path(path: str, forbidden: str) -> str:
-    for character in filter(forbidden.__contains__, path):
-        raise UnsupportedSettings(f"nvcc cannot take the {quoted(character)} in {quoted(path)}. Rename it.")
+    if character := next(filter(forbidden.__contains__, path), None):
+        raise UnsupportedCompilerInput(f"nvcc cannot take the {quoted(character)} in {quoted(path)}. Rename it.")
     return path
 
 
 def _quoted_path(path: str) -> str:
     """For a flag that takes a list of paths. There nvcc also mangles an apostrophe."""
-    return '"' + _checked_path(path, _LIVE_IN_A_SHELL + "'") + '"'
+    return '"' + _checked_path(path, _SPECIAL_TO_THE_SHELL + "'") + '"'
 
 
 def _as_one_value(text: str) -> str:
@@ -161,7 +169,7 @@ def _as_one_value(text: str) -> str:
     return re.sub(r'([\\,"])', r"\\\1", re.sub(r"([\\$`])", r"\\\1", text))
 
 
-def _kept(folder: Path, pattern: str) -> bytes:
+def _read_kept_files(folder: Path, pattern: str) -> bytes:
     return b"".join(path.read_bytes() for path in folder.glob(pattern))
 
 

@@ -7,16 +7,16 @@ import sys
 from ci_bot.compile import nvrtc_process
 from ci_bot.compile.compiler import (
     CompileRequest,
+    CompilerIdentity,
     CompilerResult,
-    Identity,
-    Settings,
-    UnsupportedSettings,
+    CompilerSettings,
+    UnsupportedCompilerInput,
     digest_of,
     include_folders,
     options_files,
     program_digests,
 )
-from ci_bot.compile.slot import Limit, Ran, Slot
+from ci_bot.compile.slot import CompileSlot, FinishedProcess, StopCondition
 from ci_bot.errors import quoted
 from ci_bot.model.recipe import Compiler as CompilerName
 
@@ -25,11 +25,11 @@ _FIRST_TO_TRACE_HEADERS = (13, 0)
 _PRECOMPILED_HEADERS = re.compile(r"--?(create-|use-)?pch")
 
 
-class Nvrtc:
+class NvrtcCompiler:
     name: CompilerName = "nvrtc"
     usual_bytes = 512 << 20
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: CompilerSettings) -> None:
         self._settings = settings
         self._library = settings.toolkit.path_of("nvrtc")
         self._release = settings.toolkit.abilities("nvrtc").release
@@ -42,26 +42,26 @@ class Nvrtc:
             "--ptxas-options=-v",
         ]
         self._all_flags = self._flags + self._env.get("NVRTC_APPEND_FLAGS", "").split()
-        for flag in filter(_PRECOMPILED_HEADERS.match, self._all_flags):
-            raise UnsupportedSettings(
+        if flag := next(filter(_PRECOMPILED_HEADERS.match, self._all_flags), None):
+            raise UnsupportedCompilerInput(
                 f"with {quoted(flag)}, NVRTC can miss an edit to a header. Remove it from `flags`."
             )
 
-    def identify(self, slot: Slot, limit: Limit) -> Identity | None:
+    def identify(self, slot: CompileSlot, stop_when: StopCondition) -> CompilerIdentity | None:
         if self._release < _FIRST_TO_TRACE_HEADERS:
             return None
         # The trace costs time, and only the cache needs it.
         self._traces = True
         programs = program_digests([self._library, *nvrtc_process.builtins_of(self._library)])
         flags = " ".join(self._all_flags)
-        return Identity(
-            digest_of(self.name, programs, self._flags, self._settings.tuning),
+        return CompilerIdentity(
+            digest_of(self.name, programs, self._flags, self._settings.compiler_variables),
             include_folders(self._all_flags),
             flags,
             options_files(flags, self._settings.root),
         )
 
-    def compile(self, request: CompileRequest, slot: Slot, limit: Limit) -> CompilerResult:
+    def compile(self, request: CompileRequest, slot: CompileSlot, stop_when: StopCondition) -> CompilerResult:
         flags = [
             f"-arch={request.arch.sm}",
             *self._flags,
@@ -81,11 +81,11 @@ class Nvrtc:
                 "folder": str(folder),
             }
             server = (sys.executable, "-I", "-S", nvrtc_process.__file__, str(self._library))
-            reply = slot.ask(server, self._env, json.dumps(question).encode(), limit)
-            if isinstance(reply, Ran):
+            reply = slot.ask(server, self._env, json.dumps(question).encode(), stop_when)
+            if isinstance(reply, FinishedProcess):
                 return CompilerResult(command, reply.status or 1, reply.output.decode(errors="replace"))
-            said, _, encoded = reply.rpartition(nvrtc_process.ANSWER)
-            answer, log = json.loads(encoded), said.decode(errors="replace")
+            output, _, encoded = reply.rpartition(nvrtc_process.ANSWER)
+            answer, log = json.loads(encoded), output.decode(errors="replace")
             if "os_error" in answer:
                 raise OSError(*answer["os_error"])
             if answer["peak_bytes"] > self.usual_bytes:

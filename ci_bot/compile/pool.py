@@ -5,31 +5,31 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from ci_bot.compile.slot import Slot
+from ci_bot.compile.slot import CompileSlot
 
 
 @dataclass(frozen=True, eq=False)
-class Work:
-    run: Callable[[Slot], None]
+class PendingCompile:
+    run: Callable[[CompileSlot], None]
     seconds: float
     memory_bytes: int
     #: Pieces that share one of these never run at the same time.
     locks: frozenset[str] = frozenset()
 
 
-class Pool:
+class CompilePool:
     """Runs every piece, from entering to leaving. Setting `stop` must make those that remain return at once."""
 
     def __init__(
         self,
-        work: Iterable[Work],
+        compiles: Iterable[PendingCompile],
         threads: int,
         memory_bytes: float,
         stop: threading.Event,
         on_crash: Callable[[BaseException], None],
     ) -> None:
-        self._waiting = sorted(work, key=lambda piece: -piece.seconds)
-        self._running: set[Work] = set()
+        self._waiting = sorted(compiles, key=lambda pending: -pending.seconds)
+        self._running: set[PendingCompile] = set()
         self._memory_bytes = memory_bytes
         self._stop = stop
         self._on_crash = on_crash
@@ -55,26 +55,26 @@ class Pool:
 
     def _serve(self) -> None:
         try:
-            with Slot() as slot:
-                while piece := self._take():
+            with CompileSlot() as slot:
+                while pending := self._wait_for_next():
                     try:
-                        piece.run(slot)
+                        pending.run(slot)
                     finally:
                         with self._changed:
-                            self._running.remove(piece)
+                            self._running.remove(pending)
                             self._changed.notify_all()
         except BaseException as error:
             self._on_crash(error)
 
-    def _take(self) -> Work | None:
+    def _wait_for_next(self) -> PendingCompile | None:
         with self._changed:
             while self._waiting:
-                free = self._memory_bytes - sum(piece.memory_bytes for piece in self._running)
-                held = frozenset[str]().union(*(piece.locks for piece in self._running))
-                for index, piece in enumerate(self._waiting):
+                free = self._memory_bytes - sum(pending.memory_bytes for pending in self._running)
+                held = frozenset[str]().union(*(pending.locks for pending in self._running))
+                for index, pending in enumerate(self._waiting):
                     # Alone, a piece runs whatever it needs.
-                    if not self._running or (piece.memory_bytes <= free and held.isdisjoint(piece.locks)):
+                    if not self._running or (pending.memory_bytes <= free and held.isdisjoint(pending.locks)):
                         self._running.add(self._waiting.pop(index))
-                        return piece
+                        return pending
                 self._changed.wait()
             return None

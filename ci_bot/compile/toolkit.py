@@ -22,7 +22,7 @@ Release = tuple[int, int]
 _SYSTEM_HOMES = (Path("/usr/local/cuda"), Path("/opt/cuda"), Path("/usr"))
 _LIBRARY_FOLDERS = ("lib64", "lib", "targets/*/lib", "lib/*-linux-gnu")
 _FIRST_WITH_SUFFIX = {"": (0, 0), "a": (12, 0), "f": (12, 9)}
-_PATIENCE_SECONDS = 60
+_QUERY_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -40,21 +40,19 @@ class CompilerAbilities:
         return arch.number in self.numbers and self.release >= _FIRST_WITH_SUFFIX[arch.suffix]
 
     def require(self, archs: Iterable[Arch]) -> None:
-        for arch in (Arch(arch.number, arch.suffix) for arch in archs if not self.builds(arch)):
-            first, last = Arch(min(self.numbers)), Arch(max(self.numbers))
-            why = (
-                f": it starts at {first}"
-                if arch < first
-                else f": it ends at {last}"
-                if arch.number > last.number
-                else ""
-            )
-            able = [known for known in _KNOWN if known.builds(arch)]
-            newer = [known for known in able if known.release > self.release]
-            other = f"CUDA {(newer[0] if newer else able[-1]).version}" if able else "a newer CUDA"
-            raise InputError(
-                f"CUDA {self.version} cannot build {arch}{why}. Remove {arch} from the list, or use {other}."
-            )
+        arch = next((Arch(arch.number, arch.suffix) for arch in archs if not self.builds(arch)), None)
+        if arch is None:
+            return
+        first, last = Arch(min(self.numbers)), Arch(max(self.numbers))
+        why = ""
+        if arch < first:
+            why = f": it starts at {first}"
+        elif arch.number > last.number:
+            why = f": it ends at {last}"
+        able = [known for known in _KNOWN_RELEASES if known.builds(arch)]
+        newer = [known for known in able if known.release > self.release]
+        other = f"CUDA {(newer[0] if newer else able[-1]).version}" if able else "a newer CUDA"
+        raise InputError(f"CUDA {self.version} cannot build {arch}{why}. Remove {arch} from the list, or use {other}.")
 
 
 def _release(text: str) -> Release:
@@ -62,7 +60,7 @@ def _release(text: str) -> Release:
     return int(major), int(minor)
 
 
-_KNOWN = [CompilerAbilities(_release(version), numbers) for version, numbers in TOOLKIT_ARCHS.items()]
+_KNOWN_RELEASES = [CompilerAbilities(_release(version), numbers) for version, numbers in TOOLKIT_ARCHS.items()]
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ def find_toolkit(environ: Mapping[str, str]) -> Toolkit:
         )
     # PyTorch brings NVRTC from PyPI too, and that must not hide the system's whole toolkit.
     without_nvcc = None
-    for toolkit in map(_toolkit_in, _homes(environ)):
+    for toolkit in map(_toolkit_in, _candidate_homes(environ)):
         if toolkit.nvcc:
             # One without headers has a script for its nvcc, which knows where the rest is.
             return toolkit if toolkit.include_folders else _toolkit_behind(toolkit.nvcc) or toolkit
@@ -133,7 +131,7 @@ def installed_by_pip(name: str) -> list[Path]:
     return [folder for folder in folders if folder.is_dir()]
 
 
-def _homes(environ: Mapping[str, str]) -> Iterator[Path]:
+def _candidate_homes(environ: Mapping[str, str]) -> Iterator[Path]:
     yield from installed_by_pip("cu13")
     for folder in os.get_exec_path(environ):
         # A link called nvcc may lead into a toolkit, or to ccache.
@@ -152,11 +150,11 @@ def _toolkit_in(home: Path) -> Toolkit:
 
 @cache
 def _toolkit_behind(nvcc: Path) -> Toolkit | None:
-    top = re.search(r"^#\$ TOP=(.+)$", _answers(nvcc, "--dryrun -E -x=cu /dev/null"), re.MULTILINE)
+    top = re.search(r"^#\$ TOP=(.+)$", _run_queries(nvcc, "--dryrun -E -x=cu /dev/null"), re.MULTILINE)
     return replace(_toolkit_in(Path(top[1]).resolve()), nvcc=nvcc) if top else None
 
 
-def _answers(nvcc: Path, *questions: str) -> str:
+def _run_queries(nvcc: Path, *questions: str) -> str:
     # The user's flags could turn a question into an error.
     env = {name: value for name, value in os.environ.items() if not name.startswith("NVCC_")}
     try:
@@ -165,17 +163,17 @@ def _answers(nvcc: Path, *questions: str) -> str:
                 group.start([nvcc, *question.split()], env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
                 for question in questions
             ]
-            return "".join(os.fsdecode(child.communicate(timeout=_PATIENCE_SECONDS)[0]) for child in children)
+            return "".join(os.fsdecode(child.communicate(timeout=_QUERY_TIMEOUT_SECONDS)[0]) for child in children)
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
 
 
 @cache
 def _ask_nvcc(nvcc: Path) -> CompilerAbilities:
-    said = _answers(nvcc, "--version", "--list-gpu-code")
-    release, numbers = re.search(r"release (\d+\.\d+)", said), re.findall(r"^sm_(\d+)", said, re.MULTILINE)
+    output = _run_queries(nvcc, "--version", "--list-gpu-code")
+    release, numbers = re.search(r"release (\d+\.\d+)", output), re.findall(r"^sm_(\d+)", output, re.MULTILINE)
     if not release or not numbers:
-        raise EnvironmentFault(f"{nvcc} does not give its version and architectures: {quoted(said, 200)}. {INSTALL}")
+        raise EnvironmentFault(f"{nvcc} does not give its version and architectures: {quoted(output, 200)}. {INSTALL}")
     return CompilerAbilities(_release(release[1]), frozenset(map(int, numbers)))
 
 

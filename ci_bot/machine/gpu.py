@@ -72,9 +72,9 @@ class CudaDriver:
     @property
     def gpus(self) -> list[Gpu]:
         """The GPUs that `CUDA_VISIBLE_DEVICES` leaves, in CUDA's order: one or more, or else a fault that says why."""
-        if isinstance(self._found, GpuFault):
-            raise self._found
-        return self._found
+        if isinstance(self._gpus_or_fault, GpuFault):
+            raise self._gpus_or_fault
+        return self._gpus_or_fault
 
     def require(self, count: int, arch: Arch | None) -> None:
         """There are `count` GPUs, and those that a program would take first are of this architecture."""
@@ -113,24 +113,24 @@ class CudaDriver:
                 continue
             count += 1
             gpu, release = self.gpus[index], _release_of(code)
-            outdated = _outdated(image, release, gpu) if release and release[0] > gpu.cuda[0] else ""
+            outdated = _driver_too_old_message(image, release, gpu) if release and release[0] > gpu.cuda[0] else ""
             too_old = too_old or outdated
-            if error := self._refusal(index, code):
+            if error := self._load_error(index, code):
                 if outdated or "UNSUPPORTED_PTX_VERSION" in error:
-                    raise GpuFault(_outdated(image, release, gpu))
+                    raise GpuFault(_driver_too_old_message(image, release, gpu))
                 if not _CODE_ERRORS.search(error):
                     raise GpuFault(f"GPU {index}, {gpu}, cannot load code: {error}. Check it with nvidia-smi.")
                 problems.append(Problem(f"its {image.arch_name} code does not load on {gpu}: {error}.", image.path))
         return LoadedCode(count, tuple(problems), too_old)
 
-    def _refusal(self, index: int, code: bytes) -> str | None:
+    def _load_error(self, index: int, code: bytes) -> str | None:
         try:
             error: str | None = self._ask("load", index, code)
         except _NoAnswer as silence:
             # The code is to blame, if a fresh driver works.
             self._stop()
             self._start()
-            self._answer()
+            self._read_answer()
             self.check_health(index + 1)
             return str(silence)
         except GpuFault as fault:
@@ -138,9 +138,9 @@ class CudaDriver:
         return error
 
     @cached_property
-    def _found(self) -> list[Gpu] | GpuFault:
+    def _gpus_or_fault(self) -> list[Gpu] | GpuFault:
         try:
-            found = self._answer()
+            found = self._read_answer()
         except GpuFault as fault:
             return GpuFault(f"no GPU is usable: {fault}. {self._where_to_look()}")
         cuda = (found["version"] // 1000, found["version"] % 1000 // 10)
@@ -179,9 +179,9 @@ class CudaDriver:
         with suppress(BrokenPipeError):
             self._child.stdin.writelines([f"{verb} {index} {len(payload)}\n".encode(), payload])
             self._child.stdin.flush()
-        return self._answer()
+        return self._read_answer()
 
-    def _answer(self) -> Any:
+    def _read_answer(self) -> Any:
         assert self._child.stdout
         if not select.select([self._child.stdout], [], [], self._patience)[0]:
             self._child.kill()
@@ -199,7 +199,7 @@ def _release_of(code: bytes) -> tuple[int, int] | None:
     return (int(match[1]), int(match[2])) if match else None
 
 
-def _outdated(image: GpuImage, release: tuple[int, int] | None, gpu: Gpu) -> str:
+def _driver_too_old_message(image: GpuImage, release: tuple[int, int] | None, gpu: Gpu) -> str:
     maker = "CUDA {}.{}".format(*release) if release else "a later CUDA"
     return (
         f"the driver is too old: it supports CUDA {gpu.cuda[0]}.{gpu.cuda[1]}, and {image.path} comes from {maker}. "

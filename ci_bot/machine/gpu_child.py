@@ -33,11 +33,11 @@ _SUM_OF_SQUARES = b"""
 """
 
 
-class DriverError(Exception):
+class DriverCallError(Exception):
     """The driver answered with an error, which the message names."""
 
 
-class Cuda:
+class DriverLibrary:
     def __init__(self) -> None:
         self._library: ctypes.CDLL
         self._contexts: dict[int, c_void_p] = {}
@@ -47,7 +47,7 @@ class Cuda:
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
         except OSError:
-            raise DriverError("no driver") from None
+            raise DriverCallError("no driver") from None
         version, count = c_int(), c_int()
         self._call("cuInit", 0)
         self._call("cuDriverGetVersion", byref(version))
@@ -58,7 +58,7 @@ class Cuda:
         """What the tiny kernel gave, and what it should have."""
         module, function, address, total = c_void_p(), c_void_p(), c_uint64(), c_uint()
         size = c_size_t(ctypes.sizeof(total))
-        self._enter(index)
+        self._make_current(index)
         self._call("cuModuleLoadData", byref(module), _SUM_OF_SQUARES)
         self._call("cuModuleGetFunction", byref(function), module, b"sum_of_squares")
         self._call("cuMemAlloc_v2", byref(address), size)
@@ -71,7 +71,7 @@ class Cuda:
     def load(self, index: int, image: bytes) -> object:
         """The name of the error that the image gives, if any. `cuLibraryLoadData` is lazy, and would take anything."""
         module = c_void_p()
-        self._enter(index)
+        self._make_current(index)
         if status := self._library.cuModuleLoadData(byref(module), image):
             return self._name_of(status)
         self._call("cuModuleUnload", module)
@@ -89,7 +89,7 @@ class Cuda:
         self._call("cuDeviceGet", byref(device), index)
         return device
 
-    def _enter(self, index: int) -> None:
+    def _make_current(self, index: int) -> None:
         if index not in self._contexts:
             context = c_void_p()
             self._call("cuDevicePrimaryCtxRetain", byref(context), self._device(index))
@@ -98,7 +98,7 @@ class Cuda:
 
     def _call(self, function: str, *arguments: object) -> None:
         if status := getattr(self._library, function)(*arguments):
-            raise DriverError(f"{function} gave {self._name_of(status)}")
+            raise DriverCallError(f"{function} gave {self._name_of(status)}")
 
     def _name_of(self, status: int) -> str:
         name = c_char_p()
@@ -114,15 +114,15 @@ def main() -> None:
     def answer(action: Callable[..., object], *arguments: object) -> None:
         try:
             reply = {"value": action(*arguments)}
-        except DriverError as error:
+        except DriverCallError as error:
             reply = {"error": str(error)}
         print(json.dumps(reply), file=answers, flush=True)
 
-    cuda = Cuda()
-    answer(cuda.start)
+    driver = DriverLibrary()
+    answer(driver.start)
     for request in sys.stdin.buffer:
         verb, index, size = request.decode().split()
-        answer({"compute": cuda.compute, "load": cuda.load}[verb], int(index), sys.stdin.buffer.read(int(size)))
+        answer({"compute": driver.compute, "load": driver.load}[verb], int(index), sys.stdin.buffer.read(int(size)))
 
 
 if __name__ == "__main__":

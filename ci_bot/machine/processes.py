@@ -22,7 +22,7 @@ done
 [ -z "$2" ] || rm -rf -- "$2"
 kill -9 0
 """
-_PATIENCE_SECONDS = 5
+_GUARD_TIMEOUT_SECONDS = 5
 
 
 class ProcessGroup:
@@ -54,7 +54,7 @@ class ProcessGroup:
         assert self._guard.stdin
         self._guard.stdin.close()
         try:
-            self._guard.wait(_PATIENCE_SECONDS)
+            self._guard.wait(_GUARD_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             os.killpg(self._guard.pid, signal.SIGKILL)
             self._guard.wait()

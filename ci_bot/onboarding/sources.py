@@ -62,14 +62,14 @@ class Source:
 
 
 @dataclass(frozen=True)
-class _Text:
+class _ScannedFile:
     #: Each name, and whether it is in quotes.
     includes: tuple[tuple[str, bool], ...]
     counts: Counter[str]
 
 
 def read_sources(files: ProjectFiles) -> list[Source]:
-    return [_follow(files, path) for path in files.own if path.endswith(".cu")]
+    return [_describe_source(files, path) for path in files.own if path.endswith(".cu")]
 
 
 def components_of(headers: Iterable[str]) -> list[str]:
@@ -77,7 +77,7 @@ def components_of(headers: Iterable[str]) -> list[str]:
     return sorted({extra for header in headers for start, extra in _COMPONENTS.items() if header.startswith(start)})
 
 
-def _follow(files: ProjectFiles, source: str) -> Source:
+def _describe_source(files: ProjectFiles, source: str) -> Source:
     """Follows every `#include`, whatever `#if` stands around it."""
     searched: dict[str, str] = {}
     outside: set[str] = set()
@@ -85,7 +85,7 @@ def _follow(files: ProjectFiles, source: str) -> Source:
     seen, waiting = {source}, [source]
     while waiting:
         path = waiting.pop()
-        for name, is_quoted in _read(files, path).includes:
+        for name, is_quoted in _scan(files, path).includes:
             header = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
             if not (is_quoted and header in files):
                 folder = searched.get(name) or _folder_holding(files, name, is_quoted, source)
@@ -99,7 +99,7 @@ def _follow(files: ProjectFiles, source: str) -> Source:
             if header not in seen:
                 seen.add(header)
                 waiting.append(header)
-    counts = sum((_read(files, path).counts for path in seen), Counter[str]())
+    counts = sum((_scan(files, path).counts for path in seen), Counter[str]())
     uses_submodule = any(map(files.is_in_submodule, seen))
     return Source(source, searched, frozenset(outside), uses_submodule, tuple(ignored), _doubt(outside, counts))
 
@@ -118,14 +118,14 @@ def _folder_holding(files: ProjectFiles, name: str, is_quoted: bool, source: str
 
 
 @cache
-def _read(files: ProjectFiles, path: str) -> _Text:
+def _scan(files: ProjectFiles, path: str) -> _ScannedFile:
     code = _COMMENT_OR_STRING.sub(lambda match: match[1] or " ", files.text(path))
     counts = Counter(
         kernels=code.count("__global__"),
         templates=len(_TEMPLATE_KERNEL.findall(code)),
         launches=len(_LAUNCH.findall(code)),
     )
-    return _Text(tuple((name, mark == '"') for mark, name in _INCLUDE.findall(code)), counts)
+    return _ScannedFile(tuple((name, mark == '"') for mark, name in _INCLUDE.findall(code)), counts)
 
 
 def _doubt(outside: set[str], counts: Counter[str]) -> str:

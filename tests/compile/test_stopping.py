@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ci_bot.compile.build import compile_jobs
-from ci_bot.machine.processes import ProcessGroup
-from tests.compile.workshop import ENDLESS, eventually, processes_with
+from tests.compile.workshop import ENDLESS
+from tests.machine.watching import eventually, processes_with, running
 from tests.support.project import CI_BOT, kernel
 
 
@@ -18,20 +18,6 @@ from tests.support.project import CI_BOT, kernel
 def mark():
     """A value for the environment, by which a test finds the processes that it caused."""
     return uuid.uuid4().hex
-
-
-def running(mark, program):
-    return [pid for pid, command in processes_with(mark).items() if program in command]
-
-
-def test_a_group_ends_processes_that_left_it_and_deletes_its_folder(mark, tmp_path):
-    (tmp_path / "scratch").mkdir()
-    with ProcessGroup(tmp_path / "scratch") as group:
-        script = f"setsid sleep 601 & env -i MARK={mark} sleep 602 & wait"
-        group.start(["bash", "-c", script], env={**os.environ, "MARK": mark})
-        assert eventually(lambda: len(running(mark, "sleep\0" + "60")) == 2)
-    assert eventually(lambda: not processes_with(mark), seconds=2)
-    assert not (tmp_path / "scratch").exists()
 
 
 def test_a_compile_that_never_ends_is_named_and_other_jobs_go_on(either, mark):

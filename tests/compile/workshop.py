@@ -5,7 +5,6 @@ import shutil
 import tempfile
 import textwrap
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -112,20 +111,3 @@ class Workshop:
 
     def build(self, archs="8.0", *, cached=True, **keys):
         return self.run(self.order(archs, **keys), cached=cached)[0]
-
-
-def processes_with(mark):
-    """The id and the command line of each live process whose environment holds the mark."""
-    found = {}
-    for file in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if mark.encode() in file.read_bytes():
-                found[int(file.parent.name)] = (file.parent / "cmdline").read_bytes().decode()
-    return found
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()

@@ -30,7 +30,7 @@ _CLOCK_REALTIME_COARSE = 5
 _SECOND = 10**9
 
 
-class Directives(NamedTuple):
+class PreprocessorDirectives(NamedTuple):
     """What a file's text asks of the preprocessor, under any condition."""
 
     included: tuple[str, ...]
@@ -41,11 +41,11 @@ class Directives(NamedTuple):
     once: bool
 
 
-def read_directives(text: bytes) -> Directives:
+def read_directives(text: bytes) -> PreprocessorDirectives:
     text = re.sub(rb"\\\r?\n", b"", text)
     code = b"".join(filter(None, _COMMENT_OR_STRING.split(text)))
     without_wrappers = _WRAPPER.sub(b"", code)
-    return Directives(
+    return PreprocessorDirectives(
         tuple(map(os.fsdecode, _INCLUDE.findall(code))),
         tuple(map(os.fsdecode, _TESTED.findall(text))),
         next((what for what, pattern in _UNPREDICTABLE.items() if pattern.search(without_wrappers)), ""),
@@ -57,12 +57,12 @@ def file_clock() -> int:
     return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
 
 
-class SourceFiles:
+class SourceFileReader:
     """Remembers its first look at each file and folder. Paths are absolute, or relative to the root given with them."""
 
     def __init__(self) -> None:
         self._digests: dict[str, tuple[tuple[int, ...], str]] = {}
-        self._directives: dict[str, Directives] = {}
+        self._directives: dict[str, PreprocessorDirectives] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._is_file: dict[str, bool] = {}
 
@@ -77,7 +77,7 @@ class SourceFiles:
     def size(self, root: Path, path: str) -> int:
         return self._digests[_join(root, path)][0][1] if self.digest(root, path) else 0
 
-    def directives(self, root: Path, path: str) -> Directives:
+    def directives(self, root: Path, path: str) -> PreprocessorDirectives:
         digest = self.digest(root, path)
         if digest not in self._directives:
             self._directives[digest] = read_directives(_content(_join(root, path)) if digest else b"")

@@ -17,14 +17,14 @@ import zstandard
 
 from ci_bot import __version__
 from ci_bot.compile.cache import CacheFolder
-from ci_bot.compile.compiler import CompileRequest, CompilerResult, Identity, digest_of
-from ci_bot.compile.sources import SourceFiles
+from ci_bot.compile.compiler import CompileRequest, CompilerIdentity, CompilerResult, digest_of
+from ci_bot.compile.source_files import SourceFileReader
 
 _MAX_FOOTPRINTS = 16
 _UNPREDICTABLE_FLAG = re.compile(r"__(DATE|TIME|TIMESTAMP)__|__has_include")
 
 
-class Product(NamedTuple):
+class PackedCubin(NamedTuple):
     """All that is kept of a compile that succeeded."""
 
     archive: bytes
@@ -45,15 +45,15 @@ class Product(NamedTuple):
         return cls(body[:archive_bytes], body[archive_bytes:], log)
 
 
-class Cost(NamedTuple):
+class CompileCost(NamedTuple):
     seconds: float
     peak_bytes: int
 
 
-class Lookup(NamedTuple):
-    product: Product | None = None
+class CacheLookup(NamedTuple):
+    packed: PackedCubin | None = None
     #: Of the last compile with this key, whatever has been edited since.
-    cost: Cost | None = None
+    cost: CompileCost | None = None
 
 
 class _Footprint(NamedTuple):
@@ -64,7 +64,7 @@ class _Footprint(NamedTuple):
     holds_root: bool
 
 
-class _Seen(NamedTuple):
+class _RecordedFootprint(NamedTuple):
     """A footprint that this build recorded, and what to look at again after each compile that has it."""
 
     footprint: str
@@ -76,7 +76,7 @@ class _Seen(NamedTuple):
 class CompileCache:
     """The cache, for one compiler with one set of flags in one checkout."""
 
-    def __init__(self, cache: CacheFolder, files: SourceFiles, root: Path, identity: Identity) -> None:
+    def __init__(self, cache: CacheFolder, files: SourceFileReader, root: Path, identity: CompilerIdentity) -> None:
         self._cache = cache
         self._files = files
         self._root = root
@@ -85,64 +85,70 @@ class CompileCache:
         self._folders = ["", *(folder.rstrip("/") or "/" for folder in identity.folders)]
         self._real_folders = {os.path.realpath(root / folder) for folder in self._folders}
         self._states: dict[str, str] = {}
-        self._seen: dict[str, _Seen] = {}
+        self._recorded: dict[str, _RecordedFootprint] = {}
         # A first look now, so that a change during the build shows as one.
         for folder in self._folders:
             files.listing(root, folder)
         for path in identity.files:
             files.digest(root, path)
 
-    def key(self, request: CompileRequest, more: list[str]) -> str:
+    def key(self, request: CompileRequest, extra_parts: list[str]) -> str:
         asked = request.source, request.arch.sm, list(request.macros.items()), request.instantiate
-        return digest_of(__version__, self._identity.digest, asked, more)
+        return digest_of(__version__, self._identity.digest, asked, extra_parts)
 
-    def find(self, key: str, source: str) -> Lookup:
+    def find(self, key: str, source: str) -> CacheLookup:
         self._files.listing(self._root, posixpath.dirname(source))
         cost, footprints = self._index(key)
         for footprint in footprints:
             if footprint not in self._states and (stored := self._cache.get(footprint)):
                 self._states[footprint] = self._state(_Footprint(*json.loads(stored)))
             if footprint in self._states and (stored := self._cache.get(self._result_key(key, source, footprint))):
-                return Lookup(Product.from_bytes(stored), cost)
-        return Lookup(cost=cost)
+                return CacheLookup(PackedCubin.from_bytes(stored), cost)
+        return CacheLookup(cost=cost)
 
-    def keep(
-        self, key: str, request: CompileRequest, outcome: CompilerResult, product: Product, cost: Cost, started: int
+    def store(
+        self,
+        key: str,
+        request: CompileRequest,
+        result: CompilerResult,
+        packed: PackedCubin,
+        cost: CompileCost,
+        started: int,
     ) -> str:
         """Stores the result of a compile that began at `started`, by the file clock. If it must not, says why."""
-        if outcome.headers is None:
+        if result.headers is None:
             return "the compiler did not say which headers it read"
         if flag := _UNPREDICTABLE_FLAG.search(" ".join([self._identity.flags, *request.macros.values()])):
             return f"a flag uses {flag[0]}"
-        source, headers = request.source, sorted({*outcome.headers, *self._identity.files})
+        source, headers = request.source, sorted({*result.headers, *self._identity.files})
         for path in (source, *headers):
             if text := self._files.directives(self._root, path).unpredictable:
                 return f"{posixpath.normpath(path)} uses {text}"
         # Line numbers come with each file's full path.
-        holds_root = b".debug_line" in outcome.cubin or b"\t.file\t" in outcome.ptx
+        holds_root = b".debug_line" in result.cubin or b"\t.file\t" in result.ptx
         directives = self._files.directives(self._root, source)
         shape = digest_of(posixpath.dirname(source), directives.included, directives.tested, headers, holds_root)
-        if shape not in self._seen:
-            self._seen[shape] = self._record(source, headers, holds_root)
-        seen = self._seen[shape]
-        if not self._still_holds(source, seen, started):
+        if shape not in self._recorded:
+            self._recorded[shape] = self._record(source, headers, holds_root)
+        recorded = self._recorded[shape]
+        if not self._unchanged_since(source, recorded, started):
             return "its files changed during the build"
-        self._cache.put(self._result_key(key, source, seen.footprint), product.to_bytes())
-        names = list(dict.fromkeys([seen.footprint, *self._index(key)[1]]))[:_MAX_FOOTPRINTS]
+        self._cache.put(self._result_key(key, source, recorded.footprint), packed.to_bytes())
+        names = list(dict.fromkeys([recorded.footprint, *self._index(key)[1]]))[:_MAX_FOOTPRINTS]
         self._cache.put(key, json.dumps([cost.seconds, cost.peak_bytes, names]).encode())
         return ""
 
     def _result_key(self, key: str, source: str, footprint: str) -> str:
         return digest_of(key, self._files.digest(self._root, source), footprint, self._states[footprint])
 
-    def _index(self, key: str) -> tuple[Cost | None, list[str]]:
+    def _index(self, key: str) -> tuple[CompileCost | None, list[str]]:
         stored = self._cache.get(key)
         if not stored:
             return None, []
         seconds, peak_bytes, footprints = json.loads(stored)
-        return Cost(seconds, peak_bytes), footprints
+        return CompileCost(seconds, peak_bytes), footprints
 
-    def _record(self, source: str, headers: list[str], holds_root: bool) -> _Seen:
+    def _record(self, source: str, headers: list[str], holds_root: bool) -> _RecordedFootprint:
         files, root = self._files, self._root
         footprint = self._footprint(source, headers, holds_root)
         name = digest_of(*footprint)
@@ -150,7 +156,7 @@ class CompileCache:
         self._states[name] = self._state(footprint)
         existing = files.existing(root, footprint.folders, footprint.names)
         tested = {name for path in (source, *headers) for name in files.directives(root, path).tested}
-        return _Seen(name, {*footprint.headers, *existing}, footprint.folders, tested)
+        return _RecordedFootprint(name, {*footprint.headers, *existing}, footprint.folders, tested)
 
     def _footprint(self, source: str, headers: list[str], holds_root: bool) -> _Footprint:
         """Any name that may have been asked for counts in any folder that may have been searched."""
@@ -178,12 +184,12 @@ class CompileCache:
             str(self._root) if footprint.holds_root else "",
         )
 
-    def _still_holds(self, source: str, seen: _Seen, started: int) -> bool:
+    def _unchanged_since(self, source: str, recorded: _RecordedFootprint, started: int) -> bool:
         """Whether the state is the one that the compiler saw.
 
         A header that came after the first look was read, if it mattered. Only one that is tested for leaves no trace.
         """
-        where = self._root, seen.folders, seen.tested
-        if self._files.existing(*where) != SourceFiles().existing(*where):
+        where = self._root, recorded.folders, recorded.tested
+        if self._files.existing(*where) != SourceFileReader().existing(*where):
             return False
-        return self._files.unchanged(self._root, [source, *seen.files], started)
+        return self._files.unchanged(self._root, [source, *recorded.files], started)

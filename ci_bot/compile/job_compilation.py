@@ -3,57 +3,60 @@
 import threading
 from collections.abc import Iterator
 
+from ci_bot.compile.compiler_choice import JobCompilers, SharedCompilers
+from ci_bot.compile.cubin_task import CubinTask
 from ci_bot.compile.diagnostics import without_ptxas_report
+from ci_bot.compile.failures import FailureRecorder
 from ci_bot.compile.order import CompiledJob, CompileOrder
-from ci_bot.compile.slot import Limit
-from ci_bot.compile.task import Attempt, Task
-from ci_bot.compile.tools import JobTools, Toolbox
+from ci_bot.compile.slot import StopCondition
 from ci_bot.matrix.units import compile_units
 from ci_bot.model.image import Problem
 from ci_bot.model.result import CompileTime
 
 
-class JobCompile(Attempt):
-    def __init__(self, order: CompileOrder, toolbox: Toolbox, stop: threading.Event) -> None:
+class JobCompilation(FailureRecorder):
+    def __init__(self, order: CompileOrder, shared: SharedCompilers, stop: threading.Event) -> None:
         super().__init__(order)
-        self.tasks: list[Task] = []
+        self.tasks: list[CubinTask] = []
         self._notes: list[str] = []
-        self._toolbox = toolbox
+        self._shared = shared
         self._planned = False
-        limit = Limit(stop, order.deadline)
+        stop_when = StopCondition(stop, order.deadline)
         with self._recording_failure():
-            limit.check()
-            tools = JobTools(order, toolbox, limit)
+            stop_when.check()
+            compilers = JobCompilers(order, shared, stop_when)
             units = compile_units(order.job.recipe, order.paths)
-            by_source = {source: tools.tool_for(source) for source in dict.fromkeys(unit.source for unit in units)}
+            by_source = {
+                source: compilers.compiler_for(source) for source in dict.fromkeys(unit.source for unit in units)
+            }
             if not units:
                 self._fail("`sources` matches no file that the job sees. Correct it, or widen `inputs`.")
             self.tasks = [
-                Task(order, tools, by_source[unit.source], unit, arch, limit)
+                CubinTask(order, compilers, by_source[unit.source], unit, arch, stop_when)
                 for unit in units
                 for arch in order.job.archs
             ]
-            self._notes = tools.notes
+            self._notes = compilers.notes
             self._planned = True
 
     def summary(self) -> CompiledJob:
         done = [task for task in self.tasks if task.done]
         problems = tuple(self._problems())
         notes = self._notes + [f"Not cached: {task.why_not_cached}." for task in done if task.why_not_cached]
-        if (cache := self._toolbox.cache) and cache.write_error:
+        if (cache := self._shared.cache_folder) and cache.write_error:
             notes.append(f"The compile cache in {cache.folder} cannot be written: {cache.write_error}.")
         times = [CompileTime(str(task.unit), task.arch.sm, round(task.seconds, 3), task.cached) for task in done]
         return CompiledJob(
             problems=problems,
             warnings=tuple(self._spill_warnings(done)),
             notes=tuple(dict.fromkeys(notes)),
-            images=tuple(image for task in done for image in task.outputs.images),
+            images=tuple(image for task in done for image in task.files.images),
             compiled=sum(not task.cached for task in done),
             cached=sum(task.cached for task in done),
             compile_times=tuple(times) if "compile_times" in self.order.job.options.dump else (),
             cancelled=not problems and not (self._planned and len(done) == len(self.tasks)),
             fault=self.fault or any(task.fault for task in self.tasks),
-            files=tuple(entry for task in done for entry in task.outputs.entries),
+            files=tuple(entry for task in done for entry in task.files.entries),
             log="\n".join(self._log()),
         )
 
@@ -66,33 +69,33 @@ class JobCompile(Attempt):
         by_source: dict[str, Problem] = {}
         for task in self.tasks:
             if task.problem and task not in passed_over:
-                by_source.setdefault(task.source, task.placed(task.problem))
+                by_source.setdefault(task.source, task.with_variant(task.problem))
         yield from by_source.values()
 
-    def _spill_warnings(self, done: list[Task]) -> Iterator[Problem]:
+    def _spill_warnings(self, done: list[CubinTask]) -> Iterator[Problem]:
         arguments = self.order.job.options.enable.get("warn_register_spill")
         if arguments is None:
             return
         from ci_bot.binaries.demangle import demangle
 
         allowed = int(arguments[0]) if arguments else 0
-        kernels = [(task, kernel) for task in done for kernel in task.outputs.images[0].kernels]
+        kernels = [(task, kernel) for task in done for kernel in task.files.images[0].kernels]
         spilling = [(task, kernel) for task, kernel in kernels if (kernel.spill_bytes or 0) > allowed]
         names = demangle(kernel.name for _, kernel in spilling)
         for task, kernel in spilling:
             message = f"{names[kernel.name]} spills {kernel.spill_bytes} bytes on {task.arch.sm}."
-            yield task.placed(Problem(message, task.source, source=task.source))
+            yield task.with_variant(Problem(message, task.source, source=task.source))
 
     def _log(self) -> Iterator[str]:
         options = self.order.job.options
         whole = options.detailed_log or "ptxas_verbose" in options.dump
         seen = {""}
         for task in self.tasks:
-            said = task.log.strip() if whole else without_ptxas_report(task.log)
+            output = task.log.strip() if whole else without_ptxas_report(task.log)
             if options.detailed_log and (task.command or task.cached):
                 yield f"{task.unit} for {task.arch.sm}: {task.command or 'from the cache'}"
-                yield said
-            elif said not in seen:
+                yield output
+            elif output not in seen:
                 # Variants tend to repeat one another's warnings and errors.
-                seen.add(said)
-                yield f"{task.unit} for {task.arch.sm}:\n{said}"
+                seen.add(output)
+                yield f"{task.unit} for {task.arch.sm}:\n{output}"

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from ci_bot.compile import diagnostics, libraries
 from ci_bot.compile.cache import CacheFolder
-from ci_bot.compile.compiler import Compiler, CompilerResult, Settings, include_folders
-from ci_bot.compile.lookup import CompileCache
-from ci_bot.compile.nvcc import Nvcc, require_host_compiler
-from ci_bot.compile.nvrtc import Nvrtc
+from ci_bot.compile.cache_lookup import CompileCache
+from ci_bot.compile.compiler import Compiler, CompilerResult, CompilerSettings, include_folders
+from ci_bot.compile.nvcc import NvccCompiler, require_host_compiler
+from ci_bot.compile.nvrtc import NvrtcCompiler
 from ci_bot.compile.order import CompileOrder
-from ci_bot.compile.slot import Limit, Slot
-from ci_bot.compile.sources import SourceFiles
+from ci_bot.compile.slot import CompileSlot, StopCondition
+from ci_bot.compile.source_files import SourceFileReader
 from ci_bot.compile.toolkit import Toolkit, find_toolkit
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
@@ -21,7 +21,7 @@ from ci_bot.model.recipe import Library
 from ci_bot.options import compiler_flags
 
 # Compilers go without the variables that differ from job to job, so that jobs can share an NVRTC process.
-_FOR_COMMANDS = {
+_PER_JOB_VARIABLES = {
     *("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CI_BOT_ARCH", "CI_BOT_SM"),
     *("CI_BOT_OUT", "CI_BOT_IN", "PWD", "GITHUB_WORKSPACE"),
 }
@@ -37,86 +37,88 @@ def require_compiler(toolkit: Toolkit, name: CompilerName, job: Job, env: Mappin
         require_host_compiler(job.recipe.flags, env)
 
 
-class Tool(NamedTuple):
+class CompilerWithCache(NamedTuple):
     compiler: Compiler
     #: None where results are not cached.
-    reuse: CompileCache | None
+    cache: CompileCache | None
 
 
-class Toolbox:
+class SharedCompilers:
     """What the jobs of one build share."""
 
-    def __init__(self, cache: CacheFolder | None, slot: Slot) -> None:
-        self.cache = cache
-        self.files = SourceFiles()
+    def __init__(self, cache_folder: CacheFolder | None, slot: CompileSlot) -> None:
+        self.cache_folder = cache_folder
+        self.files = SourceFileReader()
         self._slot = slot
-        self._tools: dict[object, Tool] = {}
+        self._compilers: dict[object, CompilerWithCache] = {}
 
-    def tool(self, name: CompilerName, settings: Settings, cache: CacheFolder | None, limit: Limit) -> Tool:
-        if (name, settings, cache) not in self._tools:
-            compiler: Compiler = Nvcc(settings) if name == "nvcc" else Nvrtc(settings)
-            identity = cache and compiler.identify(self._slot, limit)
-            reuse = CompileCache(cache, self.files, settings.root, identity) if cache and identity else None
-            self._tools[name, settings, cache] = Tool(compiler, reuse)
-        return self._tools[name, settings, cache]
+    def get(
+        self, name: CompilerName, settings: CompilerSettings, cache_folder: CacheFolder | None, stop_when: StopCondition
+    ) -> CompilerWithCache:
+        if (name, settings, cache_folder) not in self._compilers:
+            compiler: Compiler = NvccCompiler(settings) if name == "nvcc" else NvrtcCompiler(settings)
+            identity = cache_folder and compiler.identify(self._slot, stop_when)
+            cache = (
+                CompileCache(cache_folder, self.files, settings.root, identity) if cache_folder and identity else None
+            )
+            self._compilers[name, settings, cache_folder] = CompilerWithCache(compiler, cache)
+        return self._compilers[name, settings, cache_folder]
 
 
-class JobTools:
-    def __init__(self, order: CompileOrder, toolbox: Toolbox, limit: Limit) -> None:
+class JobCompilers:
+    def __init__(self, order: CompileOrder, shared: SharedCompilers, stop_when: StopCondition) -> None:
         self.toolkit = find_toolkit(order.env)
         self.root = order.root.resolve()
         self.notes: list[str] = []
         self._job = order.job
         self._env = order.env
-        self._toolbox = toolbox
-        self._limit = limit
-        self._cache = None if "kernel_reuse" in order.job.options.disable else toolbox.cache
-        self._tools: dict[frozenset[Library], Tool] = {}
+        self._shared = shared
+        self._stop_when = stop_when
+        self._cache_folder = None if "kernel_reuse" in order.job.options.disable else shared.cache_folder
+        self._compilers: dict[frozenset[Library], CompilerWithCache] = {}
 
-    def tool_for(self, source: str) -> Tool:
+    def compiler_for(self, source: str) -> CompilerWithCache:
         used = frozenset(library for library in self._job.recipe.libs if library in self._libraries_of(source))
-        if used not in self._tools:
-            self._tools[used] = self._make(used)
+        if used not in self._compilers:
+            self._compilers[used] = self._choose(used)
         if used and compiler_of(self._job) == "nvrtc":
             titles = " and ".join(libraries.TITLES[library] for library in sorted(used))
             self.notes.append(f"{source} includes {titles}, so nvcc compiled it and not NVRTC.")
-        return self._tools[used]
+        return self._compilers[used]
 
-    def _make(self, used: frozenset[Library]) -> Tool:
+    def _choose(self, used: frozenset[Library]) -> CompilerWithCache:
         job = self._job
         name = "nvcc" if used else compiler_of(job)
         require_compiler(self.toolkit, name, job, self._env)
         folders, link = libraries.find_nvshmem(self._env) if "nvshmem" in used else ([], [])
-        settings = Settings(
+        settings = CompilerSettings(
             self.toolkit,
             self.root,
             (*job.recipe.include, *map(str, folders)),
             (*job.recipe.flags, *compiler_flags(job.options, name)),
-            tuple(sorted(item for item in self._env.items() if item[0] not in _FOR_COMMANDS)),
+            tuple(sorted(item for item in self._env.items() if item[0] not in _PER_JOB_VARIABLES)),
             tuple(link),
         )
-        tool = self._toolbox.tool(name, settings, self._cache, self._limit)
-        if self._cache and not tool.reuse:
+        chosen = self._shared.get(name, settings, self._cache_folder, self._stop_when)
+        if self._cache_folder and not chosen.cache:
             self.notes.append(f"The compile cache is off: this {name} does not tell which headers it reads.")
-        return tool
+        return chosen
 
     def _libraries_of(self, source: str, headers: Sequence[str] = ()) -> dict[Library, tuple[str, str]]:
         """Each library that the source's text or these headers may lead to, with a file that names it and the name."""
-        files, recipe = self._toolbox.files, self._job.recipe
+        files, recipe = self._shared.files, self._job.recipe
         folders = [*recipe.include, *(folder for folder in include_folders(recipe.flags) if not folder.startswith("/"))]
         named = libraries.libraries_named(files, self.root, [*files.reachable(self.root, source, folders), *headers])
         return {library: (path, header) for library, path, header in reversed(list(named))}
 
-    def problem_with(self, outcome: CompilerResult, name: CompilerName, source: str) -> Problem | None:
+    def find_problem(self, result: CompilerResult, name: CompilerName, source: str) -> Problem | None:
         """A library that the target did not ask for, or else the compiler's first error."""
-        error = (
-            diagnostics.first_error(outcome.log, outcome.status, name, source, self.root) if outcome.status else None
-        )
+        error = diagnostics.first_error(result.log, result.status, name, source, self.root) if result.status else None
         missing = error and diagnostics.missing_header(error.message)
         # An include under `#if 0` is no use of a library, so the compiler must have met it too.
-        met = outcome.headers or [missing or "", *diagnostics.files_named(outcome.log)]
+        met = result.headers or [missing or "", *diagnostics.files_named(result.log)]
         for library in sorted({*filter(None, map(libraries.library_at, met))} - {*self._job.recipe.libs}):
-            if named := self._libraries_of(source, outcome.headers or ()).get(library):
+            if named := self._libraries_of(source, result.headers or ()).get(library):
                 remedy = f"{libraries.TITLES[library]} is opt-in: add `libs: [{library}]` to the target."
                 return Problem(f"includes <{named[1]}>. {remedy}", named[0], source=source)
         if error and missing and libraries.library_of(missing) == "nvshmem":

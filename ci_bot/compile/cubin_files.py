@@ -9,9 +9,9 @@ from ci_bot.binaries.cubin import read_cubin
 from ci_bot.binaries.limits import BadBinary
 from ci_bot.binaries.manifest import ManifestEntry, archive_entry, sha256_of
 from ci_bot.binaries.ptx import read_ptx
+from ci_bot.compile.cache_lookup import PackedCubin
 from ci_bot.compile.diagnostics import ptxas_report, spill_bytes
-from ci_bot.compile.lookup import Product
-from ci_bot.compile.slot import Limit, Slot
+from ci_bot.compile.slot import CompileSlot, StopCondition
 from ci_bot.errors import BotError, quoted
 from ci_bot.matrix.units import CompileUnit
 from ci_bot.model.arch import Arch
@@ -19,12 +19,12 @@ from ci_bot.model.image import GpuImage
 from ci_bot.model.job import BuildOptions
 
 
-class Unusable(BotError):
+class UnusableCubin(BotError):
     """The compiler exited with 0, and what it made will not do."""
 
 
 @dataclass
-class Outputs:
+class CubinFiles:
     """Used in a `with`, which removes the files unless all went well."""
 
     folder: Path
@@ -42,25 +42,25 @@ class Outputs:
     def cubin_name(self) -> str:
         return f"{self.name}.cubin"
 
-    def write(self, product: Product, options: BuildOptions) -> bytes:
+    def write(self, packed: PackedCubin, options: BuildOptions) -> bytes:
         """Returns the cubin."""
         archive = self.cubin_name + SUFFIX
-        stored = self._write(archive, product.archive)
+        stored = self._write(archive, packed.archive)
         try:
             cubin = unpack_archive(stored, self.cubin_name)
             image = self._checked(read_cubin(cubin, archive))
-            spills = spill_bytes(product.log)
+            spills = spill_bytes(packed.log)
             kernels = tuple(replace(kernel, spill_bytes=spills.get(kernel.name)) for kernel in image.kernels)
             self.images.append(replace(image, kernels=kernels))
             self.entries.append(archive_entry(archive, stored, cubin, self.unit.source))
             if self.arch.ptx or "ptx" in options.dump:
-                self._write_ptx(product.ptx)
+                self._write_ptx(packed.ptx)
         except BadBinary as error:
-            raise Unusable(f"what the compiler wrote {error}") from None
+            raise UnusableCubin(f"what the compiler wrote {error}") from None
         if "cubin" in options.dump:
             self._write(self.cubin_name, cubin)
         if "ptxas_verbose" in options.dump:
-            self._write(f"{self.name}.ptxas.txt", ptxas_report(product.log).encode())
+            self._write(f"{self.name}.ptxas.txt", ptxas_report(packed.log).encode())
         return cubin
 
     def _write_ptx(self, ptx: bytes) -> None:
@@ -70,26 +70,26 @@ class Outputs:
             self.images.append(self._checked(read_ptx(ptx, name)))
             self.entries.append(ManifestEntry(name, sha256_of(ptx), len(ptx), source=self.unit.source))
 
-    def disassemble(self, cubin: bytes, nvdisasm: Path, slot: Slot, limit: Limit) -> None:
+    def disassemble(self, cubin: bytes, nvdisasm: Path, slot: CompileSlot, stop_when: StopCondition) -> None:
         sass = self.folder / f"{self.name}.sass"
         self._written.append(sass.name)
         with slot.folder() as scratch:
             (scratch / "in.cubin").write_bytes(cubin)
             # Straight to the file: it can be longer than any log.
             command = ["/bin/sh", "-c", '"$0" --print-code --print-line-info in.cubin >"$1"', str(nvdisasm)]
-            ran = slot.run([*command, sass.absolute()], scratch, {}, limit)
-        if ran.status:
-            said = quoted(ran.output.decode(errors="replace").strip(), 300)
-            raise Unusable(f"nvdisasm cannot read the cubin: {said}. Install a newer one, or do not dump sass.")
+            finished = slot.run([*command, sass.absolute()], scratch, {}, stop_when)
+        if finished.status:
+            output = quoted(finished.output.decode(errors="replace").strip(), 300)
+            raise UnusableCubin(f"nvdisasm cannot read the cubin: {output}. Install a newer one, or do not dump sass.")
 
     def _checked(self, image: GpuImage) -> GpuImage:
         if image.arch.digits != self.arch.digits:
-            raise Unusable(
+            raise UnusableCubin(
                 f"{self.arch.sm} was asked for, and the compiler made {image.arch_name}. "
                 "Remove the architecture from NVCC_APPEND_FLAGS, an options file or wherever else it is set."
             )
         if not image.kernels:
-            raise Unusable(
+            raise UnusableCubin(
                 f"the {self.arch.sm} cubin has no kernels. Name its template kernels in `instantiate`, as in "
                 '"softmax<float>"; or leave the file out of `sources`, or this architecture out of `archs`.'
             )
