@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ci_bot.errors import InputError, quoted
+from ci_bot.folders import write_atomically
 
 DEFAULT_SIZE = "5G"
 
@@ -76,15 +77,13 @@ class CacheFolder:
 
     def put(self, key: str, value: bytes) -> None:
         path = Path(self._path(key))
-        partial = path.with_suffix(f".{os.urandom(8).hex()}")
+        content = _checksum(key, value) + value
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._written.append(partial.write_bytes(_checksum(key, value) + value))
-            partial.replace(path)
+            write_atomically(path, content)
+            self._written.append(len(content))
         except OSError as error:
             self.write_error = error.strerror or str(error)
-            with suppress(OSError):
-                partial.unlink()
 
     def contents(self) -> list[CacheEntryFile]:
         """Least recently used first. What a killed build left half written is among them, and ages out."""

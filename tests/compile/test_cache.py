@@ -1,7 +1,11 @@
 import os
 import resource
+import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -102,6 +106,29 @@ def test_a_write_that_fails_halfway_leaves_nothing(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (cache.contents(), cache.write_error) == ([], "File too large")
+
+
+def test_what_a_killed_build_left_half_written_is_counted_and_ages_out(tmp_path):
+    # The kernel kills this process when its file reaches 600 bytes, so nothing cleans up after it.
+    dies_while_writing = f"""
+        import pathlib, resource, signal
+        from ci_bot.compile.cache import CacheFolder
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))
+        CacheFolder(pathlib.Path({str(tmp_path)!r}), 0).put({key(1)!r}, bytes(1000))
+    """
+    assert subprocess.run([sys.executable, "-c", dedent(dies_while_writing)]).returncode == -signal.SIGXFSZ
+    cache = CacheFolder(tmp_path, max_bytes=1500)
+    (leftover,) = cache.contents()
+    assert (leftover.size, cache.get(key(1))) == (600, None)
+
+    os.utime(leftover.path, (0, 0))
+    cache.put(key(2), bytes(1000))
+    cache.trim()
+
+    assert not Path(leftover.path).exists()
+    assert cache.get(key(2))
 
 
 def test_the_command_shows_and_clears_both_caches_and_nothing_else(tmp_path):
