@@ -3,54 +3,16 @@
 import hashlib
 import os
 import posixpath
-import re
 import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-_COMMENT_OR_STRING = re.compile(
-    rb"""//.*+|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|("(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]|\\.)')"""
-)
-_HEADER_NAME = rb'\s*[<"]([^<>"\n\0]+)[>"]'
-_INCLUDE = re.compile(rb"#[ \t]*(?:include|include_next|import)" + _HEADER_NAME)
-# Libraries wrap __has_include in macros of their own, such as FMT_HAS_INCLUDE.
-_HAS_INCLUDE = rb"_(?:has_include|HAS_INCLUDE)\w*+\s*\("
-_TESTED = re.compile(_HAS_INCLUDE + _HEADER_NAME)
-_WRAPPER = re.compile(rb"#[ \t]*define[ \t]+\w*?" + _HAS_INCLUDE + rb".*")
-_UNPREDICTABLE = {
-    "the date or the time": re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__"),
-    "#embed": re.compile(rb"#[ \t]*embed\b"),
-    "__has_include on a macro": re.compile(_HAS_INCLUDE + rb'\s*+[^<"]'),
-}
-_ONCE = re.compile(rb"pragma[ \t]+once")
+from ci_bot.compile.directives import PreprocessorDirectives, read_directives
+
 #: The clock that stamps files. It lags the exact one by some milliseconds.
 _CLOCK_REALTIME_COARSE = 5
 _SECOND = 10**9
-
-
-class PreprocessorDirectives(NamedTuple):
-    """What a file's text asks of the preprocessor, under any condition."""
-
-    included: tuple[str, ...]
-    #: By `__has_include`.
-    tested: tuple[str, ...]
-    #: What it uses whose meaning no list of files can capture.
-    unpredictable: str
-    once: bool
-
-
-def read_directives(text: bytes) -> PreprocessorDirectives:
-    text = re.sub(rb"\\\r?\n", b"", text)
-    code = b"".join(filter(None, _COMMENT_OR_STRING.split(text)))
-    without_wrappers = _WRAPPER.sub(b"", code)
-    return PreprocessorDirectives(
-        tuple(map(os.fsdecode, _INCLUDE.findall(code))),
-        tuple(map(os.fsdecode, _TESTED.findall(text))),
-        next((what for what, pattern in _UNPREDICTABLE.items() if pattern.search(without_wrappers)), ""),
-        _ONCE.search(code) is not None,
-    )
 
 
 def file_clock() -> int:

@@ -7,13 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from ci_bot.compile.directives import IncludeDirective, find_includes, without_comments
 from ci_bot.compile.libraries import library_of
 from ci_bot.model.recipe import Library, Recipe
 from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.patterns import literal
 
-_COMMENT_OR_STRING = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.MULTILINE)
 _TEMPLATE_KERNEL = re.compile(r"\btemplate\s*<[^;{}>][^;{}]{0,2000}?\b__global__\b")
 _LAUNCH = re.compile(r"<<<|\bcu(da)?Launch\w*Kernel")
 #: <math.h> is the system's, even where some folder of the repository has a file of that name.
@@ -63,8 +62,8 @@ class Source:
 
 @dataclass(frozen=True)
 class _ScannedFile:
-    #: Each name, and whether it is in quotes.
-    includes: tuple[tuple[str, bool], ...]
+    includes: tuple[IncludeDirective, ...]
+    #: How many "kernels", "templates" (kernels that are templates) and "launches" the file has.
     counts: Counter[str]
 
 
@@ -85,7 +84,7 @@ def _describe_source(files: ProjectFiles, source: str) -> Source:
     seen, waiting = {source}, [source]
     while waiting:
         path = waiting.pop()
-        for name, is_quoted in _scan(files, path).includes:
+        for name, is_quoted, _ in _scan(files, path).includes:
             header = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
             if not (is_quoted and header in files):
                 folder = searched.get(name) or _folder_holding(files, name, is_quoted, source)
@@ -119,13 +118,14 @@ def _folder_holding(files: ProjectFiles, name: str, is_quoted: bool, source: str
 
 @cache
 def _scan(files: ProjectFiles, path: str) -> _ScannedFile:
-    code = _COMMENT_OR_STRING.sub(lambda match: match[1] or " ", files.text(path))
+    code = without_comments(files.text(path).encode())
+    text = code.decode()
     counts = Counter(
-        kernels=code.count("__global__"),
-        templates=len(_TEMPLATE_KERNEL.findall(code)),
-        launches=len(_LAUNCH.findall(code)),
+        kernels=text.count("__global__"),
+        templates=len(_TEMPLATE_KERNEL.findall(text)),
+        launches=len(_LAUNCH.findall(text)),
     )
-    return _ScannedFile(tuple((name, mark == '"') for mark, name in _INCLUDE.findall(code)), counts)
+    return _ScannedFile(tuple(include for include in find_includes(code) if include.is_ordinary), counts)
 
 
 def _doubt(outside: set[str], counts: Counter[str]) -> str:
