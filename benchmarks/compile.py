@@ -1,9 +1,10 @@
-"""`ci-bot build`, as a whole process, against what its users would script themselves.
+"""Times `ci-bot build`, as a whole process, against a *peer*: usually the commands that a user would script instead.
 
     python -m benchmarks.compile [ROW ...] [--rounds N] [--kernels FOLDER] [--keep FOLDER]
 
-`warm` needs ccache 4 on the PATH. `one-arch` needs --kernels, a folder of .cu files such as cupy-knn's.
-Most of `warm` is filling the caches, which is not timed: with --keep, a later run finds them full.
+Each ROW is one comparison. `warm` needs ccache 4 on the PATH. `one-arch` needs --kernels, a folder of .cu files such as
+cupy-knn's. `warm` spends most of its time filling the caches, which is not timed. With --keep, they stay full for a
+later run.
 """
 
 import argparse
@@ -41,13 +42,14 @@ def cubin_commands(sources: Sequence[str]) -> list[Command]:
 
 
 def run_peer(project: Project, commands: Sequence[Command], at_once: int | None = None) -> Timed:
+    """Times the commands that the bot is compared with, starting from an empty output folder."""
     shutil.rmtree(project.root / "peer", ignore_errors=True)
     (project.root / "peer").mkdir()
     return timed_together(commands, project.root, {"CCACHE_DIR": f"{project.cache}-of-ccache"}, at_once)
 
 
 def nvrtc(project: Project, args: argparse.Namespace) -> None:
-    # -fatbin leaves out the host code that setup.py's -c would also compile, as we do.
+    # -fatbin skips the host code, as the bot does. A setup.py would use -c, which compiles the host code too.
     commands = [
         [NVCC, "-fatbin", "--threads=0", *as_gencode(ARCHS), "-Iinclude", source, "-o", f"peer/{Path(source).stem}"]
         for source in project.generate(12)

@@ -1,4 +1,4 @@
-"""A made-up project of header-light kernels, and `ci-bot build` run on it."""
+"""Generates a project of small kernels with few headers, and times `ci-bot build` on it."""
 
 import json
 import shutil
@@ -55,12 +55,14 @@ extern "C" __global__ void stencil(const float* in, float* out, int width, int h
 
 
 class Project:
+    """The generated project's folder, and a compile cache beside it."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.cache = root.with_name(f"{root.name}-cache")
 
     def generate(self, files: int) -> list[str]:
-        """Every file reads `common.h`, and each tenth one `rare.h`."""
+        """Writes that many sources and returns their paths. All include `common.h`, and every tenth also `rare.h`."""
         sources = {
             f"kernels/k{number:04}.cu": '#include "common.h"\n'
             + '#include "rare.h"\n' * (number % 10 == 0)
@@ -77,7 +79,10 @@ class Project:
             (self.root / name).write_text(text)
 
     def build(self, compiler: str, *, cold: bool, expect: Sequence[int] | None, archs: str = SEVEN) -> Timed:
-        """Into an empty folder. `expect` is how many cubins must be compiled, and how many come from the cache."""
+        """Times one build into an empty folder. With `cold`, the compile cache is emptied first.
+
+        `expect` is how many cubins must be compiled, and how many must come from the cache.
+        """
         target = {"sources": ["kernels/*.cu"], "include": ["include"], "compiler": compiler}
         self.write({"arch_matrix.yaml": json.dumps({"TORCH_CUDA_ARCH_LIST": archs, "targets": {"kernels": target}})})
         for folder in [self.root / "out", *([self.cache] if cold else [])]:

@@ -1,5 +1,6 @@
-"""Compiles the `sources` of any number of jobs: what the cache has at once, and the rest in one pool."""
+"""Compiles the `sources` of any number of jobs. Cache hits are written first, and all the misses share one pool."""
 
+import logging
 import os
 import threading
 from collections import Counter
@@ -19,12 +20,14 @@ from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.machine import capacity
 from ci_bot.model.job import Job
 
-#: Hears of a job, its cubins that are done, and all its cubins.
+_log = logging.getLogger(__name__)
+
+#: A callback that is given a job, how many of its cubins have ended, and how many it has in all.
 Progress = Callable[[Job, int, int], None]
 
 
 def check_compilers(jobs: Sequence[Job], environ: Mapping[str, str] = os.environ) -> None:
-    """Raises what would stop these jobs from compiling on this machine."""
+    """Raises an error if this machine cannot compile one of the jobs, for example because it has no toolkit."""
     for job in (job for job in jobs if job.recipe.sources):
         env = {**environ, **job.runner.env, **job.recipe.env}
         toolkit = find_toolkit(env)
@@ -35,6 +38,7 @@ def check_compilers(jobs: Sequence[Job], environ: Mapping[str, str] = os.environ
 
 
 def names_its_toolkit(job: Job) -> bool:
+    """Whether the job's target or its runner sets CUDA_HOME."""
     return bool({**job.runner.env, **job.recipe.env}.get("CUDA_HOME"))
 
 
@@ -46,14 +50,20 @@ def compile_jobs(
     cache: Path | None,
     on_progress: Progress = lambda job, done, total: None,
 ) -> Generator[tuple[CompileOrder, CompiledJob], None, None]:
-    """Yields each job as it ends, while the others go on. Closing the generator ends them."""
+    """Yields each job as soon as it ends, while the others go on compiling. Closing the generator stops them.
+
+    With `fail_fast`, the first problem stops every job. `parallelism` is the most compiles that run at once, by default
+    one for each core. `cache` is the compile cache's folder, or None to build without it.
+    """
     cache_folder = CacheFolder(cache, size_limit(os.environ)) if cache else None
     build = _Build(fail_fast, on_progress)
     try:
         with CompileSlot() as slot:
             shared = SharedCompilers(cache_folder, slot)
             pending = [miss for order in orders for miss in build.plan(order, shared, slot)]
-        with CompilePool(pending, parallelism or capacity.cores(), capacity.free_memory(), build.stop, build.ended.put):
+        threads, memory_bytes = parallelism or capacity.cores(), capacity.free_memory()
+        _log.debug("The pool runs up to %d compiles at once, within %.1f GiB.", threads, memory_bytes / (1 << 30))
+        with CompilePool(pending, threads, memory_bytes, build.stop, build.ended.put):
             for _ in orders:
                 if isinstance(job := build.ended.get(), BaseException):
                     raise job
@@ -64,8 +74,11 @@ def compile_jobs(
 
 
 class _Build:
+    """Keeps track of one call of `compile_jobs`: which jobs have ended, and whether the rest should stop."""
+
     def __init__(self, fail_fast: bool, on_progress: Progress) -> None:
         self.stop = threading.Event()
+        #: Receives each job when its last cubin ends, and any exception that crashes a thread of the pool.
         self.ended: SimpleQueue[JobCompilation | BaseException] = SimpleQueue()
         self._fail_fast = fail_fast
         self._on_progress = on_progress
@@ -73,22 +86,25 @@ class _Build:
         self._lock = threading.Lock()
 
     def plan(self, order: CompileOrder, shared: SharedCompilers, slot: CompileSlot) -> list[PendingCompile]:
-        """Restores what the cache has, and returns what is left to do."""
+        """Writes the job's cubins that are in the compile cache, and returns the compiles that are left to do."""
         job, options = JobCompilation(order, shared, self.stop), order.job.options
         if job.problem and self._fail_fast:
             self.stop.set()
         if not job.tasks:
             self.ended.put(job)
         pending = []
-        # Of compiles that were never measured, the larger source goes first.
+        # The pool starts the slowest compile first, and keeps this order among those that were never timed. For them, a
+        # larger source is taken to be slower.
         for task in sorted(job.tasks, key=lambda task: -shared.files.size(order.root, task.source)):
-            # Disassembling is slow enough for the pool.
+            # Disassembling is slow, so with a SASS dump even a cache hit goes through the pool.
             if "sass" not in options.dump and task.restore(slot):
                 self._count_ended(job, task)
                 continue
+            # Two compiles with the same cache key run one after the other, so that the second is a hit.
             locks = [task.key, "one at a time" if "parallel_compile" in options.disable else ""]
             run = partial(self._run, job, task)
             pending.append(PendingCompile(run, task.cost.seconds, task.cost.peak_bytes, frozenset(filter(None, locks))))
+        _log.debug("Job %s has %d cubins, and %d of them go to the pool.", order.job.id, len(job.tasks), len(pending))
         return pending
 
     def _run(self, job: JobCompilation, task: CubinTask, slot: CompileSlot) -> None:

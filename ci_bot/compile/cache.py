@@ -1,9 +1,11 @@
-"""The compile cache's folder: checksummed entries by key, within a size, least recently used out first.
+"""The compile cache's folder on disk, which stores bytes under a key. `cache_lookup.py` decides what is stored.
 
-There are no locks. An entry appears by a rename, a damaged one reads as absent, and any may vanish at any time.
+Builds share the folder without locks. That is safe because an entry appears in one step, by a rename; an entry with a
+wrong checksum reads as absent; and every reader expects that an entry may vanish at any time.
 """
 
 import hashlib
+import logging
 import os
 import re
 import shutil
@@ -15,9 +17,12 @@ from typing import NamedTuple
 from ci_bot.errors import InputError, quoted
 from ci_bot.folders import write_atomically
 
+_log = logging.getLogger(__name__)
+
 DEFAULT_SIZE = "5G"
 
-#: Changes with the format of anything inside. The bot deletes nothing outside it.
+#: The subfolder that holds the entries. Change its name whenever the format of anything inside it changes. The bot
+#: deletes nothing outside it.
 _FORMAT = "compile-v1"
 _CHECKSUM_BYTES = 32
 _BUILDS_BETWEEN_COUNTS = 100
@@ -25,6 +30,7 @@ _FILL_AFTER_TRIM = 0.9
 
 
 def cache_folder(environ: Mapping[str, str], *, fork: bool) -> Path:
+    """Where the compile cache is. The jobs of forks get a separate cache inside that folder."""
     if named := environ.get("CI_BOT_CACHE_DIR"):
         base = Path(os.path.expanduser(named))  # noqa: PTH111 - pathlib raises for a user without a home
     else:
@@ -34,6 +40,7 @@ def cache_folder(environ: Mapping[str, str], *, fork: bool) -> Path:
 
 
 def size_limit(environ: Mapping[str, str]) -> int:
+    """The most bytes that the cache may hold, from CI_BOT_CACHE_SIZE."""
     text = environ.get("CI_BOT_CACHE_SIZE", "").strip() or DEFAULT_SIZE
     size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([KMGT]?)I?B?", text.upper())
     if not size:
@@ -42,25 +49,30 @@ def size_limit(environ: Mapping[str, str]) -> int:
 
 
 class CacheEntryFile(NamedTuple):
+    """One file in the cache's folder. These sort by last use, oldest first."""
+
     last_use: int
     size: int
     path: str
 
 
 class CacheFolder:
+    """A store of checksummed values. When it grows past `max_bytes`, the least recently used ones are deleted."""
+
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self.folder = folder
         self.max_bytes = max_bytes
-        #: Why the last write failed, if one did.
+        #: The reason for the latest write that failed. Empty if none has failed.
         self.write_error = ""
         self._entries = folder / _FORMAT
         self._written: list[int] = []
 
     def _path(self, key: str) -> str:
-        # Not a Path, which takes as long to make as an entry takes to read.
+        # This is a string, because making a Path takes as long as reading an entry.
         return f"{self._entries}/{key[:2]}/{key[2:]}"
 
     def get(self, key: str) -> bytes | None:
+        """The value, or None if it is missing or damaged. Reading an entry marks it as recently used."""
         try:
             # A file object would nearly double the system calls of a warm build's lookups.
             file = os.open(self._path(key), os.O_RDONLY)
@@ -76,6 +88,7 @@ class CacheFolder:
         return value if stored[:_CHECKSUM_BYTES] == _checksum(key, value) else None
 
     def put(self, key: str, value: bytes) -> None:
+        """Stores the value. A failure only sets `write_error`, because a build can do without the cache."""
         path = Path(self._path(key))
         content = _checksum(key, value) + value
         try:
@@ -86,7 +99,11 @@ class CacheFolder:
             self.write_error = error.strerror or str(error)
 
     def contents(self) -> list[CacheEntryFile]:
-        """Least recently used first. What a killed build left half written is among them, and ages out."""
+        """Every file that takes up room, least recently used first.
+
+        That includes the hidden file that `write_atomically` leaves if a build is killed while it writes. Nothing reads
+        such a file, so it grows old and is evicted like an unused entry.
+        """
         found = []
         for shard in self._entries.glob("??"):
             with suppress(OSError), os.scandir(shard) as entries:
@@ -97,7 +114,11 @@ class CacheFolder:
         return sorted(found)
 
     def trim(self) -> None:
-        """Counting a full cache takes seconds, so each build adds to a tally, and only some count again."""
+        """Brings the cache back within its size, if this build has written to it.
+
+        Measuring a full cache takes seconds. So each build appends the number of bytes that it wrote to the file
+        `tally`, and the cache is measured only when the tally is empty, has grown long, or adds up to too much.
+        """
         if not self._written:
             return
         with suppress(OSError), (self._entries / "tally").open("ab+") as tally:
@@ -111,8 +132,10 @@ class CacheFolder:
         self._written.clear()
 
     def _evict(self) -> int:
+        """Measures the cache, deletes the least recently used files if it is too large, and returns its size."""
         contents = self.contents()
         size = sum(stored.size for stored in contents)
+        _log.debug("The compile cache holds %d bytes, and its limit is %d.", size, self.max_bytes)
         goal = self.max_bytes * _FILL_AFTER_TRIM if size > self.max_bytes else size
         for stored in contents:
             if size <= goal:

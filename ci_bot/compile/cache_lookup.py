@@ -1,9 +1,17 @@
-"""Finding an earlier compile's result, and knowing that it still holds.
+"""Finds the result of an earlier compile in the cache, and makes sure that the result is still right.
 
-A compile's *key* is all that is known before it: the compiler, the flags, the source's name. Under the key the cache
-lists *footprints*: the headers that such compiles read, and the places where they may have looked for one. A result is
-stored under the key, the source's content and the *state* of its footprint: those headers' content, and which of those
-places hold a file. Sources with the same includes share a footprint, so a build works out each state once.
+Which headers a compile reads is known only after it has run, so a lookup takes three steps:
+
+1. The *key* is a hash of what is known beforehand: the compiler, the flags, the source's name, the architecture.
+
+2. Under the key, the cache lists *footprints*. A footprint names the headers that an earlier compile with this key
+read, and every place where that compile may have looked for a header.
+
+3. The *state* of a footprint is a hash of those headers' content, and of which of those places hold a file. A result is
+stored under the key, the source's content, the footprint and its state. So it is not found once a header has been
+edited, or once a new header exists that the compiler would find first.
+
+Sources with the same includes share a footprint, so a build works out each state only once.
 """
 
 import json
@@ -25,7 +33,7 @@ _UNPREDICTABLE_FLAG = re.compile(r"__(DATE|TIME|TIMESTAMP)__|__has_include")
 
 
 class PackedCubin(NamedTuple):
-    """All that is kept of a compile that succeeded."""
+    """All that is kept of a successful compile: the cubin in its archive, the PTX, and what the compiler printed."""
 
     archive: bytes
     compressed_ptx: bytes
@@ -46,57 +54,70 @@ class PackedCubin(NamedTuple):
 
 
 class CompileCost(NamedTuple):
+    """The time and the memory that a compile takes. The pool schedules by them."""
+
     seconds: float
     peak_bytes: int
 
 
 class CacheLookup(NamedTuple):
+    """What the cache knows about one compile."""
+
+    #: None for a miss.
     packed: PackedCubin | None = None
-    #: Of the last compile with this key, whatever has been edited since.
+    #: The cost of the last compile with this key. It is known even on a miss, when files have been edited since.
     cost: CompileCost | None = None
 
 
 class _Footprint(NamedTuple):
+    """The headers that a compile read, and where it may have looked for more: any of `names` in any of `folders`."""
+
     headers: list[str]
     folders: list[str]
     names: list[str]
-    #: The result is good only in this checkout.
+    #: Whether the result contains the checkout's path, and so is right only for this checkout.
     holds_root: bool
 
 
 class _RecordedFootprint(NamedTuple):
-    """A footprint that this build recorded, and what to look at again after each compile that has it."""
+    """A footprint that this build has stored, with what must be checked again after each compile that has it."""
 
+    #: The footprint's own key in the cache.
     footprint: str
+    #: The headers that were read, and the other files that exist where a header may have been looked for.
     files: set[str]
     folders: list[str]
+    #: The names that the source and its headers test for with `__has_include`.
     tested: set[str]
 
 
 class CompileCache:
-    """The cache, for one compiler with one set of flags in one checkout."""
+    """The compile cache as seen by one compiler, with one set of flags, in one checkout."""
 
     def __init__(self, cache: CacheFolder, files: SourceFileReader, root: Path, identity: CompilerIdentity) -> None:
         self._cache = cache
         self._files = files
         self._root = root
         self._identity = identity
-        # The working folder is searched for what flags include.
+        # "" is the working folder, where the compiler looks for a file that a flag such as `-include` names.
         self._folders = ["", *(folder.rstrip("/") or "/" for folder in identity.folders)]
         self._real_folders = {os.path.realpath(root / folder) for folder in self._folders}
         self._states: dict[str, str] = {}
         self._recorded: dict[str, _RecordedFootprint] = {}
-        # A first look now, so that a change during the build shows as one.
+        # The reader remembers its first look at each folder and file. Look before anything compiles, so that a change
+        # during the build is noticed.
         for folder in self._folders:
             files.listing(root, folder)
         for path in identity.files:
             files.digest(root, path)
 
     def key(self, request: CompileRequest, extra_parts: list[str]) -> str:
+        """The compile's key. `extra_parts` is whatever else the caller's result depends on."""
         asked = request.source, request.arch.sm, list(request.macros.items()), request.instantiate
         return digest_of(__version__, self._identity.digest, asked, extra_parts)
 
     def find(self, key: str, source: str) -> CacheLookup:
+        """Tries each footprint that is listed under the key, newest first, against the files as they are."""
         self._files.listing(self._root, posixpath.dirname(source))
         cost, footprints = self._index(key)
         for footprint in footprints:
@@ -115,7 +136,10 @@ class CompileCache:
         cost: CompileCost,
         started: int,
     ) -> str:
-        """Stores the result of a compile that began at `started`, by the file clock. If it must not, says why."""
+        """Stores a compile's result and returns "". If the result is not safe to store, returns the reason instead.
+
+        `started` is the value of `file_clock()` when the compile began.
+        """
         if result.headers is None:
             return "the compiler did not say which headers it read"
         if flag := _UNPREDICTABLE_FLAG.search(" ".join([self._identity.flags, *request.macros.values()])):
@@ -124,7 +148,7 @@ class CompileCache:
         for path in (source, *headers):
             if text := self._files.directives(self._root, path).unpredictable:
                 return f"{posixpath.normpath(path)} uses {text}"
-        # Line numbers come with each file's full path.
+        # Code with line numbers also contains the full path of each file.
         holds_root = b".debug_line" in result.cubin or b"\t.file\t" in result.ptx
         directives = self._files.directives(self._root, source)
         shape = digest_of(posixpath.dirname(source), directives.included, directives.tested, headers, holds_root)
@@ -142,6 +166,7 @@ class CompileCache:
         return digest_of(key, self._files.digest(self._root, source), footprint, self._states[footprint])
 
     def _index(self, key: str) -> tuple[CompileCost | None, list[str]]:
+        """What is stored under the key itself: the last compile's cost, and the keys of the footprints."""
         stored = self._cache.get(key)
         if not stored:
             return None, []
@@ -149,6 +174,7 @@ class CompileCache:
         return CompileCost(seconds, peak_bytes), footprints
 
     def _record(self, source: str, headers: list[str], holds_root: bool) -> _RecordedFootprint:
+        """Works out a compile's footprint and its state, and stores the footprint."""
         files, root = self._files, self._root
         footprint = self._footprint(source, headers, holds_root)
         name = digest_of(*footprint)
@@ -159,19 +185,21 @@ class CompileCache:
         return _RecordedFootprint(name, {*footprint.headers, *existing}, footprint.folders, tested)
 
     def _footprint(self, source: str, headers: list[str], holds_root: bool) -> _Footprint:
-        """Any name that may have been asked for counts in any folder that may have been searched."""
+        """Errs on the safe side: any name that may have been asked for counts in any folder that may be searched."""
         files, root = self._files, self._root
         folders = sorted({*self._folders, *map(posixpath.dirname, [source, *headers])})
         known_folders = self._real_folders.union(folders)
         names: set[str] = set()
         for directives in (files.directives(root, path) for path in (source, *headers)):
             names.update(directives.included, directives.tested)
-        # `#include MACRO` shows only in the path that it led to.
+        # The text does not show which name `#include MACRO` asked for. So each ending of a header's path that may have
+        # been that name counts too: for /usr/include/a/b.h, "b.h", "a/b.h" and so on.
         for parts in (path.split("/") for path in headers):
             cuts = range(len(parts))
             names.update("/".join(parts[cut:]) for cut in cuts if parts[0] or "/".join(parts[:cut]) in known_folders)
-        # gcc passes over a copy of a `#pragma once` header without a word, and would read it if it differed.
-        # It also reports a system header by its real path, and not by the link that led there.
+        # Two kinds of file matter although gcc does not list them. It silently skips an identical copy of a
+        # `#pragma once` header, and would read that copy if it differed. And it lists a system header by its real path,
+        # not by the link that led there. Both are found here by having the same content as a listed header.
         hiding = (path for path in headers if path.startswith("/") or files.directives(root, path).once)
         hidden = {files.digest(root, path) for path in hiding}
         copies = {path for path in files.existing(root, folders, names) if files.digest(root, path) in hidden}
@@ -185,9 +213,11 @@ class CompileCache:
         )
 
     def _unchanged_since(self, source: str, recorded: _RecordedFootprint, started: int) -> bool:
-        """Whether the state is the one that the compiler saw.
+        """Whether the state that will be stored describes the files that the compiler really saw.
 
-        A header that came after the first look was read, if it mattered. Only one that is tested for leaves no trace.
+        A file may change during the build. If a new header appeared and mattered, the compiler read it, so the check of
+        the files catches it. Only a header that is just tested for with `__has_include` is never read, so a fresh
+        reader looks for those again.
         """
         where = self._root, recorded.folders, recorded.tested
         if self._files.existing(*where) != SourceFileReader().existing(*where):

@@ -1,4 +1,4 @@
-"""What nvcc and NVRTC have in common: what they are asked, and what they give back."""
+"""The interface that nvcc and NVRTC share: what a compiler is asked, and what it gives back."""
 
 import hashlib
 import os
@@ -20,11 +20,15 @@ _SAMPLE_BYTES = 256 << 10
 
 
 class UnsupportedCompilerInput(BotError):
-    """A compiler cannot be given this."""
+    """The compiler cannot be given this flag, path or source."""
 
 
 class CompilerSettings(NamedTuple):
-    """What a job's compiles share. They run in `root` and name files from there, so that the bytes do not hold it."""
+    """What a job's compiles have in common.
+
+    The compiler runs in `root` and is given paths relative to it, so that its output does not depend on where the
+    checkout is.
+    """
 
     toolkit: Toolkit
     root: Path
@@ -36,16 +40,18 @@ class CompilerSettings(NamedTuple):
 
     @property
     def env(self) -> dict[str, str]:
-        # Errors are found by their English words.
+        # `diagnostics.py` finds errors by their English words, so the messages must not be translated.
         return {**dict(self.variables), "LC_ALL": "C"}
 
     @property
     def compiler_variables(self) -> list[tuple[str, str]]:
-        """The variables that NVIDIA's compilers may read."""
+        """The environment variables that NVIDIA's compilers may read, such as NVCC_APPEND_FLAGS."""
         return [(name, value) for name, value in self.variables if _TUNING_VARIABLE.match(name)]
 
 
 class CompileRequest(NamedTuple):
+    """What sets one cubin apart from the job's others: its source, architecture, macros and template instances."""
+
     source: str
     arch: Arch
     macros: Mapping[str, str]
@@ -53,55 +59,62 @@ class CompileRequest(NamedTuple):
 
     @property
     def path(self) -> str:
-        """The source, spelt so that no compiler takes it for a flag."""
+        """The source's path, written so that no compiler takes it for a flag: "-a.cu" becomes "./-a.cu"."""
         return f"./{self.source}" if self.source.startswith(("-", "@")) else self.source
 
     @property
     def seed(self) -> int:
+        """The value for `-frandom-seed`. It depends only on the source's name, so that builds repeat exactly."""
         return zlib.crc32(os.fsencode(self.source))
 
 
 class CompilerResult(NamedTuple):
+    """What came of running a compiler once, whether it succeeded or failed."""
+
     command: tuple[str, ...]
-    #: Negative for a signal.
+    #: The exit status, or minus the number of the signal that killed the compiler.
     status: int
     log: str
     peak_bytes: int = 0
     cubin: bytes = b""
     ptx: bytes = b""
-    #: Every header that was read, spelt as the compiler opened it. None if the compiler cannot tell.
+    #: Every header that the compiler read, by the path that it opened. None if the compiler cannot tell.
     headers: tuple[str, ...] | None = None
 
 
 class CompilerIdentity(NamedTuple):
-    """All that decides a compile's bytes, but for the request and the files that it reads."""
+    """Everything that decides a compile's output, apart from the `CompileRequest` and the files that it reads."""
 
+    #: A hash of the compiler's programs, its flags and its variables. It is part of every cache key.
     digest: str
-    #: Where headers are looked for.
+    #: The folders that the compiler searches for headers.
     folders: tuple[str, ...]
-    #: The flags in full, which may define macros.
+    #: All the flags, with those from the environment. The cache checks them for macros such as `-DA=__DATE__`.
     flags: str
-    #: Files that the flags name.
+    #: The options files that the flags name. The cache tracks them like headers.
     files: tuple[str, ...] = ()
 
 
 class Compiler(Protocol):
+    """nvcc or NVRTC, set up with one `CompilerSettings`."""
+
     name: CompilerName
     #: The memory to set aside for a compile that has never been measured.
     usual_bytes: int
 
     def identify(self, slot: CompileSlot, stop_when: StopCondition) -> CompilerIdentity | None:
-        """None where results cannot be cached."""
+        """Describes this compiler for the cache. Returns None if its results cannot be cached."""
 
     def compile(self, request: CompileRequest, slot: CompileSlot, stop_when: StopCondition) -> CompilerResult: ...
 
 
 def include_folders(flags: Iterable[str]) -> tuple[str, ...]:
+    """The folders that these flags add to the search for headers."""
     return tuple(_INCLUDE_FOLDER.findall("\0".join(flags)))
 
 
 def options_files(text: str, root: Path) -> tuple[str, ...]:
-    """The files from which a compiler or one of its steps takes more flags, and those that they name in turn."""
+    """The files named in `text` from which a compiler takes more flags, and the files that those name in turn."""
     files: list[str] = []
     texts = [text]
     for words in texts:
@@ -114,15 +127,15 @@ def options_files(text: str, root: Path) -> tuple[str, ...]:
 
 
 def digest_of(*parts: object) -> str:
-    """Of strings, numbers, and lists of them."""
+    """A hash of the parts, which must be strings, numbers, or lists of them."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 def program_digests(paths: Iterable[Path]) -> list[str]:
-    """By content, since a runner may install the toolkit for each job.
+    """A hash of each program's content. File times would not do, as a runner may install the toolkit for each job.
 
-    A toolkit is 200 MB, so a large file counts by its size and its two ends. They hold its build id and the place of
-    each section.
+    A toolkit is 200 MB, so only the size and the two ends of a large file are used. The ends hold the program's build
+    id and the position of each of its sections.
     """
     digests = []
     for path in paths:

@@ -1,5 +1,9 @@
-"""Which compiler a job's source goes to, with which settings."""
+"""Chooses the compiler and the settings for each source of a job.
 
+A source goes to the job's compiler, except that one which uses Thrust or NVSHMEM always goes to nvcc.
+"""
+
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,7 +24,9 @@ from ci_bot.model.recipe import Compiler as CompilerName
 from ci_bot.model.recipe import Library
 from ci_bot.options import compiler_flags
 
-# Compilers go without the variables that differ from job to job, so that jobs can share an NVRTC process.
+_log = logging.getLogger(__name__)
+
+# These variables differ from job to job. Compilers do not get them, so that jobs can share an NVRTC process.
 _PER_JOB_VARIABLES = {
     *("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CI_BOT_ARCH", "CI_BOT_SM"),
     *("CI_BOT_OUT", "CI_BOT_IN", "PWD", "GITHUB_WORKSPACE"),
@@ -28,23 +34,27 @@ _PER_JOB_VARIABLES = {
 
 
 def compiler_of(job: Job) -> CompilerName:
+    """The job's compiler: the one that its options choose, or else its target's."""
     return job.options.compiler or job.recipe.compiler
 
 
 def require_compiler(toolkit: Toolkit, name: CompilerName, job: Job, env: Mapping[str, str]) -> None:
+    """Raises an error unless this compiler is installed and can build all of the job's architectures."""
     toolkit.abilities(name).require(job.archs)
     if name == "nvcc":
         require_host_compiler(job.recipe.flags, env)
 
 
 class CompilerWithCache(NamedTuple):
+    """A compiler that is ready to use, and the compile cache for its settings."""
+
     compiler: Compiler
-    #: None where results are not cached.
+    #: None if the cache is off, or if this compiler's results cannot be cached.
     cache: CompileCache | None
 
 
 class SharedCompilers:
-    """What the jobs of one build share."""
+    """The compilers of one build. Jobs with the same settings share one, so that it is set up only once."""
 
     def __init__(self, cache_folder: CacheFolder | None, slot: CompileSlot) -> None:
         self.cache_folder = cache_folder
@@ -66,6 +76,8 @@ class SharedCompilers:
 
 
 class JobCompilers:
+    """The compilers of one job: one for each combination of opt-in libraries that its sources use."""
+
     def __init__(self, order: CompileOrder, shared: SharedCompilers, stop_when: StopCondition) -> None:
         self.toolkit = find_toolkit(order.env)
         self.root = order.root.resolve()
@@ -100,22 +112,28 @@ class JobCompilers:
             tuple(link),
         )
         chosen = self._shared.get(name, settings, self._cache_folder, self._stop_when)
+        version, cache_is = self.toolkit.abilities(name).version, "on" if chosen.cache else "off"
+        _log.debug("Job %s uses %s %s, with the compile cache %s.", job.id, name, version, cache_is)
         if self._cache_folder and not chosen.cache:
             self.notes.append(f"The compile cache is off: this {name} does not tell which headers it reads.")
         return chosen
 
     def _libraries_of(self, source: str, headers: Sequence[str] = ()) -> dict[Library, tuple[str, str]]:
-        """Each library that the source's text or these headers may lead to, with a file that names it and the name."""
+        """Each opt-in library that the source, or one of these headers, may include.
+
+        The value is the first file that includes the library, and the header's name as that file writes it.
+        """
         files, recipe = self._shared.files, self._job.recipe
         folders = [*recipe.include, *(folder for folder in include_folders(recipe.flags) if not folder.startswith("/"))]
         named = libraries.libraries_named(files, self.root, [*files.reachable(self.root, source, folders), *headers])
         return {library: (path, header) for library, path, header in reversed(list(named))}
 
     def find_problem(self, result: CompilerResult, name: CompilerName, source: str) -> Problem | None:
-        """A library that the target did not ask for, or else the compiler's first error."""
+        """What is wrong with a compile, if anything: a library that is not in `libs`, or else the first error."""
         error = diagnostics.first_error(result.log, result.status, name, source, self.root) if result.status else None
         missing = error and diagnostics.missing_header(error.message)
-        # An include under `#if 0` is no use of a library, so the compiler must have met it too.
+        # An include under `#if 0` does not use a library. So a library counts only if the compiler reached it, by
+        # reading one of its headers or by naming one in an error.
         met = result.headers or [missing or "", *diagnostics.files_named(result.log)]
         for library in sorted({*filter(None, map(libraries.library_at, met))} - {*self._job.recipe.libs}):
             if named := self._libraries_of(source, result.headers or ()).get(library):

@@ -1,4 +1,4 @@
-"""One cubin's files: its archive, checked from the bytes that were written, its PTX and its dumps."""
+"""Writes the files of one cubin (its archive, its PTX and its dumps), and checks the code in them."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -20,12 +20,12 @@ from ci_bot.model.job import BuildOptions
 
 
 class UnusableCubin(BotError):
-    """The compiler exited with 0, and what it made will not do."""
+    """The compiler exited with 0, but its output cannot be used: for example, the cubin has no kernels."""
 
 
 @dataclass
 class CubinFiles:
-    """Used in a `with`, which removes the files unless all went well."""
+    """The files of one cubin in the job's output folder. If a `with` block on it raises, the files are removed."""
 
     folder: Path
     unit: CompileUnit
@@ -43,7 +43,7 @@ class CubinFiles:
         return f"{self.name}.cubin"
 
     def write(self, packed: PackedCubin, options: BuildOptions) -> bytes:
-        """Returns the cubin."""
+        """Writes the files and returns the cubin. The checks run on bytes that are read back from the files."""
         archive = self.cubin_name + SUFFIX
         stored = self._write(archive, packed.archive)
         try:
@@ -75,7 +75,7 @@ class CubinFiles:
         self._written.append(sass.name)
         with slot.folder() as scratch:
             (scratch / "in.cubin").write_bytes(cubin)
-            # Straight to the file: it can be longer than any log.
+            # The shell sends the output straight to the file, because it can be longer than a slot keeps of a log.
             command = ["/bin/sh", "-c", '"$0" --print-code --print-line-info in.cubin >"$1"', str(nvdisasm)]
             finished = slot.run([*command, sass.absolute()], scratch, {}, stop_when)
         if finished.status:
@@ -83,6 +83,7 @@ class CubinFiles:
             raise UnusableCubin(f"nvdisasm cannot read the cubin: {output}. Install a newer one, or do not dump sass.")
 
     def _checked(self, image: GpuImage) -> GpuImage:
+        """Returns the image, if it has kernels and is for the architecture that was asked for."""
         if image.arch.digits != self.arch.digits:
             raise UnusableCubin(
                 f"{self.arch.sm} was asked for, and the compiler made {image.arch_name}. "
@@ -96,7 +97,7 @@ class CubinFiles:
         return image
 
     def _write(self, name: str, content: bytes) -> bytes:
-        """Returns what the file then holds."""
+        """Writes a file, and returns what reading it back gives."""
         self._written.append(name)
         with open(f"{self.folder}/{name}", "wb+", buffering=1 << 12) as file:  # noqa: PTH123 - a Path is slow to make
             size = file.write(content)

@@ -1,5 +1,6 @@
-"""One cubin's way: from the cache or the compiler, into its archive, and through the checks."""
+"""Makes one cubin: takes it from the compile cache or compiles it, and then writes its files."""
 
+import logging
 import math
 import shlex
 import time
@@ -21,8 +22,12 @@ from ci_bot.matrix.units import CompileUnit
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
 
+_log = logging.getLogger(__name__)
+
 
 class CubinTask(FailureRecorder):
+    """The making of one cubin, which is one source with one set of macros for one architecture."""
+
     def __init__(
         self,
         order: CompileOrder,
@@ -36,10 +41,12 @@ class CubinTask(FailureRecorder):
         self.unit = unit
         self.arch = arch
         self.files = CubinFiles(order.out, unit, arch)
+        #: Whether its turn in the pool came and it had to be compiled.
         self.began = False
+        #: Whether its files were written and passed the checks.
         self.done = False
         self.cached = False
-        #: What the last compile like this one took. One that was never measured may be the longest.
+        #: What the last compile with this key took. Until the cache tells, the compile is assumed to be the slowest.
         self.cost = CompileCost(math.inf, chosen.compiler.usual_bytes)
         self.seconds = 0.0
         self.command = ""
@@ -49,12 +56,15 @@ class CubinTask(FailureRecorder):
         self._chosen = chosen
         self._stop_when = stop_when
         self._request = CompileRequest(unit.source, arch, unit.macros, unit.instantiate)
-        # With `libs`, since only a compile checks them.
+        # `libs` is part of the key because only a real compile checks that the target opted in to its libraries.
         extra_parts = [self.files.cubin_name, *sorted(order.job.recipe.libs)]
         self.key = chosen.cache.key(self._request, extra_parts) if chosen.cache else ""
 
     def restore(self, slot: CompileSlot) -> bool:
-        """Whether the cache has made compiling needless."""
+        """Writes the files from the cache if it has them. Returns False if the cubin still has to be compiled.
+
+        A task that fails or is stopped here needs no compile either, so it returns True.
+        """
         with self._recording_failure():
             self._stop_when.check()
             if not self._chosen.cache:
@@ -69,7 +79,8 @@ class CubinTask(FailureRecorder):
         return True
 
     def run(self, slot: CompileSlot) -> None:
-        # Another job or another build may have compiled the same since the pool was filled.
+        """Compiles the cubin, writes its files, and stores the result in the cache."""
+        # Another job or another build may have compiled the same cubin while this task waited in the pool.
         if self.restore(slot):
             return
         self.began = True
@@ -78,6 +89,7 @@ class CubinTask(FailureRecorder):
                 raise UnsupportedCompilerInput(
                     "it is a link that leads to no file. Mend it, and check that `inputs` covers its target."
                 )
+            _log.debug("Compiling %s for %s with %s.", self.unit, self.arch.sm, self._chosen.compiler.name)
             started_by_file_clock, started = file_clock(), time.monotonic()
             result = self._chosen.compiler.compile(self._request, slot, self._stop_when)
             self.seconds, self.command, self.log = time.monotonic() - started, shlex.join(result.command), result.log
@@ -106,6 +118,6 @@ class CubinTask(FailureRecorder):
         self.done = True
 
     def with_variant(self, problem: Problem) -> Problem:
-        """With the variant, which the file's name does not tell."""
+        """Adds the variant's macros to the message, since the source's name does not say which variant is meant."""
         macros = ", ".join(f"{name}={value}" for name, value in self.unit.macros.items())
         return replace(problem, message=f"with {macros}: {problem.message}") if macros else problem

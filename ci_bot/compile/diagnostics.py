@@ -1,4 +1,4 @@
-"""Reading what the compilers say: the first error, and the spills."""
+"""Reads what the compilers print, to find the first error and each kernel's register spills."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from ci_bot.errors import quoted
 from ci_bot.model.image import Problem
 from ci_bot.model.recipe import Compiler
 
-#: What NVRTC calls the lines that name templates. Under nvcc they get the same name.
+#: The file name that NVRTC reports for an error in an `instantiate` name. `nvcc.py` makes nvcc report the same one.
 INSTANTIATE_FILE = "__nv_name_map"
 MAX_MESSAGE_CHARACTERS = 1000
 
@@ -34,7 +34,7 @@ _PTXAS_REPORT = re.compile(r"^(?:ptxas +(?:info +:|\.)|    \d+ bytes stack frame
 _SPILL_REPORT = re.compile(
     r"Compiling entry function '(.+?)'|Function properties for (.+)\n.*?(\d+) bytes spill stores(.*\n.*Compile time)?"
 )
-#: Newer releases of glibc declare functions that CUDA's headers have too, and then no source compiles.
+#: Newer releases of glibc declare functions that CUDA's headers declare too, and then no source compiles.
 _GLIBC_CLASH = re.compile(r'exception specification is incompatible .*"(rsqrt|sinpi|cospi)f?"')
 _GLIBC_TOO_NEW = (
     "this machine's glibc is too new for its nvcc. "
@@ -44,7 +44,11 @@ _USE_NVCC = "set `compiler: nvcc`"
 
 
 def first_error(log: str, status: int, compiler: Compiler, source: str, root: Path) -> Problem:
-    """Placed in the repository where the log allows, and else at the source."""
+    """The first error in a failed compile's log, with a remedy where one is known.
+
+    The problem points at a line of the repository if the log names one, and otherwise at the source as a whole. An
+    error inside a toolkit header points at the line of the repository that led there.
+    """
     error = _ERROR.search(log)
     if not error:
         return Problem(_describe_silent_failure(log, status, compiler), source, source=source)
@@ -79,14 +83,16 @@ def is_the_machines_fault(problem: Problem) -> bool:
 
 
 def _in_repository(path: str, root: Path) -> str | None:
+    """The path relative to `root`, or None if the file is not the project's own."""
     relative = os.path.relpath(root / path, root)
-    # A virtual environment in the working tree holds the toolkit's headers.
+    # A virtual environment inside the working tree may hold the toolkit's headers, which are not the project's.
     return None if relative.startswith(("../", "<")) or "/site-packages/" in relative else relative
 
 
 def _describe_silent_failure(log: str, status: int, compiler: Compiler) -> str:
+    """The message for a compiler that failed without printing an error that can be recognized."""
     name = "NVRTC" if compiler == "nvrtc" else "nvcc"
-    # nvcc passes on the status of the shell that ran its step.
+    # nvcc runs each stage in a shell and passes on the shell's status, which is 128 plus the number of a signal.
     number = -status if status < 0 else status - 128
     if number == signal.SIGKILL:
         return f"{name} was killed, most likely for lack of memory. Compile fewer files at once, or add memory."
@@ -100,12 +106,13 @@ def _describe_silent_failure(log: str, status: int, compiler: Compiler) -> str:
 
 
 def missing_header(message: str) -> str | None:
+    """The header's name, if the message says that a header was not found."""
     missing = _MISSING_HEADER.search(message)
     return missing and (missing[1] or missing[2])
 
 
 def files_named(log: str) -> list[str]:
-    """The files that hold errors, and those that included them."""
+    """The files in which the log reports errors, and the files that included them."""
     return [error["path"] for error in _ERROR.finditer(log) if error["path"]] + [
         path for path, _ in _INCLUDED_FROM.findall(log)
     ]
@@ -130,13 +137,15 @@ def without_ptxas_report(log: str) -> str:
 
 
 def ptxas_report(log: str) -> str:
+    """The lines of the log that `ptxas -v` printed about registers and memory."""
     return "".join(_PTXAS_REPORT.findall(log))
 
 
 def spill_bytes(log: str) -> dict[str, int]:
-    """Each kernel's spill stores, with those of the functions that ptxas compiled as part of it.
+    """The bytes of spill stores of each kernel, including those of functions that ptxas compiled as part of it.
 
-    Under `-rdc` a function is compiled by itself and has its own time. The log does not say who calls it.
+    Under `-rdc`, ptxas compiles a function separately and reports a compile time for it. The log does not say which
+    kernels call such a function, so its spills are left out.
     """
     spills: dict[str, int] = {}
     kernel = ""

@@ -10,17 +10,19 @@ from ci_bot.model.image import Problem
 
 
 class FailureRecorder:
-    """Something that may fail a job, or be stopped before its end."""
+    """The base of `CubinTask` and `JobCompilation`: it keeps a failure as `problem` instead of raising it."""
 
     def __init__(self, order: CompileOrder, source: str = "") -> None:
         self.order = order
         self.source = source
         self.problem: Problem | None = None
+        #: Whether the machine is to blame for the problem, and not the code.
         self.fault = False
         self.timed_out = False
 
     @contextmanager
     def _recording_failure(self) -> Iterator[None]:
+        """Catches what the block raises and records it. A compile that is only stopped has no problem."""
         try:
             yield
         except CompileStopped:

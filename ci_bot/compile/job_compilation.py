@@ -1,4 +1,4 @@
-"""One job's cubins, and what they add up to."""
+"""Splits one job into a task for each cubin, and sums the tasks up when they have ended."""
 
 import threading
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ from ci_bot.model.result import CompileTime
 
 
 class JobCompilation(FailureRecorder):
+    """The compiling of one job's `sources`. Its own `problem` is one that kept the tasks from being planned."""
+
     def __init__(self, order: CompileOrder, shared: SharedCompilers, stop: threading.Event) -> None:
         super().__init__(order)
         self.tasks: list[CubinTask] = []
@@ -61,9 +63,11 @@ class JobCompilation(FailureRecorder):
         )
 
     def _problems(self) -> Iterator[Problem]:
+        """The job's own problem, and the first problem of each source."""
         if self.problem:
             yield self.problem
-        # A timeout is told of the files that were compiling, or else of the first that waited.
+        # A timeout ends every task that is left. Blame only those that were compiling, or if none was, the first one
+        # that was waiting.
         late = [task for task in self.tasks if task.timed_out]
         passed_over = set(late) - set([task for task in late if task.began] or late[:1])
         by_source: dict[str, Problem] = {}
@@ -96,6 +100,6 @@ class JobCompilation(FailureRecorder):
                 yield f"{task.unit} for {task.arch.sm}: {task.command or 'from the cache'}"
                 yield output
             elif output not in seen:
-                # Variants tend to repeat one another's warnings and errors.
+                # Variants tend to repeat one another's warnings and errors, so the same output is shown only once.
                 seen.add(output)
                 yield f"{task.unit} for {task.arch.sm}:\n{output}"

@@ -1,4 +1,7 @@
-"""Thrust and NVSHMEM: a target opts in to them, and their users go to nvcc."""
+"""Recognizes and finds the opt-in libraries, Thrust and NVSHMEM.
+
+A target must list such a library under `libs` to use it, and a source that includes one is compiled by nvcc.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,19 +22,19 @@ _SYSTEM_NVSHMEM = ("usr/include/nvshmem*", "usr/lib/*-linux-gnu/nvshmem/*")
 
 
 def library_of(header: str) -> Library | None:
-    """By the name in an `#include`. A project's own "rocket/thrust/nozzle.h" is no library's."""
+    """The library that this name in an `#include` belongs to. A project's own "rocket/thrust/nozzle.h" has none."""
     return next((library for library, pattern in _HEADERS.items() if pattern.search(header)), None)
 
 
 def library_at(path: str) -> Library | None:
-    """The library that a file may be part of."""
+    """The library that the file at this path may belong to. It is a looser guess than `library_of`."""
     return "thrust" if "/thrust/" in path else library_of(path)
 
 
 def libraries_named(files: SourceFileReader, root: Path, paths: Iterable[str]) -> Iterator[tuple[Library, str, str]]:
-    """Each library that the project's own files include, with the file and the header's name.
+    """Yields (library, file, header name) for each include of a library in the project's own files.
 
-    CUB includes Thrust for itself, so what the toolkit's files include does not count.
+    Files with an absolute path, such as the toolkit's, do not count, because CUB includes Thrust for its own use.
     """
     for path in paths:
         if not path.startswith("/"):
@@ -41,7 +44,7 @@ def libraries_named(files: SourceFileReader, root: Path, paths: Iterable[str]) -
 
 
 def find_nvshmem(environ: Mapping[str, str]) -> tuple[list[Path], list[Path]]:
-    """Its include folder and its device library, each as a list that is empty if there is none."""
+    """NVSHMEM's include folder and its device library. Each is a list of one path, or empty if it is not found."""
     named = environ.get("NVSHMEM_HOME", "").strip()
     homes = [Path(named).absolute()] if named else [*installed_by_pip("nvshmem"), Path("/usr/local/nvshmem")]
     includes = [home / "include" for home in homes]

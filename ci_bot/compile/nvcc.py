@@ -1,4 +1,4 @@
-"""Compiling with nvcc."""
+"""Compiles with nvcc, in one process for each cubin."""
 
 import codecs
 import os
@@ -24,12 +24,14 @@ from ci_bot.errors import EnvironmentFault, quoted
 from ci_bot.model.recipe import Compiler as CompilerName
 
 _FIRST_WITH_SEED = (12, 9)
-# nvcc pastes file names into shell commands, between double quotes.
+# nvcc pastes file names into shell commands, between double quotes. There a shell still acts on these characters.
 _SPECIAL_TO_THE_SHELL = '$`"\\\n'
+# The line that the preprocessor writes when it starts to read a header.
 _ENTERED_FILE = re.compile(rb'\n# 1 "([^<\n][^\n]*)" 1\b')
 _DRY_RUN_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)$", re.MULTILINE)
 _DRY_RUN_COMMAND = re.compile(r"^#\$ (?!\w+=)(.*)$", re.MULTILINE)
-# The address instantiates the template. The launch never runs, and makes anything but a kernel an error.
+# The code for one name in `instantiate`. Taking the kernel's address instantiates the template. The launch never runs:
+# it is there so that naming anything other than a kernel is an error.
 _INSTANCE = (
     "template <class ci_bot_R, class... ci_bot_A> void (*ci_bot_launcher_{number}(ci_bot_R (*)(ci_bot_A...)))"
     "(ci_bot_A...) {{ return [](ci_bot_A... ci_bot_a) {{ {kernel}<<<1, 1>>>(ci_bot_a...); }}; }} "
@@ -39,9 +41,10 @@ _SEARCH_LIST = re.compile(r'^#include "\.\.\." search starts here:$(.*?)^End of 
 
 
 def require_host_compiler(flags: Sequence[str], env: Mapping[str, str]) -> None:
+    """Raises an error if the host compiler that nvcc would use is not installed."""
     words = " ".join([env.get("NVCC_PREPEND_FLAGS", ""), *flags, env.get("NVCC_APPEND_FLAGS", "")])
     named = env.get("NVCC_CCBIN", "")
-    # One that flags choose, or that the repository holds, is left to nvcc to find.
+    # If the flags may choose the host compiler, or NVCC_CCBIN is a path in the repository, nvcc is left to find it.
     if re.search(r"-ccbin|--compiler-bindir|-optf|--options-file", words) or re.match(r"[^/]+/", named):
         return
     if not Path(named or os.devnull).is_dir() and not shutil.which(named or "g++", path=env.get("PATH")):
@@ -52,6 +55,8 @@ def require_host_compiler(flags: Sequence[str], env: Mapping[str, str]) -> None:
 
 
 class NvccCompiler:
+    """The `Compiler` that runs nvcc."""
+
     name: CompilerName = "nvcc"
     usual_bytes = 1 << 30
 
@@ -68,12 +73,17 @@ class NvccCompiler:
         ]
 
     def _command(self, folder: Path, *arguments: str) -> tuple[str, ...]:
-        # The kept files give the PTX and the headers. `-ptx` would compile again, and `-MD` preprocess again.
+        # The intermediate files that `--keep` leaves give the PTX and the list of headers at no cost. `-ptx` would
+        # compile a second time, and `-MD` would preprocess a second time.
         kept = ("--keep", f"--keep-dir={folder}", "-o", f"{folder}/out.cubin")
         return (str(self._nvcc), "-cubin", "-x=cu", *self._flags, *kept, *arguments)
 
     def identify(self, slot: CompileSlot, stop_when: StopCondition) -> CompilerIdentity | None:
-        """A dry run shows what all flags, variables and options files come to, and the host compiler shows the rest."""
+        """Asks nvcc and the host compiler what they would do, and hashes their answers and their programs.
+
+        `nvcc --dryrun` prints the commands that result from all the flags, variables and options files. Its
+        preprocessing command is then run on an empty file, to get the host compiler's macros and search path.
+        """
         root = self._settings.root
         with slot.folder() as folder:
             (folder / "empty.cu").touch()
@@ -100,7 +110,8 @@ class NvccCompiler:
         libdevice = sorted(Path(env.get("NVVMIR_LIBRARY_DIR", os.devnull)).glob("*.bc"))
         programs = program_digests([self._nvcc, *map(Path, filter(None, found)), *libdevice, *self._settings.link])
         return CompilerIdentity(
-            # The flags too: the dry run is for one architecture, and a flag may act only on another.
+            # The flags are hashed as well as the commands, because the dry run is for one architecture and a flag may
+            # act only on another.
             digest_of(self.name, programs, self._flags, steps, macros, self._settings.compiler_variables),
             tuple(re.findall(r"^ (.+)$", search_list[1], re.MULTILINE)),
             preprocess,
@@ -109,7 +120,8 @@ class NvccCompiler:
 
     def compile(self, request: CompileRequest, slot: CompileSlot, stop_when: StopCondition) -> CompilerResult:
         root = self._settings.root
-        # cicc names static and anonymous symbols after the source's full path, unless it is given another.
+        # cicc, nvcc's device compiler, names static and anonymous symbols after the source's full path. Giving it the
+        # relative path makes the cubin the same in every checkout.
         name = re.sub(r"[^\w./]", "_", request.source, flags=re.ASCII)
         arguments = [
             f"-arch={request.arch.sm}",
@@ -143,7 +155,11 @@ class NvccCompiler:
 
 
 def _input_arguments(request: CompileRequest, folder: Path, name: str) -> list[str]:
-    """The source; or a file that follows it and instantiates each template."""
+    """The arguments that name what to compile.
+
+    That is the source itself, unless templates must be instantiated. Then it is a generated file with the instances,
+    and `-include` puts the source before it.
+    """
     if not request.instantiate:
         return [_checked_path(request.path, _SPECIAL_TO_THE_SHELL)]
     lines = [f'#line 1 "{INSTANTIATE_FILE}"']
@@ -160,12 +176,15 @@ def _checked_path(path: str, forbidden: str) -> str:
 
 
 def _quoted_path(path: str) -> str:
-    """For a flag that takes a list of paths. There nvcc also mangles an apostrophe."""
+    """Quotes a path for a flag that takes a list of paths. nvcc mangles an apostrophe there, so that is refused too."""
     return '"' + _checked_path(path, _SPECIAL_TO_THE_SHELL + "'") + '"'
 
 
 def _as_one_value(text: str) -> str:
-    """nvcc splits an option's value at commas and removes one level of backslashes. A shell then reads the rest."""
+    """Escapes a macro's value so that it reaches the compiler unchanged.
+
+    nvcc splits an option's value at commas and removes one level of backslashes. A shell then reads what is left.
+    """
     return re.sub(r'([\\,"])', r"\\\1", re.sub(r"([\\$`])", r"\\\1", text))
 
 
@@ -174,6 +193,7 @@ def _read_kept_files(folder: Path, pattern: str) -> bytes:
 
 
 def _entered_files(preprocessed: bytes) -> tuple[str, ...] | None:
+    """The headers that the preprocessor read, according to its output. None if the list cannot be trusted."""
     names = {os.fsdecode(codecs.escape_decode(name)[0]) for name in set(_ENTERED_FILE.findall(preprocessed))}
-    # Every compile reads cuda_runtime.h, so a list without it is no list.
+    # Every compile reads cuda_runtime.h, so a list without that header must be incomplete.
     return tuple(sorted(names)) if any(name.endswith("cuda_runtime.h") for name in names) else None

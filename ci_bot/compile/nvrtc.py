@@ -1,4 +1,4 @@
-"""Compiling with NVRTC, in a server process for each slot."""
+"""Compiles with NVRTC. Each slot of the pool keeps a server process for it, which runs `nvrtc_process.py`."""
 
 import json
 import re
@@ -26,6 +26,8 @@ _PRECOMPILED_HEADERS = re.compile(r"--?(create-|use-)?pch")
 
 
 class NvrtcCompiler:
+    """The `Compiler` that sends its compiles to an NVRTC server process."""
+
     name: CompilerName = "nvrtc"
     usual_bytes = 512 << 20
 
@@ -50,7 +52,8 @@ class NvrtcCompiler:
     def identify(self, slot: CompileSlot, stop_when: StopCondition) -> CompilerIdentity | None:
         if self._release < _FIRST_TO_TRACE_HEADERS:
             return None
-        # The trace costs time, and only the cache needs it.
+        # NVRTC's time trace lists the headers that it read. Tracing costs time and only the cache needs it, so it is
+        # switched on here.
         self._traces = True
         programs = program_digests([self._library, *nvrtc_process.builtins_of(self._library)])
         flags = " ".join(self._all_flags)
@@ -68,7 +71,7 @@ class NvrtcCompiler:
             *(f"-D{name}={value}" for name, value in request.macros.items()),
         ]
         if self._release >= _FIRST_WITH_SEED_AND_CACHE:
-            # NVRTC's own cache starts the driver in every process.
+            # `-no-cache` turns off NVRTC's own cache, which would start the CUDA driver in every process.
             flags += [f"-frandom-seed={request.seed}", "-no-cache"]
         command = ("nvrtc", *flags, request.source)
         with slot.folder() as folder:
@@ -89,7 +92,7 @@ class NvrtcCompiler:
             if "os_error" in answer:
                 raise OSError(*answer["os_error"])
             if answer["peak_bytes"] > self.usual_bytes:
-                # It would keep that memory, and report the same peak for every later file.
+                # The server would hold on to that memory, and would report the same peak for every later file.
                 slot.end_server()
             if answer["status"]:
                 return CompilerResult(command, answer["status"], log)

@@ -1,7 +1,10 @@
-"""NVRTC through ctypes, and the program that serves compiles: NVRTC can crash, and can ignore a request to stop.
+"""Calls NVRTC through ctypes, and is the server program that `nvrtc.py` sends compiles to.
 
-It runs as a script, and imports only the standard library so that it starts in a few milliseconds. A request is a
-line of JSON. The results go into files in the request's folder, and the answer is a line that starts with `ANSWER`.
+NVRTC gets a process of its own because it can crash, and can ignore a request to stop. This file runs as a script and
+imports only the standard library, so that it starts in a few milliseconds.
+
+A request is one line of JSON. The server writes the cubin and the PTX into the folder that the request names. It then
+prints the compiler's log, `ANSWER`, a JSON object with the status, and a NUL byte.
 """
 
 import codecs
@@ -18,11 +21,12 @@ _BUILT_IN_HEADER = "__nv_nvrtc_builtin_header.h"
 
 
 def builtins_of(library: Path) -> list[Path]:
+    """The libraries of built-in functions that belong to this NVRTC library."""
     return sorted(library.parent.glob("libnvrtc-builtins.so.*"))
 
 
 def describe(library: Path) -> tuple[tuple[int, int], list[int]]:
-    """The library's version, and the numbers of its architectures."""
+    """The library's version, and the architectures that it can build as numbers, such as 90 for sm_90."""
     nvrtc = ctypes.CDLL(str(library))
     major, minor, count = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
     nvrtc.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
@@ -42,7 +46,7 @@ def _compile(nvrtc: ctypes.CDLL, source: str, flags: list[str], instantiate: lis
 
     text = Path(source).read_bytes().removeprefix(codecs.BOM_UTF8)
     if b"\0" in text:
-        # NVRTC would compile what comes before it, and call that a success.
+        # NVRTC would compile only what comes before the NUL, and report success.
         print("error: the file holds a NUL byte, as UTF-16 does. Save it as UTF-8.", flush=True)
         return 1
     program = ctypes.c_void_p()
@@ -61,7 +65,11 @@ def _compile(nvrtc: ctypes.CDLL, source: str, flags: list[str], instantiate: lis
 
 
 def _headers(trace: Path) -> list[str] | None:
-    """NVRTC has no `-M`, but its time trace has an event for each header. None where that cannot be believed."""
+    """The headers that the compile read, or None if the trace is missing or cannot be trusted.
+
+    NVRTC has no `-M` flag, but its time trace has an event for each header. Every compile reads the built-in header, so
+    a trace without that one is incomplete.
+    """
     try:
         events = json.loads(os.fsdecode(trace.read_bytes()))["traceEvents"]
     except (OSError, ValueError):
@@ -71,7 +79,8 @@ def _headers(trace: Path) -> list[str] | None:
 
 
 def _serve(library: Path) -> None:
-    # NVRTC opens its builtins by name, so they must be loaded already or it would take another toolkit's.
+    # NVRTC opens its library of built-in functions by name alone. Load the right one first, or NVRTC could find another
+    # toolkit's.
     for builtins in builtins_of(library):
         ctypes.CDLL(str(builtins))
     nvrtc = ctypes.CDLL(str(library))

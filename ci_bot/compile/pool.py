@@ -1,4 +1,4 @@
-"""One pool for a whole build: the longest compile first, within the cores and the memory."""
+"""Runs all the compiles of a build on one set of threads, slowest first, within the machine's cores and memory."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -10,15 +10,21 @@ from ci_bot.compile.slot import CompileSlot
 
 @dataclass(frozen=True, eq=False)
 class PendingCompile:
+    """A compile that waits for the pool, with the time and the memory that it is expected to take."""
+
     run: Callable[[CompileSlot], None]
     seconds: float
     memory_bytes: int
-    #: Pieces that share one of these never run at the same time.
+    #: Two compiles that have one of these names in common never run at the same time.
     locks: frozenset[str] = frozenset()
 
 
 class CompilePool:
-    """Runs every piece, from entering to leaving. Setting `stop` must make those that remain return at once."""
+    """Runs the compiles in the background. Entering the `with` block starts them, and leaving it waits for them.
+
+    If the block raises, the pool drops the compiles that have not started and sets `stop`. Every compile must return
+    promptly once `stop` is set. An exception in one of the threads is passed to `on_crash`.
+    """
 
     def __init__(
         self,
@@ -67,12 +73,13 @@ class CompilePool:
             self._on_crash(error)
 
     def _wait_for_next(self) -> PendingCompile | None:
+        """Claims the slowest waiting compile whose memory and locks are free. Returns None when none is left."""
         with self._changed:
             while self._waiting:
                 free = self._memory_bytes - sum(pending.memory_bytes for pending in self._running)
                 held = frozenset[str]().union(*(pending.locks for pending in self._running))
                 for index, pending in enumerate(self._waiting):
-                    # Alone, a piece runs whatever it needs.
+                    # If nothing else is running, a compile starts however much memory it needs.
                     if not self._running or (pending.memory_bytes <= free and held.isdisjoint(pending.locks)):
                         self._running.add(self._waiting.pop(index))
                         return pending

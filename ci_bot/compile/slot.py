@@ -1,4 +1,4 @@
-"""One place in the pool: the processes and the scratch folder of one compile at a time."""
+"""Runs the child processes of one compile at a time, and ends them when the build stops or the time is up."""
 
 import os
 import select
@@ -19,18 +19,18 @@ _POLL_SECONDS = 0.05
 
 
 class CompileStopped(Exception):
-    """The build no longer wants the result."""
+    """The build was stopped, so this compile's result is not wanted."""
 
 
 class CompileTimedOut(Exception):
-    """The job's time is up."""
+    """The job's time ran out before this compile ended."""
 
 
 class StopCondition(NamedTuple):
-    """When to give up."""
+    """Says when a compile must give up: when the build sets `stop`, or when the job's deadline passes."""
 
     stop: threading.Event
-    #: By `time.monotonic()`.
+    #: A value of `time.monotonic()`.
     deadline: float
 
     def check(self) -> None:
@@ -41,14 +41,19 @@ class StopCondition(NamedTuple):
 
 
 class FinishedProcess(NamedTuple):
-    #: Negative for a signal.
+    """The exit status, the output and the peak memory of a child process that has ended."""
+
+    #: The exit status, or minus the number of the signal that killed the process.
     status: int
     output: bytes
     peak_bytes: int = 0
 
 
 class CompileSlot:
-    """Starts nothing until it is used, and can be used again after `close`."""
+    """The scratch folder and the child processes that one thread compiles with.
+
+    A slot creates nothing until it is first used, and it can be used again after `close`.
+    """
 
     def __init__(self) -> None:
         self._open: tuple[ProcessGroup, Path] | None = None
@@ -63,7 +68,10 @@ class CompileSlot:
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        """An empty folder, so that no earlier output passes for a failed compile's. An exception ends all processes."""
+        """An empty folder for one compile, so that an earlier compile's output is never taken for this one's.
+
+        If the block raises, every process of the slot is killed.
+        """
         try:
             folder = self._group_and_scratch()[1] / "work"
             folder.mkdir()
@@ -85,7 +93,11 @@ class CompileSlot:
     def ask(
         self, server: Sequence[str | Path], env: Mapping[str, str], request: bytes, stop_when: StopCondition
     ) -> bytes | FinishedProcess:
-        """The answer, ended by a NUL, of a server that stays for the next request; or how it died."""
+        """Sends a request to a server process, and returns its answer. If the server dies, returns how it ended.
+
+        `server` is the command that starts it. The process stays for the next request with the same command and
+        environment. It must end each answer with a JSON object and a NUL byte.
+        """
         if self._server_made_from != (server, env):
             self.end_server()
         if not self._server:
@@ -113,6 +125,7 @@ class CompileSlot:
                 pass
 
     def close(self) -> None:
+        """Kills the slot's processes and deletes its scratch folder."""
         self.end_server()
         if self._open:
             self._open[0].kill()
@@ -126,6 +139,7 @@ class CompileSlot:
 
 
 def _read_output(child: subprocess.Popen[bytes], stop_when: StopCondition, until: bytes | None = None) -> bytes:
+    """Reads until the child closes its output, or until the output ends with `until`."""
     assert child.stdout
     readable = select.poll()
     readable.register(child.stdout, select.POLLIN)
@@ -136,7 +150,8 @@ def _read_output(child: subprocess.Popen[bytes], stop_when: StopCondition, until
             if not (chunk := os.read(child.stdout.fileno(), 1 << 16)):
                 break
             output += chunk
-            # The first error is at the start, and a server's answer is at the end.
+            # Output that is too long loses its middle: the first error is at the start, and a server's answer is at the
+            # end.
             del output[MAX_OUTPUT_BYTES // 2 : -MAX_OUTPUT_BYTES // 2]
     return bytes(output)
 

@@ -1,4 +1,4 @@
-"""Sources and headers as one build sees them. Each is read once, however many compiles use it."""
+"""Reads sources and headers for one build. It remembers each file, however many compiles use it."""
 
 import hashlib
 import os
@@ -10,17 +10,21 @@ from pathlib import Path
 
 from ci_bot.compile.directives import PreprocessorDirectives, read_directives
 
-#: The clock that stamps files. It lags the exact one by some milliseconds.
+#: The clock that Linux takes file times from. It lags the exact clock by a few milliseconds.
 _CLOCK_REALTIME_COARSE = 5
 _SECOND = 10**9
 
 
 def file_clock() -> int:
+    """The present time in nanoseconds, as a file that changed at this moment would be stamped."""
     return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
 
 
 class SourceFileReader:
-    """Remembers its first look at each file and folder. Paths are absolute, or relative to the root given with them."""
+    """Answers questions about files and folders, always as they were when it first looked at each one.
+
+    A path is either absolute or relative to the `root` that is passed with it.
+    """
 
     def __init__(self) -> None:
         self._digests: dict[str, tuple[tuple[int, ...], str]] = {}
@@ -29,7 +33,7 @@ class SourceFileReader:
         self._is_file: dict[str, bool] = {}
 
     def digest(self, root: Path, path: str) -> str:
-        """Empty for a file that cannot be read."""
+        """A hash of the file's content. Empty if no regular file can be found at the path."""
         full = _join(root, path)
         if full not in self._digests:
             signature = _signature(full)
@@ -49,14 +53,14 @@ class SourceFileReader:
         full = _join(root, folder)
         if full not in self._listings:
             try:
-                # With the ways in which a name leads out of the folder: "/a", "./a" and "../a".
+                # "", "." and ".." are added because they are the first part of names such as "/a", "./a" and "../a".
                 self._listings[full] = frozenset(["", ".", "..", *os.listdir(full)])  # noqa: PTH208
             except OSError:
                 self._listings[full] = frozenset()
         return self._listings[full]
 
     def existing(self, root: Path, folders: Iterable[str], names: Iterable[str]) -> list[str]:
-        """Each file that one of the names means in one of the folders."""
+        """Looks for each of the names in each of the folders, and returns the sorted paths of the files that exist."""
         by_start: dict[str, list[str]] = {}
         for name in names:
             by_start.setdefault(name.partition("/")[0], []).append(name)
@@ -74,19 +78,20 @@ class SourceFileReader:
         return sorted(found)
 
     def unchanged(self, root: Path, paths: Iterable[str], since: int) -> bool:
-        """Whether each file is as it was at the first look, and has been so `since` that `file_clock()`."""
+        """Whether every file is as it was at the first look, and last changed before `since`, a `file_clock()` time."""
         for full in (_join(root, path) for path in paths):
             now = _signature(full)
             if not now or now != self._digests.get(full, (now,))[0]:
                 return False
-            # No program can set a file's ctime back. Some file systems keep it in whole seconds.
+            # This uses the ctime, because no program can set that back. Some file systems keep it in whole seconds, so
+            # such a time is taken to be up to two seconds later.
             changed = now[-1] if now[-1] % _SECOND else now[-1] + 2 * _SECOND
             if changed >= since:
                 return False
         return True
 
     def reachable(self, root: Path, source: str, folders: Sequence[str]) -> Iterator[str]:
-        """The source, and every header that its text may lead to through these folders."""
+        """Yields the source, and every header in these folders that it may include, directly or through others."""
         reached, seen = [source], {source}
         for path in reached:
             yield path
@@ -109,7 +114,7 @@ def _content(path: str) -> bytes:
 
 
 def _signature(path: str) -> tuple[int, ...]:
-    """What changes when a file does, ending in the time of the change. Empty for anything but a file."""
+    """Numbers that change whenever the file does. The last is the ctime. Empty if the path is not a regular file."""
     try:
         status = link = os.lstat(path)
         if stat.S_ISLNK(link.st_mode):

@@ -1,4 +1,4 @@
-"""Finding the CUDA toolkit, and asking it what it can build."""
+"""Finds the CUDA toolkit, and asks its compilers what they can build."""
 
 import importlib.util
 import os
@@ -21,15 +21,17 @@ Release = tuple[int, int]
 
 _SYSTEM_HOMES = (Path("/usr/local/cuda"), Path("/opt/cuda"), Path("/usr"))
 _LIBRARY_FOLDERS = ("lib64", "lib", "targets/*/lib", "lib/*-linux-gnu")
+#: The first CUDA release that takes each suffix of an architecture, as in sm_90a and sm_100f.
 _FIRST_WITH_SUFFIX = {"": (0, 0), "a": (12, 0), "f": (12, 9)}
 _QUERY_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class CompilerAbilities:
-    """What one compiler says of itself."""
+    """A compiler's CUDA release, and the architectures that it can build."""
 
     release: Release
+    #: The architectures as numbers, such as 90 for sm_90.
     numbers: frozenset[int]
 
     @property
@@ -40,6 +42,7 @@ class CompilerAbilities:
         return arch.number in self.numbers and self.release >= _FIRST_WITH_SUFFIX[arch.suffix]
 
     def require(self, archs: Iterable[Arch]) -> None:
+        """Raises an error for the first architecture that this compiler cannot build, and names a release that can."""
         arch = next((Arch(arch.number, arch.suffix) for arch in archs if not self.builds(arch)), None)
         if arch is None:
             return
@@ -65,7 +68,7 @@ _KNOWN_RELEASES = [CompilerAbilities(_release(version), numbers) for version, nu
 
 @dataclass(frozen=True)
 class Toolkit:
-    """A folder with nvcc, NVRTC or both."""
+    """An installed CUDA toolkit: a folder with nvcc, NVRTC or both."""
 
     home: Path
     nvcc: Path | None
@@ -73,12 +76,12 @@ class Toolkit:
 
     @property
     def version(self) -> str:
-        """`13.0`"""
+        """The CUDA release, such as "13.0"."""
         return self.abilities("nvcc" if self.nvcc else "nvrtc").version
 
     @property
     def include_folders(self) -> list[Path]:
-        """What nvcc searches by itself, and NVRTC must be told."""
+        """The folders of the toolkit's own headers. nvcc searches them by itself, but NVRTC must be told."""
         for folder in (self.home / "include", *sorted(self.home.glob("targets/*/include"))):
             if (folder / "cuda_fp16.h").is_file():
                 return [folder, folder / "cccl"]
@@ -94,7 +97,7 @@ class Toolkit:
         return (_ask_nvcc if compiler == "nvcc" else _ask_nvrtc)(self.path_of(compiler))
 
     def program(self, name: str, environ: Mapping[str, str]) -> Path:
-        """A tool that works with any toolkit's output: this toolkit's own if it has one."""
+        """Finds a program that works on any toolkit's output, such as nvdisasm. This toolkit's copy comes first."""
         folders = [home / "bin" for home in (self.home, *installed_by_pip("cu13"))]
         if found := shutil.which(name, path=os.pathsep.join([*map(str, folders), *os.get_exec_path(environ)])):
             return Path(found)
@@ -102,7 +105,7 @@ class Toolkit:
 
 
 def find_toolkit(environ: Mapping[str, str]) -> Toolkit:
-    """CUDA_HOME's, else the one that the `[cuda]` extra installed, else the system's."""
+    """The toolkit in CUDA_HOME if that is set, or else the one that the `[cuda]` extra installed, or the system's."""
     if named := environ.get("CUDA_HOME", "").strip():
         toolkit = _toolkit_in(Path(named).absolute())
         if toolkit.nvcc or toolkit.nvrtc:
@@ -111,11 +114,12 @@ def find_toolkit(environ: Mapping[str, str]) -> Toolkit:
             f"CUDA_HOME is {quoted(named, 200)}, which has neither bin/nvcc nor libnvrtc.so. "
             'Point it at a CUDA toolkit, or unset it and run `pip install ".[cuda]"` in a clone of gpu-ci-bot.'
         )
-    # PyTorch brings NVRTC from PyPI too, and that must not hide the system's whole toolkit.
+    # A toolkit with nvcc is preferred. PyTorch also installs NVRTC from PyPI, and that must not hide a complete toolkit
+    # on the system.
     without_nvcc = None
     for toolkit in map(_toolkit_in, _candidate_homes(environ)):
         if toolkit.nvcc:
-            # One without headers has a script for its nvcc, which knows where the rest is.
+            # If there are no headers here, this nvcc is a wrapper script. Ask it where the real toolkit is.
             return toolkit if toolkit.include_folders else _toolkit_behind(toolkit.nvcc) or toolkit
         if toolkit.nvrtc:
             without_nvcc = without_nvcc or toolkit
@@ -134,7 +138,7 @@ def installed_by_pip(name: str) -> list[Path]:
 def _candidate_homes(environ: Mapping[str, str]) -> Iterator[Path]:
     yield from installed_by_pip("cu13")
     for folder in os.get_exec_path(environ):
-        # A link called nvcc may lead into a toolkit, or to ccache.
+        # A link called nvcc may lead into a toolkit, but it may also lead to ccache.
         if (found := shutil.which("nvcc", path=folder)) and (real := Path(found).resolve()).name == "nvcc":
             yield real.parent.parent
     yield from _SYSTEM_HOMES
@@ -144,18 +148,20 @@ def _toolkit_in(home: Path) -> Toolkit:
     nvcc = home / "bin/nvcc"
     libraries = (path for folder in _LIBRARY_FOLDERS for path in sorted(home.glob(f"{folder}/libnvrtc.so*")))
     nvrtc = next((path.resolve() for path in libraries if path.is_file()), None)
-    # nvcc looks for its parts beside the name that it was called by.
+    # Links are resolved, because nvcc looks for its other programs beside the path that it was called by.
     return Toolkit(home, nvcc.resolve() if shutil.which(nvcc) else None, nvrtc)
 
 
 @cache
 def _toolkit_behind(nvcc: Path) -> Toolkit | None:
+    """The toolkit that a wrapper script calls. The script stays in use as that toolkit's nvcc."""
     top = re.search(r"^#\$ TOP=(.+)$", _run_queries(nvcc, "--dryrun -E -x=cu /dev/null"), re.MULTILINE)
     return replace(_toolkit_in(Path(top[1]).resolve()), nvcc=nvcc) if top else None
 
 
 def _run_queries(nvcc: Path, *questions: str) -> str:
-    # The user's flags could turn a question into an error.
+    """Runs nvcc once with each string of arguments, and returns all the output, or the reason why it did not run."""
+    # Flags from variables such as NVCC_APPEND_FLAGS could make these queries fail.
     env = {name: value for name, value in os.environ.items() if not name.startswith("NVCC_")}
     try:
         with ProcessGroup() as group:

@@ -1,4 +1,8 @@
-"""The cores and the memory that this process really has: a container sees the whole machine's."""
+"""Finds how many cores and how much memory this process may really use.
+
+In a container the usual calls report the whole machine, so the limits of the control groups (cgroups) are read too.
+`system` is the root of the file system, which tests replace.
+"""
 
 import math
 import os
@@ -19,7 +23,7 @@ def cores(system: Path = Path("/")) -> int:
 
 
 def free_memory(system: Path = Path("/")) -> float:
-    """In bytes, counting the page cache as free."""
+    """The bytes of memory that are still available. The page cache counts as free."""
     limits = [math.inf, *(kibibytes * 1024 for kibibytes in _numbers(system / "proc/meminfo", "MemAvailable:"))]
     for group in _control_groups(system, "memory"):
         used = _numbers(group / "memory.stat", "anon") + _numbers(group / "memory.stat", "total_rss")
@@ -29,7 +33,7 @@ def free_memory(system: Path = Path("/")) -> float:
 
 
 def _control_groups(system: Path, controller: str) -> Iterator[Path]:
-    """This process's group and those above it, under either version of cgroups."""
+    """The folders of this process's control group and of the groups above it, under cgroups v1 or v2."""
     for controllers, path in re.findall(r"^\d+:([^:]*):/(.*)$", _text(system / "proc/self/cgroup"), re.MULTILINE):
         if not controllers or controller in controllers.split(","):
             top = system / "sys/fs/cgroup" / (controller if controllers else "")
@@ -37,7 +41,7 @@ def _control_groups(system: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(file: Path, label: str = "") -> list[int]:
-    """The numbers that start the file, or follow the label on one of its lines. "max" is none."""
+    """The numbers at the start of the file, or the one after `label`. Empty if there are none, as for "max"."""
     line = re.search(rf"^{label} +(\d+)" if label else r"\A(-?\d+(?: \d+)?)", _text(file), re.MULTILINE)
     return [int(number) for number in line[1].split()] if line else []
 

@@ -1,6 +1,7 @@
-"""This machine's GPUs: which they are, whether they work, and whether they take a piece of code."""
+"""Finds this machine's GPUs, checks that they work, and tries whether compiled code loads on them."""
 
 import json
+import logging
 import re
 import select
 import subprocess
@@ -16,12 +17,14 @@ from ci_bot.errors import EnvironmentFault, quoted
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.image import GpuImage, Problem
 
-#: For each answer. Starting the driver on eight idle GPUs can take half a minute.
+_log = logging.getLogger(__name__)
+
+#: How long to wait for each answer from the driver. Starting it on eight idle GPUs can take half a minute.
 PATIENCE_SECONDS = 120.0
 
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,3})\.(\d{1,3})")
 _RELOCATABLE_ELF_TYPE = b"\x01\x00"
-#: The driver's answers that are about the code that it was given. Any other is about the machine.
+#: The errors that are the fault of the code being loaded. Any other error is the machine's fault.
 _CODE_ERRORS = re.compile(
     "CUDA_ERROR_(INVALID_(IMAGE|PTX|SOURCE|VALUE)|NO_BINARY_FOR_GPU|NOT_(FOUND|SUPPORTED)|SHARED_OBJECT_)|^the driver "
 )
@@ -37,6 +40,8 @@ class _NoAnswer(GpuFault):
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU of this machine."""
+
     name: str
     arch: Arch
     #: The newest CUDA release that its driver supports, such as (13, 0).
@@ -48,15 +53,21 @@ class Gpu:
 
 @dataclass(frozen=True)
 class LoadedCode:
-    #: How many images a GPU here can run, and so were tried.
+    """What came of loading compiled code on this machine's GPUs."""
+
+    #: How many images were tried. An image is tried only if one of the GPUs can run its architecture.
     count: int
     problems: tuple[Problem, ...]
-    #: Set if some loaded code comes from a later major CUDA release than the driver: its runtime would not start.
+    #: A message if some of the code comes from a later major CUDA release than the driver supports, or else empty. Such
+    #: code may load, but the CUDA runtime of that release would not start.
     driver_too_old: str = ""
 
 
 class CudaDriver:
-    """The CUDA driver, in a child process. That starts at once, and no call waits for it longer than `patience`."""
+    """Talks to the CUDA driver, which runs in a child process so that it cannot hang or crash the bot.
+
+    The process starts as soon as this object is made. No call waits longer than `patience` seconds for an answer.
+    """
 
     def __init__(self, environ: Mapping[str, str], patience: float = PATIENCE_SECONDS) -> None:
         self._environ = environ
@@ -71,13 +82,13 @@ class CudaDriver:
 
     @property
     def gpus(self) -> list[Gpu]:
-        """The GPUs that `CUDA_VISIBLE_DEVICES` leaves, in CUDA's order: one or more, or else a fault that says why."""
+        """The GPUs that `CUDA_VISIBLE_DEVICES` allows, in CUDA's order. Raises `GpuFault` if there is none."""
         if isinstance(self._gpus_or_fault, GpuFault):
             raise self._gpus_or_fault
         return self._gpus_or_fault
 
     def require(self, count: int, arch: Arch | None) -> None:
-        """There are `count` GPUs, and those that a program would take first are of this architecture."""
+        """Raises `GpuFault` unless there are at least `count` GPUs, and the first `count` have this architecture."""
         if len(self.gpus) < count:
             raise GpuFault(f"the job needs {count} GPUs, and finds {len(self.gpus)}. {self._where_to_look()}")
         for index, gpu in enumerate(self.gpus[:count]):
@@ -88,7 +99,7 @@ class CudaDriver:
                 )
 
     def check_health(self, count: int = 1, arch: Arch | None = None) -> None:
-        """As `require`, and a tiny kernel gives the right number on each of those GPUs."""
+        """Does the checks of `require`, and then runs a tiny kernel on each of those GPUs and checks its result."""
         self.require(count, arch)
         for index, gpu in enumerate(self.gpus[:count]):
             try:
@@ -99,12 +110,15 @@ class CudaDriver:
                 raise GpuFault(f"GPU {index}, {gpu}, is not healthy: {fault}. Check it with nvidia-smi.") from None
 
     def device_for(self, image: GpuImage) -> int | None:
-        """The first GPU that can run the image."""
+        """The index of the first GPU that can run the image, or None if none can."""
         as_ptx = image.kind == "ptx"
         return next((i for i, gpu in enumerate(self.gpus) if runs_on(image.arch, gpu.arch, as_ptx=as_ptx)), None)
 
     def load(self, images: Iterable[tuple[GpuImage, bytes]]) -> LoadedCode:
-        """Loads each image that a GPU here can run. Code that is refused is a problem; a bad machine is a fault."""
+        """Loads each image that one of the GPUs can run.
+
+        Code that the driver refuses is returned as a problem. If the machine is to blame, this raises `GpuFault`.
+        """
         count, problems, too_old = 0, [], ""
         for image, code in images:
             index = self.device_for(image)
@@ -124,10 +138,11 @@ class CudaDriver:
         return LoadedCode(count, tuple(problems), too_old)
 
     def _load_error(self, index: int, code: bytes) -> str | None:
+        """Loads the code on one GPU. Returns why that failed, or None if it worked."""
         try:
             error: str | None = self._ask("load", index, code)
         except _NoAnswer as silence:
-            # The code is to blame, if a fresh driver works.
+            # The driver crashed or hung. If a fresh one passes the health check, the code is to blame.
             self._stop()
             self._start()
             self._read_answer()
@@ -142,9 +157,11 @@ class CudaDriver:
         try:
             found = self._read_answer()
         except GpuFault as fault:
+            _log.debug("No GPU is usable: %s.", fault)
             return GpuFault(f"no GPU is usable: {fault}. {self._where_to_look()}")
         cuda = (found["version"] // 1000, found["version"] % 1000 // 10)
         gpus = [Gpu(name, Arch(number), cuda) for name, number in found["gpus"]]
+        _log.debug("The driver supports CUDA %d.%d, and shows %s.", *cuda, ", ".join(map(str, gpus)) or "no GPU")
         return gpus or GpuFault(f"the driver shows no GPU. {self._where_to_look()}")
 
     def _where_to_look(self) -> str:
@@ -153,7 +170,9 @@ class CudaDriver:
         return "Check nvidia-smi; a container needs `--gpus all`."
 
     def _start(self) -> None:
-        # Lazy loading would put off the errors that a load is there to find.
+        _log.debug("Starting the CUDA driver in a child process.")
+        # With lazy loading, the driver would not report a bad kernel until it is launched, and a load would prove
+        # little.
         settings = {"CUDA_MODULE_LOADING": "EAGER", "CUDA_CACHE_DISABLE": "1", "CUDA_DISABLE_PTX_JIT": "0"}
         self._child = subprocess.Popen(
             [sys.executable, "-I", "-S", Path(__file__).with_name("gpu_child.py")],
@@ -170,7 +189,7 @@ class CudaDriver:
         self._child.stdout.close()
         with suppress(BrokenPipeError):
             self._child.stdin.close()
-        # A process that is stuck in the kernel's half of the driver outlives even a kill.
+        # The wait has a limit, because a process that is stuck inside the driver's kernel module survives a kill.
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(min(self._patience, 10))
 
@@ -195,6 +214,7 @@ class CudaDriver:
 
 
 def _release_of(code: bytes) -> tuple[int, int] | None:
+    """The CUDA release that compiled the code, if the code says."""
     match = _RELEASE.search(code)
     return (int(match[1]), int(match[2])) if match else None
 
@@ -208,7 +228,7 @@ def _driver_too_old_message(image: GpuImage, release: tuple[int, int] | None, gp
 
 
 def find_gpus(environ: Mapping[str, str]) -> list[Gpu]:
-    """The visible GPUs; none where the driver is missing or broken. `CudaDriver.gpus` says why."""
+    """The visible GPUs, or an empty list if the driver is missing or broken. `CudaDriver.gpus` gives the reason."""
     with CudaDriver(environ) as driver, suppress(GpuFault):
         return driver.gpus
     return []

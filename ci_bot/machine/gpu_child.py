@@ -1,7 +1,8 @@
-"""The only code that calls the CUDA driver. `gpu.Driver` runs it as a script, so that a hang or a crash ends here.
+"""The only code that calls the CUDA driver. `gpu.CudaDriver` runs it as a script, so a hang or a crash stays here.
 
-It uses the standard library alone: it starts in milliseconds, and a runner that only tests needs no toolkit.
-A request is the line `VERB DEVICE SIZE` and then SIZE bytes; an answer is one line of JSON.
+It uses only the standard library, so it starts in milliseconds and a runner that only tests needs no toolkit. A request
+is the line `VERB DEVICE SIZE`, followed by SIZE bytes. An answer is one line of JSON. The first answer comes without a
+request, and lists the GPUs.
 """
 
 import ctypes
@@ -14,7 +15,8 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76
 _THREADS = 32
 
-# Thread i adds i * i to a total. The driver compiles PTX this old for any GPU that it serves.
+# The kernel of the health check: thread i adds i * i to a total. The PTX version is old on purpose, so that the driver
+# can compile it for any GPU that it supports.
 _SUM_OF_SQUARES = b"""
 .version 6.0
 .target sm_30
@@ -34,16 +36,18 @@ _SUM_OF_SQUARES = b"""
 
 
 class DriverCallError(Exception):
-    """The driver answered with an error, which the message names."""
+    """A call to the driver failed. The message names the error."""
 
 
 class DriverLibrary:
+    """libcuda, loaded through ctypes. Each public method returns the value of one answer."""
+
     def __init__(self) -> None:
         self._library: ctypes.CDLL
         self._contexts: dict[int, c_void_p] = {}
 
     def start(self) -> object:
-        """The newest CUDA release that the driver supports, and each visible GPU's name and architecture."""
+        """Starts the driver. Returns the newest CUDA release that it supports, and each GPU's name and architecture."""
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
         except OSError:
@@ -55,7 +59,7 @@ class DriverLibrary:
         return {"version": version.value, "gpus": [self._describe(index) for index in range(count.value)]}
 
     def compute(self, index: int, _: bytes) -> object:
-        """What the tiny kernel gave, and what it should have."""
+        """Runs the health check's kernel. Returns its result and the expected result."""
         module, function, address, total = c_void_p(), c_void_p(), c_uint64(), c_uint()
         size = c_size_t(ctypes.sizeof(total))
         self._make_current(index)
@@ -69,7 +73,10 @@ class DriverLibrary:
         return [total.value, sum(thread * thread for thread in range(_THREADS))]
 
     def load(self, index: int, image: bytes) -> object:
-        """The name of the error that the image gives, if any. `cuLibraryLoadData` is lazy, and would take anything."""
+        """Loads and unloads the image. Returns the name of the error, or None if there was none.
+
+        This does not use `cuLibraryLoadData`, which loads lazily and so would accept anything.
+        """
         module = c_void_p()
         self._make_current(index)
         if status := self._library.cuModuleLoadData(byref(module), image):
@@ -107,7 +114,7 @@ class DriverLibrary:
 
 
 def main() -> None:
-    # Whatever the driver prints must not pass for an answer.
+    # Answers go to a private copy of stdout, so that nothing the driver prints can be mistaken for one.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 

@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive their purpose, even if this process is killed."""
+"""Starts child processes in a group that can be killed as a whole, and that also ends if the bot itself is killed."""
 
 import os
 import signal
@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-# The guard leads the group and waits for the end of a pipe, which comes however this process ends. Programs such as
-# ninja and timeout leave the group, so it first finds those by a variable that they inherited.
+# The guard is a shell that leads the process group. It waits until its input pipe closes, which happens however the
+# bot's process ends, and then kills the group. Programs such as ninja and timeout move processes out of the group, so
+# the guard first finds and kills those by an environment variable that they inherited. $1 is that variable's name, and
+# $2 is a folder to delete.
 _GUARD = """\
 trap '' INT TERM HUP
 read -r _
@@ -26,7 +28,7 @@ _GUARD_TIMEOUT_SECONDS = 5
 
 
 class ProcessGroup:
-    """Processes that end together, with all that they started. `scratch` is a folder to delete when they have."""
+    """Child processes that are killed together, with all that they started. `scratch` is deleted when they are."""
 
     def __init__(self, scratch: Path | None = None) -> None:
         self._mark = f"CI_BOT_GROUP_{os.urandom(8).hex()}"
@@ -43,14 +45,14 @@ class ProcessGroup:
     def start(
         self, command: Sequence[str | Path], *, env: Mapping[str, str], **options: Any
     ) -> subprocess.Popen[bytes]:
-        """`subprocess.Popen` in this group. Its input is empty unless `stdin` is given."""
+        """Starts a process in this group, with the options of `subprocess.Popen`. Its input is empty by default."""
         options.setdefault("stdin", subprocess.DEVNULL)
         child = subprocess.Popen(command, env={**env, self._mark: "1"}, process_group=self._guard.pid, **options)
         self._children = [earlier for earlier in self._children if earlier.returncode is None] + [child]
         return child
 
     def kill(self) -> None:
-        """Ends every process, and waits until they are gone. Any thread may call it, and more than once."""
+        """Kills every process and waits until they are gone. It may be called from any thread, and more than once."""
         assert self._guard.stdin
         self._guard.stdin.close()
         try:

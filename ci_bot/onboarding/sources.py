@@ -1,4 +1,4 @@
-"""What the text of a `.cu` file and its headers says about how to compile it."""
+"""Reads each `.cu` file and its headers, so that `ci-bot init` can guess how to compile it."""
 
 import posixpath
 import re
@@ -15,12 +15,14 @@ from ci_bot.onboarding.patterns import literal
 
 _TEMPLATE_KERNEL = re.compile(r"\btemplate\s*<[^;{}>][^;{}]{0,2000}?\b__global__\b")
 _LAUNCH = re.compile(r"<<<|\bcu(da)?Launch\w*Kernel")
-#: <math.h> is the system's, even where some folder of the repository has a file of that name.
+#: The names of standard headers. <math.h> means the system's header, even if some folder of the repository has a file
+#: of that name.
 _STANDARD = re.compile(
     r"\w+|(assert|complex|ctype|errno|float|limits|math|memory|signal|std\w+|string|time|unistd|cuda(_runtime)?)\.h"
 )
 _TORCH = ("torch/", "ATen/", "c10/")
-#: The parts of a full toolkit that the `[cuda]` extra goes without, by how their headers' names start.
+#: The parts of a full toolkit that the `[cuda]` extra does not install. Each key is how the names of a part's headers
+#: start, and its value is the extra of the `cuda-toolkit` package that installs the part.
 _COMPONENTS = {
     "cublas": "cublas",
     "cufft": "cufft",
@@ -35,15 +37,18 @@ _COMPONENTS = {
 
 @dataclass(frozen=True)
 class Source:
+    """A `.cu` file of the project, and what its text and its headers say about how to compile it."""
+
     path: str
-    #: Headers of the repository that need an `include` folder: the name as written, and that folder.
+    #: The repository's headers that are found only through an `include` folder. It maps each name, as the `#include`
+    #: writes it, to that folder.
     searched: dict[str, str]
-    #: Names that the repository does not hold.
+    #: The included names that match no file of the repository, such as "cublas_v2.h".
     outside: frozenset[str]
     uses_submodule: bool
     #: Headers that are on the disk, and that no job will see because git ignores them.
     ignored: tuple[str, ...]
-    #: Why the bot probably cannot compile it alone to a cubin with kernels; empty if it probably can.
+    #: The reason why this file alone probably does not compile to a cubin with kernels. Empty if it probably does.
     doubt: str
 
     @property
@@ -55,6 +60,7 @@ class Source:
         return sorted(set(filter(None, map(library_of, [*self.outside, *self.searched]))))
 
     def recipe(self, flags: Sequence[str]) -> Recipe:
+        """A recipe that compiles only this file."""
         return Recipe(
             sources=(literal(self.path),), include=tuple(self.include), flags=tuple(flags), libs=tuple(self.libs)
         )
@@ -62,12 +68,15 @@ class Source:
 
 @dataclass(frozen=True)
 class _ScannedFile:
+    """What one source or header says by itself, without the headers that it includes."""
+
     includes: tuple[IncludeDirective, ...]
     #: How many "kernels", "templates" (kernels that are templates) and "launches" the file has.
     counts: Counter[str]
 
 
 def read_sources(files: ProjectFiles) -> list[Source]:
+    """Describes every `.cu` file that is the project's own, and not vendored or in a submodule."""
     return [_describe_source(files, path) for path in files.own if path.endswith(".cu")]
 
 
@@ -77,7 +86,7 @@ def components_of(headers: Iterable[str]) -> list[str]:
 
 
 def _describe_source(files: ProjectFiles, source: str) -> Source:
-    """Follows every `#include`, whatever `#if` stands around it."""
+    """Follows every `#include` from the source, whatever `#if` stands around it."""
     searched: dict[str, str] = {}
     outside: set[str] = set()
     ignored = []
@@ -104,7 +113,7 @@ def _describe_source(files: ProjectFiles, source: str) -> Source:
 
 
 def _folder_holding(files: ProjectFiles, name: str, is_quoted: bool, source: str) -> str | None:
-    """The folder nearest the source that has this header."""
+    """The folder to put in `include` so that this header is found. Of several, the one nearest the source wins."""
     if not is_quoted and _STANDARD.fullmatch(name):
         return None
     tail = posixpath.normpath(name)
@@ -132,7 +141,7 @@ def _doubt(outside: set[str], counts: Counter[str]) -> str:
     if any(name.startswith(_TORCH) for name in outside):
         return "it includes PyTorch's headers, which only the project's own build finds"
     if any(name.startswith(("thrust/", "cub/")) for name in outside):
-        # Their algorithms bring kernels of their own.
+        # The algorithms of Thrust and CUB bring kernels of their own.
         return ""
     if not counts["kernels"]:
         return "it has no kernel"

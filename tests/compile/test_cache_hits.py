@@ -1,4 +1,4 @@
-"""The cache is never stale, and misses no more than it must."""
+"""The compile cache never gives a stale result, and misses no more often than it must."""
 
 import os
 import shutil

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.compile.workshop import Workshop
 from tests.support.project import kernel
 
-#: Raise it for a long run.
+#: Multiplies the number of examples. Set it higher for a long run.
 EFFORT = int(os.environ.get("CACHE_TEST_EFFORT", "1"))
 FOLDERS = ["k", "one", "two", "one/sub", "two/sub"]
 DIRECTIVES = [
@@ -23,12 +23,13 @@ DIRECTIVES = [
     '#if __has_include("c.h")\n+ 64\n#endif',
     "#ifdef MORE\n#include <c.h>\n#endif",
 ]
-#: Always last on the path, so that every include resolves and any new header shadows one.
+#: These headers are always last on the search path, so that every include is found and any new header hides one of
+#: them.
 FALLBACKS = {f"last/{name}": "+ 1\n" for name in ("a.h", "b.h", "sub/b.h")}
 
 
 def source(directives):
-    """Each header is a term of one sum, so the machine code shows which were read."""
+    """A kernel in which each header adds a term to one sum, so that the machine code shows which headers were read."""
     return kernel(body="x[0] = 0\n" + "\n".join(directives) + "\n;")
 
 

@@ -36,7 +36,8 @@ def test_cores_memory_and_locks_each_bound_the_pool():
 def test_the_compile_that_took_longest_goes_first_across_jobs(nvrtc):
     padding = "// A long file need not be a slow one.\n" * 20
     nvrtc.write({"quick.cu": padding + kernel(), "slow.cu": "#include <cuda_bf16.h>\n" + kernel()})
-    # The longest file goes first, and its time includes starting NVRTC.
+    # The longest file is compiled first, and its time includes starting NVRTC. first.cu takes that cost, so that it
+    # does not distort the times of the other two.
     nvrtc.run(nvrtc.write({"first.cu": 2 * padding + kernel()}).order(), parallelism=1)
     nvrtc.write({name: (nvrtc.root / name).read_text() + "\n" for name in ("quick.cu", "slow.cu")})
 

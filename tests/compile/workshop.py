@@ -1,4 +1,4 @@
-"""A folder of sources and a cache, built with the real compile step."""
+"""Lets a test write sources into a folder, and build them with the real compilers and a cache of its own."""
 
 import os
 import shutil
@@ -18,7 +18,8 @@ from ci_bot.model.runner import Runner
 from tests.support.project import kernel
 
 USES_VALUE = '#include "value.h"\n' + kernel(body="x[0] = VALUE;")
-#: Expands to 10**12 tokens inside an `#if`, which neither compiler can be asked to stop.
+#: A source that never finishes compiling. It expands to 10**12 tokens inside an `#if`, and neither compiler can be
+#: asked to stop there.
 ENDLESS = (
     "#define A0 0+\n"
     + "".join(f"#define A{level} {f'A{level - 1} ' * 10}\n" for level in range(1, 13))
@@ -32,6 +33,8 @@ def value(number):
 
 @dataclass
 class Built:
+    """One job's `CompiledJob`, with shortcuts to it and to the files in its output folder."""
+
     result: CompiledJob
     out: Path
 
@@ -40,6 +43,7 @@ class Built:
 
     @property
     def counts(self):
+        """(cubins compiled, cubins from the cache). It also asserts that the job had no problem."""
         assert not self.problems, self.problems
         return self.compiled, self.cached
 
@@ -62,6 +66,8 @@ class Built:
 
 
 class Workshop:
+    """A checkout under `base` to write sources into and build. The checkouts of one `base` share a cache."""
+
     def __init__(self, base, name="checkout", compiler="nvrtc"):
         self.base = base
         self.root = base / name
@@ -70,6 +76,7 @@ class Workshop:
         self.root.mkdir(parents=True, exist_ok=True)
 
     def write(self, files):
+        """Writes the files. A content of None deletes the file."""
         for name, content in files.items():
             path = self.root / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -84,7 +91,8 @@ class Workshop:
         return Workshop(self.base, name, self.compiler)._settled()
 
     def _settled(self):
-        # A file stamped in the same tick as its compile began may have changed since, and is not cached.
+        # Wait for the file clock to tick. The cache does not store a compile that began in the same tick as one of its
+        # files was written, because the file may have changed after the compiler read it.
         time.sleep(0.011)
         return self
 
