@@ -125,8 +125,8 @@ def main() -> None:
     parser.add_argument("--kernels", type=Path)
     parser.add_argument("--keep", type=Path, help="work in this folder, and leave it")
     args = parser.parse_args()
-    for name in set(args.rows) - set(ROWS):
-        parser.error(f"unknown row {name}")
+    if unknown := [name for name in args.rows if name not in ROWS]:
+        parser.error(f"unknown row {unknown[0]}")
     for name in args.rows or ROWS:
         with tempfile.TemporaryDirectory(prefix="ci-bot-benchmark-") as scratch:
             ROWS[name](Project(Path(args.keep or scratch, name).absolute()), args)

@@ -1,6 +1,6 @@
 """Compiles the `sources` of jobs into cubins, with nvcc or NVRTC. Start reading at `compile_jobs` in `build.py`.
 
-One call of `compile_jobs` is a *build*. This is the way of one cubin through it:
+One call of `compile_jobs` is a *build*. One cubin goes through it like this:
 
 1. `build.py` is given a `CompileOrder` (`order.py`) for each job.
 2. `job_compilation.py` makes a `CubinTask` (`cubin_task.py`) for each source, variant and architecture.

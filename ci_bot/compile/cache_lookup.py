@@ -119,7 +119,7 @@ class CompileCache:
     def find(self, key: str, source: str) -> CacheLookup:
         """Tries each footprint that is listed under the key, newest first, against the files as they are."""
         self._files.listing(self._root, posixpath.dirname(source))
-        cost, footprints = self._index(key)
+        cost, footprints = self._cost_and_footprints(key)
         for footprint in footprints:
             if footprint not in self._states and (stored := self._cache.get(footprint)):
                 self._states[footprint] = self._state(_Footprint(*json.loads(stored)))
@@ -158,14 +158,14 @@ class CompileCache:
         if not self._unchanged_since(source, recorded, started):
             return "its files changed during the build"
         self._cache.put(self._result_key(key, source, recorded.footprint), packed.to_bytes())
-        names = list(dict.fromkeys([recorded.footprint, *self._index(key)[1]]))[:_MAX_FOOTPRINTS]
+        names = list(dict.fromkeys([recorded.footprint, *self._cost_and_footprints(key)[1]]))[:_MAX_FOOTPRINTS]
         self._cache.put(key, json.dumps([cost.seconds, cost.peak_bytes, names]).encode())
         return ""
 
     def _result_key(self, key: str, source: str, footprint: str) -> str:
         return digest_of(key, self._files.digest(self._root, source), footprint, self._states[footprint])
 
-    def _index(self, key: str) -> tuple[CompileCost | None, list[str]]:
+    def _cost_and_footprints(self, key: str) -> tuple[CompileCost | None, list[str]]:
         """What is stored under the key itself: the last compile's cost, and the keys of the footprints."""
         stored = self._cache.get(key)
         if not stored:

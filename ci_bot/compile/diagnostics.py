@@ -92,7 +92,7 @@ def _in_repository(path: str, root: Path) -> str | None:
 def _describe_silent_failure(log: str, status: int, compiler: Compiler) -> str:
     """The message for a compiler that failed without printing an error that can be recognized."""
     name = "NVRTC" if compiler == "nvrtc" else "nvcc"
-    # nvcc runs each stage in a shell and passes on the shell's status, which is 128 plus the number of a signal.
+    # nvcc runs each phase in a shell and passes on the shell's status, which is 128 plus the number of a signal.
     number = -status if status < 0 else status - 128
     if number == signal.SIGKILL:
         return f"{name} was killed, most likely for lack of memory. Compile fewer files at once, or add memory."

@@ -55,7 +55,7 @@ def _compile(nvrtc: ctypes.CDLL, source: str, flags: list[str], instantiate: lis
         nvrtc.nvrtcAddNameExpression(program, name.encode())
     words = (ctypes.c_char_p * len(flags))(*map(os.fsencode, flags))
     status: int = nvrtc.nvrtcCompileProgram(program, len(flags), words)
-    # Each stage may end its part of the log with a NUL.
+    # Each phase of the compile may end its part of the log with a NUL.
     sys.stdout.buffer.write(fetch("ProgramLog").replace(b"\0", b""))
     if not status:
         (folder / CUBIN).write_bytes(fetch("CUBIN"))
