@@ -1,7 +1,8 @@
-"""The only code that calls the CUDA driver. `gpu.Driver` runs it as a script, so that a hang or a crash ends here.
+"""The only code that calls the CUDA driver. `gpu.CudaDriver` runs it as a script, so a hang or a crash stays here.
 
-It uses the standard library alone: it starts in milliseconds, and a runner that only tests needs no toolkit.
-A request is the line `VERB DEVICE SIZE` and then SIZE bytes; an answer is one line of JSON.
+It uses only the standard library, so it starts in milliseconds and a runner that only tests needs no toolkit. A request
+is the line `VERB DEVICE SIZE`, followed by SIZE bytes. An answer is one line of JSON. The first answer comes without a
+request, and lists the GPUs.
 """
 
 import ctypes
@@ -14,7 +15,8 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76
 _THREADS = 32
 
-# Thread i adds i * i to a total. The driver compiles PTX this old for any GPU that it serves.
+# The kernel of the health check: thread i adds i * i to a total. The PTX version is old on purpose, so that the driver
+# can compile it for any GPU that it supports.
 _SUM_OF_SQUARES = b"""
 .version 6.0
 .target sm_30
@@ -33,21 +35,23 @@ _SUM_OF_SQUARES = b"""
 """
 
 
-class DriverError(Exception):
-    """The driver answered with an error, which the message names."""
+class DriverCallError(Exception):
+    """A call to the driver failed. The message names the error."""
 
 
-class Cuda:
+class DriverLibrary:
+    """libcuda, loaded through ctypes. Each public method returns the value of one answer."""
+
     def __init__(self) -> None:
         self._library: ctypes.CDLL
         self._contexts: dict[int, c_void_p] = {}
 
     def start(self) -> object:
-        """The newest CUDA release that the driver supports, and each visible GPU's name and architecture."""
+        """Starts the driver. Returns the newest CUDA release that it supports, and each GPU's name and architecture."""
         try:
             self._library = ctypes.CDLL("libcuda.so.1")
         except OSError:
-            raise DriverError("no driver") from None
+            raise DriverCallError("no driver") from None
         version, count = c_int(), c_int()
         self._call("cuInit", 0)
         self._call("cuDriverGetVersion", byref(version))
@@ -55,10 +59,10 @@ class Cuda:
         return {"version": version.value, "gpus": [self._describe(index) for index in range(count.value)]}
 
     def compute(self, index: int, _: bytes) -> object:
-        """What the tiny kernel gave, and what it should have."""
+        """Runs the health check's kernel. Returns its result and the expected result."""
         module, function, address, total = c_void_p(), c_void_p(), c_uint64(), c_uint()
         size = c_size_t(ctypes.sizeof(total))
-        self._enter(index)
+        self._make_current(index)
         self._call("cuModuleLoadData", byref(module), _SUM_OF_SQUARES)
         self._call("cuModuleGetFunction", byref(function), module, b"sum_of_squares")
         self._call("cuMemAlloc_v2", byref(address), size)
@@ -69,9 +73,12 @@ class Cuda:
         return [total.value, sum(thread * thread for thread in range(_THREADS))]
 
     def load(self, index: int, image: bytes) -> object:
-        """The name of the error that the image gives, if any. `cuLibraryLoadData` is lazy, and would take anything."""
+        """Loads and unloads the image. Returns the name of the error, or None if there was none.
+
+        This does not use `cuLibraryLoadData`, which loads lazily and so would accept anything.
+        """
         module = c_void_p()
-        self._enter(index)
+        self._make_current(index)
         if status := self._library.cuModuleLoadData(byref(module), image):
             return self._name_of(status)
         self._call("cuModuleUnload", module)
@@ -89,7 +96,7 @@ class Cuda:
         self._call("cuDeviceGet", byref(device), index)
         return device
 
-    def _enter(self, index: int) -> None:
+    def _make_current(self, index: int) -> None:
         if index not in self._contexts:
             context = c_void_p()
             self._call("cuDevicePrimaryCtxRetain", byref(context), self._device(index))
@@ -98,7 +105,7 @@ class Cuda:
 
     def _call(self, function: str, *arguments: object) -> None:
         if status := getattr(self._library, function)(*arguments):
-            raise DriverError(f"{function} gave {self._name_of(status)}")
+            raise DriverCallError(f"{function} gave {self._name_of(status)}")
 
     def _name_of(self, status: int) -> str:
         name = c_char_p()
@@ -107,22 +114,22 @@ class Cuda:
 
 
 def main() -> None:
-    # Whatever the driver prints must not pass for an answer.
+    # Answers go to a private copy of stdout, so that nothing the driver prints can be mistaken for one.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 
     def answer(action: Callable[..., object], *arguments: object) -> None:
         try:
             reply = {"value": action(*arguments)}
-        except DriverError as error:
+        except DriverCallError as error:
             reply = {"error": str(error)}
         print(json.dumps(reply), file=answers, flush=True)
 
-    cuda = Cuda()
-    answer(cuda.start)
+    driver = DriverLibrary()
+    answer(driver.start)
     for request in sys.stdin.buffer:
         verb, index, size = request.decode().split()
-        answer({"compute": cuda.compute, "load": cuda.load}[verb], int(index), sys.stdin.buffer.read(int(size)))
+        answer({"compute": driver.compute, "load": driver.load}[verb], int(index), sys.stdin.buffer.read(int(size)))
 
 
 if __name__ == "__main__":
