@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ci_bot.binaries.limits import BadBinary, damaged
 from ci_bot.errors import quoted
@@ -19,7 +18,6 @@ CHECKSUMS = "checksums.txt"
 FORMAT = "ci-bot-manifest"
 VERSION = 1
 
-_SHA256 = re.compile(r"[0-9a-f]{64}")
 _CHECKSUM_LINE = re.compile(r"(?P<escaped>\\?)(?P<sha256>[0-9a-fA-F]{64})(?: [ *]?|\t)(?P<path>.+)")
 _TAGGED_LINE = re.compile(r"(?P<escaped>\\?)SHA256 \((?P<path>.+)\) = (?P<sha256>[0-9a-fA-F]{64})")
 
@@ -79,30 +77,12 @@ def parse_manifest(content: bytes) -> Manifest:
         raise damaged("it is not JSON") from None
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise ForeignManifest(f'is not a manifest of ci-bot: it lacks "format": "{FORMAT}". `ci-bot pack` writes one.')
-    if (version := _field(data, "version", int)) != VERSION:
+    from ci_bot.binaries.manifest_schema import ManifestJson, ManifestVersionJson
+
+    if (version := ManifestVersionJson.checked(data).version) != VERSION:
         raise BadBinary(f"is a manifest of version {version}, and this ci-bot reads {VERSION}. Upgrade ci-bot.")
-    files = tuple(
-        ManifestEntry(
-            _field(entry, "path", str),
-            _field(entry, "sha256", str),
-            _field(entry, "size", int),
-            _field(entry, "executable", bool, False),
-            _field(entry, "cubin_sha256", str, ""),
-            _field(entry, "source", str, ""),
-        )
-        for entry in _field(data, "files", list)
-    )
-    for entry in files:
-        if not _SHA256.fullmatch(entry.sha256):
-            raise damaged(f"the checksum of {quoted(entry.path)} is not a SHA-256")
-    return Manifest(files, _field(data, "job_id", str, ""), _field(data, "fingerprint", str, ""))
-
-
-def _field(mapping: object, key: str, kind: type, default: object = None) -> Any:
-    value = mapping.get(key, default) if isinstance(mapping, dict) else None
-    if type(value) is not kind:
-        raise damaged(f'"{key}" is missing or of the wrong type')
-    return value
+    parsed = ManifestJson.checked(data)
+    return Manifest(tuple(ManifestEntry(**vars(entry)) for entry in parsed.files), parsed.job_id, parsed.fingerprint)
 
 
 def parse_checksums(content: bytes) -> Manifest:
