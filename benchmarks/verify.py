@@ -1,4 +1,4 @@
-"""`ci-bot verify` against the tools that people would script, on the cubins of a wheel such as flashinfer-cubin.
+"""Times `ci-bot verify` against a script of standard tools, on the cubins of a wheel such as flashinfer-cubin.
 
 python -m benchmarks.verify WHEEL
 """
@@ -16,7 +16,8 @@ from benchmarks.timing import CI_BOT, compare, spread, timed
 from tests.binaries.cuobjdump import CUOBJDUMP
 
 ARCHIVES = 1000
-# On every core, and with as few processes as the tools allow: tar and cuobjdump take one file at a time.
+# The script to compare with. It uses every core, and starts as few processes as it can: tar and cuobjdump take only one
+# file at a time.
 PEER = f"""
 ls | grep zst$ | xargs -P "$(nproc)" -n 50 sh -ec '
   for archive; do tar --zstd -xf "$archive" -C ../peer; done
@@ -28,7 +29,7 @@ ls | grep zst$ | xargs -P "$(nproc)" -n 50 sh -ec '
 
 
 def prepare(wheel: Path, work: Path) -> None:
-    """`one` gets archives of cubins from all over the wheel, with their manifest; `ten` gets ten copies of it."""
+    """Fills the folder `one` with archives from all over the wheel and their manifest, and `ten` with ten copies."""
     for name in ("cubins", "peer"):
         (work / name).mkdir()
     with zipfile.ZipFile(wheel) as zipped:
@@ -54,7 +55,7 @@ def main() -> None:
         peer = partial(timed, ["sh", "-c", PEER], work / "one")
         compare(f"{ARCHIVES} archives against tar, sha256sum and cuobjdump (aim: 5x or more)", one, peer, args.rounds)
         compare("The same against ten times as many (aim: 10x or less)", one, ten, args.rounds)
-        # FlashInfer's lists name cubins that its wheel lacks, which is exit status 1.
+        # FlashInfer's lists of checksums name cubins that its wheel lacks, so exit status 1 is expected.
         whole = [
             "sh",
             "-c",

@@ -1,4 +1,4 @@
-"""Holds what `ci-bot verify` reads in some wheels to what cuobjdump reads: architectures, kernels and resources.
+"""Checks that `ci-bot verify` and cuobjdump find the same architectures, kernels and resources in some wheels.
 
 python -m benchmarks.verify_agreement WHEEL...
 """
@@ -22,7 +22,7 @@ from tests.binaries.cuobjdump import cuobjdump_images
 def compare(wheel: Path) -> bool:
     done = subprocess.run([*CI_BOT, "verify", "--json", wheel], capture_output=True, check=False)
     ours = Counter(
-        # cuobjdump prints no `f` for a cubin that is in no fatbin.
+        # For a cubin that is not inside a fatbin, cuobjdump leaves out the `f` of sm_100f.
         (
             image["path"].removeprefix(f"{wheel}/"),
             image["arch"].removesuffix("f") if image["path"].endswith(".cubin") else image["arch"],

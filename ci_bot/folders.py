@@ -9,16 +9,25 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def walk(root: Path, enters: Callable[[str], bool] = lambda path: True) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """All that lies below `root`, each with its path from there. It follows no link, and passes over what is closed.
+def walk(
+    root: Path,
+    enters: Callable[[str], bool] = lambda path: True,
+    on_error: Callable[[str, OSError], None] = lambda path, error: None,
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yields every file, link and folder below `root`, each with its path from `root`, in no fixed order.
 
-    `enters` is asked of each folder's path. Unlike `os.walk`, this does not recurse, so any depth will do.
+    The walk follows no link, and goes into a folder only if `enters` returns true for the folder's path. It passes over
+    a folder that cannot be read, after calling `on_error` with that folder's path ("" for `root`) and the error. Unlike
+    `os.walk`, it does not recurse, so it works at any depth.
     """
     waiting = [""]
     while waiting:
-        prefix, entries = waiting.pop(), []
-        with suppress(OSError):
+        prefix = waiting.pop()
+        try:
             entries = list(os.scandir(f"{root}/{prefix}"))
+        except OSError as error:
+            on_error(prefix.removesuffix("/"), error)
+            continue
         for entry in entries:
             if entry.is_dir(follow_symlinks=False) and enters(prefix + entry.name):
                 waiting.append(f"{prefix}{entry.name}/")
@@ -26,14 +35,15 @@ def walk(root: Path, enters: Callable[[str], bool] = lambda path: True) -> Itera
 
 
 def remove_tree(folder: Path) -> None:
-    """Also a file or a link. It never raises."""
+    """Removes a folder with all that it holds, or a file or a link. It never raises."""
     with suppress(OSError):
         folder.unlink()
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
     with suppress(OSError):
         if folder.exists() and not folder.is_symlink():
-            # Go and Bazel take away their own permissions, and Python cannot descend a thousand folders.
+            # Something is left. Go and Bazel make their own folders read-only, and `rmtree` cannot descend a thousand
+            # folders. The shell's tools cope with both.
             script = 'chmod -R u+rwx -- "$0"; rm -rf -- "$0"'
             subprocess.run(["/bin/sh", "-c", script, folder], stderr=subprocess.DEVNULL, check=False)
 
@@ -51,11 +61,14 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def locked_folder(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Makes the folder, and waits until no other process of the bot is using it."""
+    """Creates the folder if needed, and locks it against the bot's other processes.
+
+    If another process holds the lock, this calls `on_wait` and then waits for it.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:
-        # NFS locks no folders.
+        # NFS cannot lock a folder. There the caller goes ahead without the lock.
         with suppress(OSError):
             try:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)

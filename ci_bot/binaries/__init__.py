@@ -1,1 +1,11 @@
-"""CUDA binaries, read from their bytes with no toolkit. `scan` is the way in; each format has a module."""
+"""Reads, checks and packages CUDA binaries. It works from their bytes, and needs no CUDA toolkit.
+
+An image is one cubin or one PTX text. Start with `scan.py`, which finds the images in files, folders and wheels.
+
+- The stages of a scan: `inventory` lists the files, `reading` reads them in parallel, and `formats` and `names` tell
+  what each file is.
+- One module for each format: `archive`, `cubin`, `elf`, `fatbin`, `host`, `manifest`, `ptx` and `wheel`. The input may
+  be damaged or hostile, so `byte_range` and `limits` bound what they read.
+- Checks of the images that a scan found: `coverage`, `budgets` and `diff`. `demangle` makes kernels' names readable.
+- `ci-bot pack` and `ci-bot embed`: `writing` and `cpp`.
+"""

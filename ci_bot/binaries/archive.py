@@ -1,4 +1,7 @@
-"""`<stem>.cubin.tar.zst`: one cubin in a tar file under zstd, as TensorRT-LLM keeps them."""
+"""Packs and unpacks archives, in the form in which TensorRT-LLM keeps its cubins.
+
+An archive is called `<stem>.cubin.tar.zst`. It is a tar file that holds one cubin, compressed with zstd.
+"""
 
 import posixpath
 import re
@@ -8,8 +11,8 @@ from contextlib import suppress
 
 import zstandard
 
+from ci_bot.binaries.byte_range import ByteRange
 from ci_bot.binaries.limits import MAX_IMAGE_BYTES, MIB, BadBinary, check_size, cut_off, damaged
-from ci_bot.binaries.window import Window
 from ci_bot.errors import quoted
 
 SUFFIX = ".tar.zst"
@@ -20,13 +23,14 @@ _BLOCK = tarfile.BLOCKSIZE
 _LONG_NAME_TYPES = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME)
 _PAX_PATH = re.compile(rb"^\d++ path=(.*)$", re.MULTILINE)
 _MAX_HEADERS = 16
-# zstd expands at most 32,768 times, so one step overshoots a limit by no more than 128 MiB.
+# How many bytes are unpacked between two checks of the size. zstd expands data at most 32,768 times, so one step
+# overshoots a limit by no more than 128 MiB.
 _STEP = 4096
 _REMEDY = "Pack it again with `ci-bot pack`."
 
 
 def pack_archive(name: str, cubin: bytes) -> bytes:
-    """The archive of the cubin called `name`: the same bytes for any user, time and umask."""
+    """Returns the archive of the cubin called `name`. Its bytes do not depend on the user, the time or the umask."""
     member = tarfile.TarInfo(name)
     member.size = len(cubin)
     tar = member.tobuf(tarfile.PAX_FORMAT, "utf-8") + cubin + bytes(-len(cubin) % _BLOCK + 2 * _BLOCK)
@@ -34,19 +38,20 @@ def pack_archive(name: str, cubin: bytes) -> bytes:
 
 
 def unpack_archive(data: bytes, name: str) -> bytes:
-    """The one cubin of an archive. `name` is the cubin's, or the archive's own."""
+    """Returns the one cubin in an archive. `name` is the file name of either the cubin or the archive."""
     expected = posixpath.basename(name).removesuffix(SUFFIX)
-    members = _members(Window.of_bytes(unzstd(data, MAX_IMAGE_BYTES + MIB)))
+    members = _members(ByteRange.of_bytes(unzstd(data, MAX_IMAGE_BYTES + MIB)))
     first, second = next(members, None), next(members, None)
     if first is None:
         raise BadBinary(f"is an empty archive, and should hold {quoted(expected)}. {_REMEDY}")
     member, content = first
-    if objection := _objection(member, expected, second[0] if second else None):
+    if objection := _member_problem(member, expected, second[0] if second else None):
         raise BadBinary(f"holds {quoted(member.name)}{objection}. {_REMEDY}")
     return content.head(content.size)
 
 
-def _objection(member: tarfile.TarInfo, expected: str, other: tarfile.TarInfo | None) -> str:
+def _member_problem(member: tarfile.TarInfo, expected: str, other: tarfile.TarInfo | None) -> str:
+    """Returns what is wrong with the first member, worded to follow `holds "NAME"`, or "" if nothing is."""
     if member.issym() or member.islnk():
         return " as a link, where it should hold the cubin itself"
     if member.name.startswith("/") or ".." in member.name.split("/"):
@@ -59,9 +64,10 @@ def _objection(member: tarfile.TarInfo, expected: str, other: tarfile.TarInfo | 
 
 
 def unzstd(data: bytes, limit: int) -> bytes:
-    """All the frames' content. A frame need not state its size."""
+    """Unpacks all the zstd frames in `data`, to at most `limit` bytes. A frame need not state its size."""
     decompressor = zstandard.ZstdDecompressor()
-    # One whole frame of a stated size unpacks twice as fast in one call. All else, damage too, takes the long way.
+    # A single frame that states its size unpacks twice as fast in one call. Any other data, including damaged data, is
+    # unpacked step by step below.
     with suppress(zstandard.ZstdError):
         if 0 < zstandard.frame_content_size(data) <= limit:
             return decompressor.decompress(data, allow_extra_data=False)
@@ -84,8 +90,8 @@ def unzstd(data: bytes, limit: int) -> bytes:
     return b"".join(pieces)
 
 
-def _members(tar: Window) -> Iterator[tuple[tarfile.TarInfo, Window]]:
-    # Not tarfile.open, which a crafted header can keep busy for minutes.
+def _members(tar: ByteRange) -> Iterator[tuple[tarfile.TarInfo, ByteRange]]:
+    # This does not use `tarfile.open`, because a crafted header can keep that busy for minutes.
     offset, long_name = 0, b""
     for _ in range(_MAX_HEADERS):
         if offset == tar.size or not any(block := tar.read(offset, _BLOCK, "a tar header")):

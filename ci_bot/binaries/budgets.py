@@ -1,4 +1,4 @@
-"""Limits on what each kernel may use."""
+"""Checks kernels against a target's `budgets`: its limits on registers, spills, shared memory and stack."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,7 +20,7 @@ _WHY_UNKNOWN = {
 
 
 def check_budgets(images: Sequence[GpuImage], limits: Mapping[str, int]) -> list[Problem]:
-    """A problem for each kernel over a limit, worst first, and one for each figure that is not known."""
+    """Returns a problem for each kernel over a limit, worst first, and one for each limit that cannot be measured."""
     kernels = [(image, kernel) for image in images if image.kind == "cubin" for kernel in image.kernels]
     if limits and not kernels:
         return [Problem("`budgets` cannot be measured: no kernel has machine code. Build one, or remove `budgets`.")]

@@ -1,4 +1,7 @@
-"""The C++ that embeds cubins. The assembler's `.incbin` reads them, which is far quicker than an array in source."""
+"""Generates `cubins.h` and `cubins.cpp`, which embed cubins in a C++ program.
+
+The assembler reads each cubin with `.incbin`. That compiles far faster than an array written out in the source.
+"""
 
 import re
 from collections.abc import Sequence
@@ -17,15 +20,18 @@ new noexcept not not_eq nullptr operator or or_eq private protected public regis
 short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try typedef
 typeid typename union unsigned using virtual void volatile wchar_t while xor xor_eq
 """
-#: `std` is mangled in a way of its own, and GCC defines the other two as macros.
+#: Names that a namespace cannot have. `std` is mangled in a way of its own, and GCC defines `linux` and `unix` as
+#: macros.
 _RESERVED = frozenset([*_KEYWORDS.split(), "std", "linux", "unix"])
 NOTICE = "// Written by `ci-bot embed`. Do not edit."
 
 
 @dataclass(frozen=True)
-class Array:
+class EmbeddedCubin:
+    """One cubin that becomes an array of bytes in the generated C++."""
+
     symbol: str
-    #: What `.incbin` reads, from a folder that the assembler searches.
+    #: The name of the file that `.incbin` reads. The assembler looks for it in its include folders.
     file: str
     size: int
 
@@ -46,7 +52,7 @@ def symbol_for(prefix: str, stem: str) -> str:
     return f"_{symbol}" if symbol[0].isdigit() else symbol
 
 
-def header(arrays: Sequence[Array], namespace: str, present: Sequence[Arch]) -> str:
+def header(arrays: Sequence[EmbeddedCubin], namespace: str, present: Sequence[Arch]) -> str:
     macros = "".join(f"#ifndef {macro}\n#define {macro} 1\n#endif\n" for macro in excluded_sm_macros(present))
     declarations = "".join(
         f"extern const unsigned char {array.symbol}[];\n"
@@ -57,27 +63,28 @@ def header(arrays: Sequence[Array], namespace: str, present: Sequence[Arch]) -> 
     return f"{NOTICE}\n#pragma once\n\n{macros}\n{_within(namespace, declarations)}"
 
 
-def source(arrays: Sequence[Array], namespace: str) -> str:
-    # The header comes first, so that the compiler holds each length to its declaration.
+def source(arrays: Sequence[EmbeddedCubin], namespace: str) -> str:
+    # The header is included first, so that the compiler checks each length against its declaration.
     lengths = "".join(f"const unsigned int {array.symbol}_len = {array.size};\n" for array in arrays)
     data = "".join(_assembly(array, namespace) for array in arrays)
     top = f'{NOTICE}\n// Compile with -Wa,-I and this folder.\n#include "cubins.h"\n\n'
-    return top + data + _within(namespace, lengths)
+    return top + data + _in_namespace(namespace, lengths)
 
 
-def _within(namespace: str, body: str) -> str:
+def _in_namespace(namespace: str, body: str) -> str:
     parts = namespace.split("::")
     opening = " ".join(f"namespace {part} {{" for part in parts)
     return f"{opening}\n{body}{'}' * len(parts)}  // namespace {namespace}\n"
 
 
-def _assembly(array: Array, namespace: str) -> str:
+def _assembly(array: EmbeddedCubin, namespace: str) -> str:
     start, end = _mangled(namespace, array.symbol), _mangled(namespace, f"{array.symbol}_end")
     lines = [
         ".pushsection .rodata",
         ".balign 64",
         f".globl {start}, {end}",
-        # A program that used it from a shared library would get a copy, somewhere else than the array's end.
+        # The `_end` symbol is hidden. If a program used it from a shared library, the program would get a copy of the
+        # symbol, whose address is not the array's end.
         f".hidden {end}",
         f".type {start}, %object",
         f"{start}:",

@@ -1,4 +1,4 @@
-"""Cubins: the architecture, and each kernel's resources and machine code."""
+"""Reads a cubin: its architecture, and for each kernel the resources that it uses and a hash of its machine code."""
 
 import hashlib
 import re
@@ -6,10 +6,10 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ci_bot.binaries.byte_range import ByteRange
 from ci_bot.binaries.demangle import stable_name
-from ci_bot.binaries.elf import MAGIC_64, Elf, ElfSection
+from ci_bot.binaries.elf import MAGIC_64, ElfFile, ElfSection
 from ci_bot.binaries.limits import BadBinary, damaged
-from ci_bot.binaries.window import Window
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import GpuImage, Kernel
 
@@ -24,7 +24,8 @@ _HAS_PAYLOAD = 4
 _REGISTERS, _FRAME, _STACK, _IS_ARCH_SPECIFIC = 0x2F, 0x11, 0x12, 9
 _UNBOUNDED = 0xFFFFFFFF
 _FAMILY_FLAG = re.compile(rb"-arch[ =]sm_\d+f\b")
-#: The compiler numbers its own symbols through the whole file, so an edit elsewhere renumbers them.
+#: The number at the end of a symbol that the compiler made up. The compiler counts these through the whole file, so an
+#: edit to another kernel changes them.
 _SERIAL_NUMBER = re.compile(r"(?:__|\$)\d{1,9}$")
 _MAX_CALLS_FOLLOWED = 5_000_000
 
@@ -36,17 +37,18 @@ def is_cubin(head: bytes) -> bool:
 def read_cubin(data: bytes, path: str) -> GpuImage:
     if not is_cubin(data):
         raise BadBinary("is not a cubin. Build it again, with `nvcc -cubin` or NVRTC for an sm_ architecture.")
-    elf = Elf(Window.of_bytes(data))
+    elf = ElfFile(ByteRange.of_bytes(data))
     return GpuImage(path, "cubin", _arch(elf), tuple(_kernels(elf)))
 
 
-def _arch(elf: Elf) -> Arch:
+def _arch(elf: ElfFile) -> Arch:
     if elf.abi == 7:
         return Arch(elf.flags & 0xFF, "a" if elf.flags & 0x800 else "")
     if elf.abi != 8:
         raise BadBinary(f"is damaged, or a cubin of ABI {elf.abi}, where 7 and 8 are known. Try a newer ci-bot.")
     number = elf.flags >> 8 & 0xFF
-    # CUDA 12 marks `a` in the header and CUDA 13 in an attribute. Only ptxas's command line records `f`.
+    # CUDA 12 records the `a` of sm_90a in the ELF header, and CUDA 13 in an attribute. The `f` of sm_100f is recorded
+    # only in ptxas's command line, which the cubin keeps in a note.
     compatibility = dict(_attributes(elf.table(elf.by_name.get(".nv.compat"))))
     if elf.flags & 0x8 or any(compatibility.get(_IS_ARCH_SPECIFIC, b"")):
         return Arch(number, "a")
@@ -54,6 +56,7 @@ def _arch(elf: Elf) -> Arch:
 
 
 def _attributes(table: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yields the key and the value of each record in one of NVIDIA's sections, such as `.nv.info`."""
     offset = 0
     while offset + _RECORD.size <= len(table):
         form, key, length = _RECORD.unpack_from(table, offset)
@@ -67,12 +70,12 @@ def _attributes(table: bytes) -> Iterator[tuple[int, bytes]]:
         raise damaged("an attribute ends past its section")
 
 
-def _kernels(elf: Elf) -> Iterator[Kernel]:
+def _kernels(elf: ElfFile) -> Iterator[Kernel]:
     table = elf.by_name.get(".symtab")
     if table is None:
         raise damaged("it has no table of symbols")
     symbols = list(elf.rows(table, _SYMBOL))
-    strings = elf.content(elf.at(table.link))
+    strings = elf.content(elf.section_at(table.link))
     figures: dict[int, dict[int, int]] = {_REGISTERS: {}, _FRAME: {}, _STACK: {}}
     for key, payload in _attributes(elf.table(elf.by_name.get(".nv.info"))):
         if key in figures and len(payload) == _SYMBOL_AND_VALUE.size:
@@ -81,7 +84,7 @@ def _kernels(elf: Elf) -> Iterator[Kernel]:
     largest_frames: defaultdict[int, int] = defaultdict(int)
     for index, (*_, defined_in) in enumerate(symbols):
         largest_frames[defined_in] = max(largest_frames[defined_in], figures[_FRAME].get(index, 0))
-    code = _Code(elf, strings, [symbol[0] for symbol in symbols])
+    code = _CodeHasher(elf, strings, [symbol[0] for symbol in symbols])
     for index, (name_at, info, other, defined_in) in enumerate(symbols):
         if info & 0xF != _FUNCTION or not other & _ENTRY_POINT or not defined_in:
             continue
@@ -100,10 +103,10 @@ def _kernels(elf: Elf) -> Iterator[Kernel]:
         )
 
 
-class _Code:
+class _CodeHasher:
     """Hashes what a kernel executes: its instructions, their literals and relocations, and the functions it calls."""
 
-    def __init__(self, elf: Elf, strings: bytes, name_offsets: list[int]) -> None:
+    def __init__(self, elf: ElfFile, strings: bytes, name_offsets: list[int]) -> None:
         self._elf = elf
         self._strings = strings
         self._name_offsets = name_offsets
@@ -137,10 +140,13 @@ class _Code:
         return digest.hexdigest()[:32]
 
     def _read(self, function: str) -> tuple[bytes, list[str]]:
-        """The hash of one function, and those that it calls outside its own section, as under `-rdc` and `-G`."""
+        """Returns the hash of one function, and the names of the functions that it calls in other sections.
+
+        Such calls occur in code that was built with `-rdc` or `-G`.
+        """
         elf = self._elf
         digest = hashlib.sha256(elf.content(self.text(function)))
-        # Bank 2 holds the literals that do not fit in an instruction, such as a double.
+        # Constant bank 2 holds the literals that do not fit in an instruction, such as a double.
         if literals := elf.by_name.get(f".nv.constant2.{function}"):
             digest.update(elf.content(literals))
         callees: dict[str, None] = {}

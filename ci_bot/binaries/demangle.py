@@ -1,16 +1,21 @@
-"""C++ names: as people read them, and without the parts that depend on where the source lay."""
+"""Makes mangled C++ names readable, and removes the parts of them that depend on the source file's path."""
 
+import logging
 import re
 import subprocess
 import sys
 from collections.abc import Iterable
 
+_log = logging.getLogger(__name__)
+
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,4})_")
-#: The length of the whole identifier, then a hash of the source's path, and the length of its file name.
+#: Matches the start of a namespace that nvcc names after the source file. It has the length of the whole identifier, a
+#: hash of the source's path, and the length of the source's file name.
 _PER_FILE_NAMESPACE = re.compile(r"(\d{2,3})((?:_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}_(\d{1,3})_)")
 _MANGLED = re.compile(r"_Z[\w$.]{1,4096}", re.ASCII)
 
-# A crafted name can crash the C++ runtime's demangler, or keep it busy for ever, so it gets a process of its own.
+# A crafted name can crash the C++ runtime's demangler, or keep it busy for ever. So the demangler runs as this script,
+# in a process of its own.
 _DEMANGLER = """
 import ctypes, resource, signal, sys
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -24,12 +29,12 @@ _MAX_CRASHES = 5
 
 
 def stable_name(name: str) -> str:
-    """The same for a static or anonymous symbol, whatever the file was called and wherever it was compiled."""
+    """Returns a name for a static or anonymous symbol that does not depend on its source file's name or folder."""
     if prefix := _STATIC_PREFIX.match(name):
         name = name[prefix.end() + int(prefix[1]) + 1 :]
     pieces, position = [], 0
     while match := _PER_FILE_NAMESPACE.search(name, position):
-        # Of three digits, the first may be the end of the identifier before.
+        # If three digits matched, the first may belong to the identifier before, as the 2 of `v2` does.
         digits = 2 if int(match[1][-2:]) >= len(match[2]) + int(match[3]) else len(match[1])
         replacement = "12_GLOBAL__N_1" if match[2].startswith("_G") else "9_INTERNAL"
         pieces += [name[position : match.end(1) - digits], replacement]
@@ -38,16 +43,18 @@ def stable_name(name: str) -> str:
 
 
 def demangle(names: Iterable[str]) -> dict[str, str]:
-    """Each name as people read it. One that is not C++, or that the runtime cannot read, stands for itself."""
+    """Maps each name to its readable form. A name that is not C++, or that cannot be demangled, maps to itself."""
     stable = {name: stable_name(name) for name in names}
     waiting = sorted(filter(_MANGLED.fullmatch, set(stable.values())))
     readable: dict[str, str] = {}
     for _ in range(_MAX_CRASHES):
         if not waiting:
             break
+        _log.debug("Starting a process to demangle %d names.", len(waiting))
         command = [sys.executable, "-I", "-S", "-c", _DEMANGLER]
         done = subprocess.run(command, input="\n".join(waiting), capture_output=True, text=True, check=False)
         lines = done.stdout.splitlines()
         readable.update(zip(waiting, lines, strict=False))
+        # If the process died, the first name without an answer killed it. The next process starts after that name.
         waiting = waiting[len(lines) + 1 :]
     return {name: readable.get(plain, name) for name, plain in stable.items()}

@@ -1,4 +1,4 @@
-"""Fatbins: containers of cubins and PTX for several architectures, each raw or compressed."""
+"""Reads fatbins. A fatbin holds cubins and PTX for several architectures, each either raw or compressed."""
 
 import struct
 from collections.abc import Iterator
@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import lz4.block
 
 from ci_bot.binaries.archive import unzstd
+from ci_bot.binaries.byte_range import ByteRange
 from ci_bot.binaries.cubin import is_cubin, read_cubin
 from ci_bot.binaries.limits import MAX_IMAGE_BYTES, check_size, damaged
 from ci_bot.binaries.ptx import is_ptx, read_ptx
-from ci_bot.binaries.window import Window
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import GpuImage
 
@@ -25,16 +25,18 @@ _PADDING_STEP = 4096
 
 
 @dataclass(frozen=True)
-class Packed:
-    """One image as it lies in a fatbin."""
+class FatbinEntry:
+    """One cubin or PTX text in a fatbin, not yet unpacked."""
 
-    payload: Window
+    payload: ByteRange
     kind: int
+    #: The architecture's number, such as 90 for sm_90a.
     number: int
     flags: int
     unpacked_size: int
 
     def read(self, path: str) -> tuple[GpuImage, bytes]:
+        """Unpacks the entry, and returns its image and its bytes."""
         content = self._unpack()
         if self.kind == _CUBIN and is_cubin(content):
             image = read_cubin(content, path)
@@ -45,7 +47,7 @@ class Packed:
             raise damaged(f"its fatbin's entry for {Arch(self.number).sm} is neither a cubin nor PTX")
         if image.arch.number != self.number:
             raise damaged(f"its fatbin's entry for {Arch(self.number).sm} holds {image.arch_name}")
-        # Some libraries strip the note in which a cubin says `f`.
+        # The entry's flags decide the suffix, because some libraries strip the note in which a cubin records its `f`.
         suffix = next((suffix for flag, suffix in _SUFFIXES.items() if self.flags & flag), image.arch.suffix)
         return replace(image, arch=Arch(self.number, suffix)), content
 
@@ -64,8 +66,11 @@ class Packed:
         return content
 
 
-def packed_images(fatbins: Window) -> Iterator[Packed]:
-    """The cubins and PTX of containers that lie one after another. Other entries, such as LTO, are not for a GPU."""
+def fatbin_entries(fatbins: ByteRange) -> Iterator[FatbinEntry]:
+    """Yields the cubins and PTX texts of one or more fatbins that lie one after another.
+
+    It passes over other entries, such as LTO code, which no GPU can run.
+    """
     offset = _past_padding(fatbins, 0)
     while offset < fatbins.size:
         magic, header_size, body_size = fatbins.unpack(_CONTAINER, offset, "a fatbin's header")
@@ -75,7 +80,7 @@ def packed_images(fatbins: Window) -> Iterator[Packed]:
         offset = _past_padding(fatbins, offset + header_size + body_size)
 
 
-def _past_padding(fatbins: Window, offset: int) -> int:
+def _past_padding(fatbins: ByteRange, offset: int) -> int:
     while offset < fatbins.size:
         step = fatbins.read(offset, min(_PADDING_STEP, fatbins.size - offset), "a fatbin")
         if rest := step.lstrip(b"\0"):
@@ -84,7 +89,7 @@ def _past_padding(fatbins: Window, offset: int) -> int:
     return offset
 
 
-def _entries(body: Window) -> Iterator[Packed]:
+def _entries(body: ByteRange) -> Iterator[FatbinEntry]:
     offset, what = 0, "a fatbin's entry"
     while offset < body.size:
         kind, header_size, padded_size, packed_size, number, flags, size = body.unpack(_ENTRY, offset, what)
@@ -95,6 +100,6 @@ def _entries(body: Window) -> Iterator[Packed]:
         if kind not in (_PTX, _CUBIN):
             continue
         if flags & (_LZ4 | _ZSTD):
-            yield Packed(payload.part(0, packed_size, what), kind, number, flags, size)
+            yield FatbinEntry(payload.part(0, packed_size, what), kind, number, flags, size)
         else:
-            yield Packed(payload, kind, number, flags, padded_size)
+            yield FatbinEntry(payload, kind, number, flags, padded_size)

@@ -1,21 +1,24 @@
-"""How much a binary may ask of the reader, and the error for one that is not what it should be."""
+"""The size limits that protect the readers from hostile files, and the errors that they raise for a bad file."""
 
 from ci_bot.errors import BotError
 
 MIB = 1 << 20
-#: One cubin or PTX text, unpacked.
+#: The most that one cubin or PTX text may unpack to.
 MAX_IMAGE_BYTES = 512 * MIB
-#: A fatbin or a wheel's member may unpack to MAX_IMAGE_BYTES and this many times its packed size.
+#: A fatbin or a wheel's member may unpack to MAX_IMAGE_BYTES plus this many times its packed size.
 MAX_EXPANSION = 100
-#: A table of sections, symbols or attributes, a manifest or a list of checksums.
+#: The largest table of sections, symbols or attributes, and the largest manifest or list of checksums.
 MAX_TABLE_BYTES = 32 * MIB
 
 
 class BadBinary(BotError):
-    """The cause and the remedy, worded to follow the file's path: `is empty. Build it again.`"""
+    """A file is damaged, too large, or not what it should be.
+
+    The message gives the cause and the remedy, and is worded to follow the file's path: `is empty. Build it again.`
+    """
 
 
-def reason(error: BadBinary | OSError) -> str:
+def problem_message(error: BadBinary | OSError) -> str:
     return (
         str(error) if isinstance(error, BadBinary) else f"cannot be read: {error.strerror}. Check it, and who owns it."
     )

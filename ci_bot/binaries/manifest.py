@@ -1,4 +1,4 @@
-"""`manifest.json` and `checksums.txt`: what a folder should hold."""
+"""Reads and writes `manifest.json`, and reads `checksums.txt`. Both list a folder's files with their checksums."""
 
 import hashlib
 import json
@@ -23,25 +23,31 @@ _TAGGED_LINE = re.compile(r"(?P<escaped>\\?)SHA256 \((?P<path>.+)\) = (?P<sha256
 
 
 class ForeignManifest(BadBinary):
-    """Sound JSON that another program wrote: the file name is a common one."""
+    """A `manifest.json` is valid JSON, but another program wrote it. Many programs use that file name."""
 
 
 @dataclass(frozen=True)
 class ManifestEntry:
-    #: From the manifest's folder, with forward slashes.
+    """One file in a manifest or in a list of checksums."""
+
+    #: The path from the manifest's folder, with forward slashes.
     path: str
     sha256: str
-    #: None in a list of checksums.
+    #: The size in bytes. It is None in a list of checksums, which gives no sizes.
     size: int | None = None
     executable: bool = False
-    #: Of the cubin inside an archive.
+    #: For an archive, the checksum of the cubin inside it.
     cubin_sha256: str = ""
+    #: The source file that the bot compiled this file from, if it did.
     source: str = ""
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """The files that a folder should hold."""
+
     files: tuple[ManifestEntry, ...]
+    #: The job that built the folder, and its fingerprint. Both are empty unless a job wrote the manifest and passed.
     job_id: str = ""
     fingerprint: str = ""
 
@@ -63,7 +69,7 @@ def file_entry(folder: Path, path: str) -> ManifestEntry:
 
 
 def dump_manifest(manifest: Manifest) -> bytes:
-    """The same bytes for the same files, in whatever order they were listed."""
+    """Returns the content of `manifest.json`. The bytes do not depend on the order of the entries."""
     entries = sorted(manifest.files, key=lambda entry: entry.path)
     files = [{key: value for key, value in vars(entry).items() if value or key == "size"} for entry in entries]
     job = {key: value for key, value in vars(manifest).items() if value and key != "files"}
@@ -86,9 +92,10 @@ def parse_manifest(content: bytes) -> Manifest:
 
 
 def parse_checksums(content: bytes) -> Manifest:
-    """What `sha256sum` writes, with or without `--tag`."""
+    """Parses what `sha256sum` writes, with or without `--tag`."""
     entries = []
-    # JSON has the same need to tell UTF-8, its byte order mark and PowerShell's UTF-16 apart.
+    # The file may be UTF-8, with or without a byte order mark, or PowerShell's UTF-16. The `json` module already has a
+    # function that tells these apart.
     for number, line in enumerate(content.decode(json.detect_encoding(content), "replace").split("\n"), start=1):
         if not (line := line.strip()) or line.startswith("#"):
             continue
@@ -108,26 +115,26 @@ def lies_outside(path: str) -> bool:
     return path.startswith("/") or "\0" in path or posixpath.normpath(path).split("/")[0] == ".."
 
 
-def outside(entry: ManifestEntry) -> str:
+def outside_message(entry: ManifestEntry) -> str:
     return f"lists {quoted(entry.path)}, which lies outside its folder. List only what the folder holds."
 
 
-def absent(listing: str) -> str:
+def absent_message(listing: str) -> str:
     return f"is listed in {listing}, and is absent. Restore it, or write {listing} again."
 
 
-def differing(listing: str) -> str:
+def mismatch_message(listing: str) -> str:
     return f"does not have the checksum that {listing} gives. Restore it, or write {listing} again."
 
 
 def check_files(entries: Iterable[ManifestEntry], folder: Path) -> list[Problem]:
-    """One problem for each listed file that the folder does not hold, byte for byte."""
+    """Returns a problem for each listed file that is outside the folder, is absent, or has another checksum."""
     problems = []
     for entry in entries:
         if lies_outside(entry.path):
-            problems.append(Problem(outside(entry), MANIFEST))
+            problems.append(Problem(outside_message(entry), MANIFEST))
         elif not os.path.isfile(folder / entry.path):  # noqa: PTH113 - Path.is_file raises for a name that is too long
-            problems.append(Problem(absent(MANIFEST), entry.path))
+            problems.append(Problem(absent_message(MANIFEST), entry.path))
         elif file_entry(folder, entry.path).sha256 != entry.sha256:
-            problems.append(Problem(differing(MANIFEST), entry.path))
+            problems.append(Problem(mismatch_message(MANIFEST), entry.path))
     return problems

@@ -1,4 +1,4 @@
-"""What a file's name says about its content."""
+"""Tells from a file's name which kind of binary it should be, and for which architecture."""
 
 import posixpath
 import re
@@ -7,10 +7,10 @@ from typing import Literal
 from ci_bot.binaries.archive import ARCHIVE_SUFFIX
 from ci_bot.model.arch import TOOLKIT_ARCHS, Arch
 
-#: Worded for messages.
-Label = Literal["an archive", "a cubin", "PTX", "a fatbin", "a wheel", "a library or object"]
+#: The kinds of file that a scan knows. Each is worded so that it can stand in a message.
+BinaryKind = Literal["an archive", "a cubin", "PTX", "a fatbin", "a wheel", "a library or object"]
 
-_SUFFIXES: dict[str, Label] = {
+_SUFFIXES: dict[str, BinaryKind] = {
     ARCHIVE_SUFFIX: "an archive",
     ".cubin": "a cubin",
     ".ptx": "PTX",
@@ -18,21 +18,22 @@ _SUFFIXES: dict[str, Label] = {
     ".whl": "a wheel",
 }
 _LIBRARY = re.compile(r"\.(?:a|o|so(?:\.\d+){0,4})$")
-# Not the end of a word such as `trsm`. A letter after the number is a suffix unless it starts one, as in `sm90fp8`.
+# Matches an architecture in a name, such as `sm_90a` or `Sm100`, but not the `sm` at the end of a word such as `trsm`.
+# An `a` or `f` after the number is the architecture's suffix, unless it starts a word, as in `sm90fp8`.
 _ARCH = re.compile(r"(?:(?<![a-z])s|S)[mM]_?(\d{2,3})(?!\d)([af](?![a-z\d])|[AF](?![A-Za-z\d]))?")
 _VIRTUAL_ARCH = re.compile(r"compute_(\d{2,3})([af]?)\.ptx$")
 _KNOWN = frozenset[int]().union(*TOOLKIT_ARCHS.values())
 
 
-def label_of(path: str) -> Label | None:
-    for suffix, label in _SUFFIXES.items():
+def kind_by_name(path: str) -> BinaryKind | None:
+    for suffix, kind in _SUFFIXES.items():
         if path.endswith(suffix):
-            return label
+            return kind
     return "a library or object" if _LIBRARY.search(path) else None
 
 
-def pattern_for(label: Label) -> str:
-    return " or ".join(f"*{suffix}" for suffix, each in _SUFFIXES.items() if each == label)
+def pattern_for(kind: BinaryKind) -> str:
+    return " or ".join(f"*{suffix}" for suffix, each in _SUFFIXES.items() if each == kind)
 
 
 def archs_in_name(path: str) -> list[Arch]:
@@ -42,11 +43,15 @@ def archs_in_name(path: str) -> list[Arch]:
 
 
 def name_fits(path: str, arch: Arch) -> bool:
-    """A name may give no architecture, or several; one without a suffix stands for any suffix."""
+    """Whether a file of this name may hold code for `arch`.
+
+    A name that gives no architecture fits all, and one that gives several fits each. `sm_90` in a name also fits
+    sm_90a.
+    """
     named = archs_in_name(path)
     return not named or arch in named or Arch(arch.number) in named
 
 
 def without_arch(path: str) -> str:
-    """The same for one kernel's files of different architectures."""
+    """Returns the file name without its architecture, so that `k_sm80.cubin` and `k_sm90.cubin` give the same."""
     return _ARCH.sub("", posixpath.basename(path))

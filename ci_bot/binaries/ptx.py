@@ -1,4 +1,7 @@
-"""PTX: the architecture and the kernels' names. Resources are not decided until it is assembled."""
+"""Reads a PTX text's architecture and the names of its kernels.
+
+It gives no registers or other resources, because those are not decided until the PTX is assembled.
+"""
 
 import re
 
@@ -10,7 +13,7 @@ _COMMENT = rb"//[^\n]*+|/\*.*?(?:\*/|\Z)"
 _START = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s++|%s)*+\.version\s" % _COMMENT, re.DOTALL)
 _COMMENT_OR_STRING = re.compile(rb'%s|"[^"\n]*+"?' % _COMMENT, re.DOTALL)
 _TARGET = re.compile(rb"\.target\s[\w\s,]{0,80}?\b(?:sm|compute)_(\d{2,3})([af]?)\b")
-#: A definition goes on with a brace, and a declaration ends in a semicolon.
+#: Matches a kernel's name and the character that ends its signature: `{` for a definition, `;` for a declaration.
 _ENTRY = re.compile(rb"\.entry\s++([\w$%]++)[^{;]*+(.?)")
 _MAX_KERNELS = 1_000_000
 

@@ -1,5 +1,6 @@
-"""Every image in some files, folders and wheels, and one problem for each file that is not as it should be."""
+"""Finds every image in some files, folders and wheels, and reports one problem for each bad file."""
 
+import logging
 import posixpath
 import tempfile
 from collections.abc import Sequence
@@ -8,24 +9,28 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_bot.binaries import manifest
-from ci_bot.binaries.inventory import File, Inventory
-from ci_bot.binaries.names import Label, pattern_for
-from ci_bot.binaries.reading import Reading, read_files
-from ci_bot.binaries.wheel import Wheels
+from ci_bot.binaries.inventory import FileToScan, ScanInventory
+from ci_bot.binaries.names import BinaryKind, pattern_for
+from ci_bot.binaries.reading import ScannedFile, read_files
+from ci_bot.binaries.wheel import WheelReader
 from ci_bot.errors import listed
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import GpuImage, Problem
+
+_log = logging.getLogger(__name__)
 
 _HERE = Path()
 
 
 @dataclass(frozen=True)
 class ScanResult:
-    #: Of the files that have no problem.
+    """The images that a scan found, with its problems and warnings."""
+
+    #: The images of the files that have no problem.
     images: list[GpuImage]
     problems: list[Problem]
     warnings: list[Problem]
-    #: The images that run on one of the GPUs that were asked for, with their bytes.
+    #: The images that can run on one of the GPUs in `keep_for`, with their bytes.
     loadable: list[tuple[GpuImage, bytes]]
 
 
@@ -34,31 +39,34 @@ def scan(
     *,
     root: Path = _HERE,
     pass_over_others: bool = False,
-    only: Label | None = None,
+    only: BinaryKind | None = None,
     keep_for: Sequence[Arch] = (),
 ) -> ScanResult:
-    """`paths` start from `root`. A file among them must be a CUDA binary, unless `pass_over_others`.
+    """Reads the files, folders and wheels at `paths`, which are relative to `root`.
 
-    With `only`, files whose names say anything else are held to their checksums and no more.
+    A file that `paths` names directly must be a CUDA binary, unless `pass_over_others` is set. With `only`, images are
+    read just from files whose names say that kind, and other files are only checked against their checksums. `keep_for`
+    gives the architectures of the GPUs for which to fill `ScanResult.loadable`.
     """
     with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
-        with closing(Wheels()) as wheels:
-            inventory = Inventory(Path(scratch), wheels, only)
+        with closing(WheelReader()) as wheels:
+            inventory = ScanInventory(Path(scratch), wheels, only)
             for path in paths:
                 inventory.add(root / path, posixpath.normpath(path), required=not pass_over_others)
             inventory.finish()
         files = [file for file in inventory.files.values() if file.path not in inventory.problems]
-        readings = read_files(files, keep_for)
+        _log.debug("The scan has %d files to read, and %d problems so far.", len(files), len(inventory.problems))
+        scanned_files = read_files(files, keep_for)
 
     found = ScanResult([], [Problem(message, path) for path, message in inventory.problems.items()], [], [])
     for file in files:
-        reading = readings[file.path]
-        if problem := reading.problem or _mismatch(file, reading):
+        scanned = scanned_files[file.path]
+        if problem := scanned.problem or _checksum_problem(file, scanned):
             found.problems.append(Problem(problem, file.path))
             continue
-        found.images.extend(reading.images)
-        found.loadable.extend(reading.loadable)
-        if warning := _oddity(file, reading):
+        found.images.extend(scanned.images)
+        found.loadable.extend(scanned.loadable)
+        if warning := _warning(file, scanned):
             found.warnings.append(Problem(warning, file.path))
     if not found.images and not found.problems:
         lack = f"no {pattern_for(only)} file" if only else "no GPU code, neither a cubin nor PTX"
@@ -68,20 +76,21 @@ def scan(
     return found
 
 
-def _mismatch(file: File, reading: Reading) -> str:
-    for listing, entry in file.listed:
-        # An archive's bytes vary with the tool, the owner and the mode, so its cubin identifies it.
-        by_cubin = entry.cubin_sha256 and reading.cubin_sha256
-        if (entry.cubin_sha256 != reading.cubin_sha256) if by_cubin else (entry.sha256 != reading.sha256):
-            return manifest.differing(listing)
+def _checksum_problem(file: FileToScan, scanned: ScannedFile) -> str:
+    for listing, entry in file.listed_in:
+        # An archive's bytes vary with the tool that packed it and with the file's owner and mode. So an archive is
+        # compared by the cubin inside it, where that checksum is known.
+        by_cubin = entry.cubin_sha256 and scanned.cubin_sha256
+        if (entry.cubin_sha256 != scanned.cubin_sha256) if by_cubin else (entry.sha256 != scanned.sha256):
+            return manifest.mismatch_message(listing)
     return ""
 
 
-def _oddity(file: File, reading: Reading) -> str:
-    if any(entry.sha256 != reading.sha256 for _, entry in file.listed):
+def _warning(file: FileToScan, scanned: ScannedFile) -> str:
+    if any(entry.sha256 != scanned.sha256 for _, entry in file.listed_in):
         return "was packed again after its manifest was written; its cubin is the same."
-    if file.required and not file.opaque and not reading.images:
+    if file.required and not file.checksum_only and not scanned.images:
         return "holds no GPU code."
-    if reading.images and not any(image.kernels for image in reading.images):
+    if scanned.images and not any(image.kernels for image in scanned.images):
         return "has no kernels. A template kernel is compiled only where something instantiates it."
     return ""

@@ -1,4 +1,8 @@
-"""Wheels, and other zip files. A member is read into memory, or into a file whose name the caller chose."""
+"""Reads the members of wheels and of other zip files.
+
+Nothing is extracted under a name from the wheel. The caller gets a stream, to read into memory or into a file that it
+names itself.
+"""
 
 import stat
 import zipfile
@@ -13,7 +17,7 @@ from ci_bot.binaries.limits import BadBinary, cut_off, damaged
 from ci_bot.binaries.manifest import lies_outside
 from ci_bot.errors import quoted
 
-#: zipfile has no one error for a damaged file.
+#: `zipfile` raises any of these for a damaged file.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
 
 
@@ -25,8 +29,8 @@ def _damage_reported() -> Iterator[None]:
         raise damaged(f"it does not unzip ({quoted(str(error) or 'the data ends early')})") from None
 
 
-class Wheels:
-    """Keeps the last wheel open, since opening one reads its whole table of members."""
+class WheelReader:
+    """Lists and opens wheels' members. It keeps the last wheel open, as opening one reads its whole list of members."""
 
     def __init__(self) -> None:
         self._last: tuple[Path, zipfile.ZipFile] | None = None
@@ -65,6 +69,6 @@ def check_member(member: zipfile.ZipInfo) -> None:
         raise BadBinary("lies outside the wheel's folder. Build the wheel again without it.")
     if stat.S_ISLNK(member.external_attr >> 16):
         raise BadBinary("is a link, which installers turn into a text file. Put the file itself in the wheel.")
-    # Python puts no bound on what one read of bzip2 or LZMA unpacks.
+    # For bzip2 and LZMA, Python puts no limit on how much one read unpacks.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise BadBinary("is compressed by another method than deflate. Build the wheel again with deflate.")

@@ -1,5 +1,6 @@
-"""What `pack` and `embed` write, and the checks that come before it."""
+"""Does the work of `ci-bot pack` and `ci-bot embed`. Each checks all its input before it writes anything."""
 
+import logging
 import os
 import posixpath
 from collections.abc import Sequence
@@ -10,32 +11,33 @@ from ci_bot.binaries import cpp, manifest
 from ci_bot.binaries.archive import ARCHIVE_SUFFIX, SUFFIX, pack_archive, unpack_archive
 from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.limits import BadBinary
-from ci_bot.binaries.names import label_of, without_arch
+from ci_bot.binaries.names import kind_by_name, without_arch
 from ci_bot.binaries.scan import scan
 from ci_bot.errors import InputError, quoted
-from ci_bot.folders import locked_folder
+from ci_bot.folders import locked_folder, write_atomically
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.image import GpuImage, Problem
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
-class Written:
-    """With any problem, nothing was written."""
+class WriteResult:
+    """What `pack` or `embed` wrote. If there is any problem, nothing was written."""
 
     problems: list[Problem]
     warnings: list[Problem] = field(default_factory=list)
-    #: The archives' names from `pack`, the symbols from `embed`.
+    #: For `pack`, the names of the archives. For `embed`, the names of the C++ arrays.
     names: list[str] = field(default_factory=list)
 
 
-def pack(paths: Sequence[Path], out: Path) -> Written:
-    """Adds to the archives and the manifest that `out` already has."""
+def pack(paths: Sequence[Path], out: Path) -> WriteResult:
+    """Packs each cubin into an archive in `out`, and adds it to the manifest. Other archives in `out` stay."""
     _require_folder(out)
-    # A manifest that is not the bot's is refused before anything is read.
+    # This raises if `out` has a manifest that is not the bot's, before any cubin is read.
     _entries_kept(out)
-    for path in paths:
-        if not path.is_dir() and label_of(path.name) != "a cubin":
-            raise InputError(f"{path}: pack takes files called *.cubin, and folders of them.")
+    if other := next((path for path in paths if not path.is_dir() and kind_by_name(path.name) != "a cubin"), None):
+        raise InputError(f"{other}: pack takes files called *.cubin, and folders of them.")
     found = scan(paths, only="a cubin")
     cubins: dict[str, str] = {}
     for image in found.images:
@@ -43,20 +45,21 @@ def pack(paths: Sequence[Path], out: Path) -> Written:
         if (first := cubins.setdefault(name, image.path)) != image.path:
             raise InputError(f"{first} and {image.path} would both become {name}{SUFFIX}. Rename one of them.")
     if found.problems:
-        return Written(found.problems)
+        return WriteResult(found.problems)
     # A parallel build calls `pack` for each cubin, and each call must add to what the last one wrote.
     with locked_folder(out):
         entries = _entries_kept(out)
         for name, source in cubins.items():
             cubin = Path(source).read_bytes()
             archive = pack_archive(name, cubin)
-            _write_whole(out / (name + SUFFIX), archive)
+            write_atomically(out / (name + SUFFIX), archive)
             entries[name + SUFFIX] = manifest.archive_entry(name + SUFFIX, archive, cubin)
-        _write_whole(out / manifest.MANIFEST, manifest.dump_manifest(manifest.Manifest(tuple(entries.values()))))
-    return Written([], found.warnings, [name + SUFFIX for name in cubins])
+        write_atomically(out / manifest.MANIFEST, manifest.dump_manifest(manifest.Manifest(tuple(entries.values()))))
+    return WriteResult([], found.warnings, [name + SUFFIX for name in cubins])
 
 
 def _entries_kept(out: Path) -> dict[str, manifest.ManifestEntry]:
+    """Returns the entries of the manifest in `out` whose files still exist, by path."""
     path = out / manifest.MANIFEST
     try:
         files = manifest.parse_manifest(path.read_bytes()).files if path.exists() else ()
@@ -65,7 +68,8 @@ def _entries_kept(out: Path) -> dict[str, manifest.ManifestEntry]:
     return {entry.path: entry for entry in files if os.path.lexists(out / entry.path)}
 
 
-def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out: Path) -> Written:
+def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out: Path) -> WriteResult:
+    """Writes C++ into `out` that embeds the cubins that GPUs of `archs` would run, from the archives in `folder`."""
     cpp.check_names(namespace, prefix)
     _require_folder(folder)
     _require_folder(out)
@@ -74,11 +78,12 @@ def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out:
             raise InputError(f"`ci-bot embed` did not write {file}, and would replace it. Give --out another folder.")
     found = scan([folder], only="an archive")
     if found.problems:
-        return Written(found.problems)
+        return WriteResult(found.problems)
     machine_code = [Arch(arch.number, arch.suffix) for arch in archs]
     lacking, _ = check_coverage(found.images, machine_code, exact=False)
-    if not (chosen := choose(found.images, archs)):
-        return Written(lacking)
+    if not (chosen := _choose_archives(found.images, archs)):
+        return WriteResult(lacking)
+    _log.debug("Embedding %d of the %d archives in %s.", len(chosen), len(found.images), folder)
     symbols: dict[str, GpuImage] = {}
     for image in chosen:
         symbol = cpp.symbol_for(prefix, posixpath.basename(image.path).removesuffix(ARCHIVE_SUFFIX))
@@ -87,15 +92,19 @@ def embed(folder: Path, archs: Sequence[Arch], namespace: str, prefix: str, out:
     with locked_folder(out):
         arrays = [_extract(symbol, Path(image.path), out) for symbol, image in symbols.items()]
         header = cpp.header(arrays, namespace, [*archs, *(image.arch for image in chosen)])
-        _write_whole(out / "cubins.h", header.encode())
-        _write_whole(out / "cubins.cpp", cpp.source(arrays, namespace).encode())
+        write_atomically(out / "cubins.h", header.encode())
+        write_atomically(out / "cubins.cpp", cpp.source(arrays, namespace).encode())
         for stale in set(out.glob(f"embedded-{'[0-9a-f]' * 32}.bin")) - {out / array.file for array in arrays}:
             stale.unlink()
-    return Written([], found.warnings + lacking, list(symbols))
+    return WriteResult([], found.warnings + lacking, list(symbols))
 
 
-def choose(images: Sequence[GpuImage], archs: Sequence[Arch]) -> list[GpuImage]:
-    """Of archives whose names differ only in the architecture, the closest that run on each entry."""
+def _choose_archives(images: Sequence[GpuImage], archs: Sequence[Arch]) -> list[GpuImage]:
+    """Picks the archives to embed.
+
+    Archives whose names differ only in the architecture are builds of the same kernels. For each architecture in
+    `archs`, this picks the newest of them that run on it.
+    """
     closest: dict[tuple[str, Arch], list[GpuImage]] = {}
     for image in sorted(images, key=lambda image: -image.arch.number):
         for arch in archs:
@@ -107,24 +116,15 @@ def choose(images: Sequence[GpuImage], archs: Sequence[Arch]) -> list[GpuImage]:
     return [image for image in images if image.path in paths]
 
 
-def _extract(symbol: str, archive: Path, out: Path) -> cpp.Array:
+def _extract(symbol: str, archive: Path, out: Path) -> cpp.EmbeddedCubin:
     cubin = unpack_archive(archive.read_bytes(), archive.name)
-    # Named by content, so that cubins.cpp changes when a cubin does, and the assembler can find no stale namesake.
+    # The file is named after its content. So cubins.cpp changes whenever a cubin does, and the assembler cannot pick up
+    # an old file of the same name.
     file = f"embedded-{manifest.sha256_of(cubin)[:32]}.bin"
-    _write_whole(out / file, cubin)
-    return cpp.Array(symbol, file, len(cubin))
+    write_atomically(out / file, cubin)
+    return cpp.EmbeddedCubin(symbol, file, len(cubin))
 
 
 def _require_folder(path: Path) -> None:
-    for each in (path, *path.parents):
-        if each.exists() and not each.is_dir():
-            raise InputError(f"{each} is a file. Name a folder.")
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".ci-bot-{os.getpid()}.part")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    if file := next((each for each in (path, *path.parents) if each.exists() and not each.is_dir()), None):
+        raise InputError(f"{file} is a file. Name a folder.")

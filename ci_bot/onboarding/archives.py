@@ -1,4 +1,4 @@
-"""The cubin archives that a repository keeps."""
+"""Finds the cubin archives that a repository keeps, so that `init` can write a target that checks them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,22 +13,24 @@ from ci_bot.onboarding.patterns import patterns_for
 
 
 @dataclass(frozen=True)
-class Archives:
+class RepositoryArchives:
+    """The project's own `*.cubin.tar.zst` files: patterns that select them, and what a scan of them found."""
+
     patterns: list[str]
     archs: tuple[Arch, ...]
     in_lfs: bool
     problems: list[Problem]
 
 
-def find_archives(files: ProjectFiles) -> Archives | None:
+def find_archives(files: ProjectFiles) -> RepositoryArchives | None:
     everything = [path for path in files.paths if path.endswith(ARCHIVE_SUFFIX)]
     if not (own := [path for path in everything if not files.is_vendored(path)]):
         return None
     found = scan([Path(path) for path in own], root=files.root)
-    # Of an LFS pointer only the name can be read.
+    # An archive that cannot be read, such as a Git LFS pointer, may still give its architecture in its name.
     named = {arch for problem in found.problems for arch in archs_in_name(problem.path)}
     filters = files.repository.git("check-attr", "-z", "--stdin", "filter", stdin="".join(f"{path}\0" for path in own))
-    return Archives(
+    return RepositoryArchives(
         patterns=patterns_for(own, everything, ARCHIVE_SUFFIX),
         archs=tuple(sorted({image.arch for image in found.images} | named)),
         in_lfs="lfs" in filters.split("\0")[2::3],

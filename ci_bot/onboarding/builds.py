@@ -1,4 +1,4 @@
-"""What the project's build scripts say: its architectures, its compiler flags, and how it builds itself."""
+"""Reads a project's build scripts, without running them, for its architectures, its flags and its build command."""
 
 import itertools
 import posixpath
@@ -23,7 +23,7 @@ _CMAKE_SET = re.compile(r"\bset\s*\(\s*(\w+)\s+([^()$]+)\)", re.IGNORECASE)
 _CMAKE_CUDA = re.compile(r"\b(project|enable_language|find_package)\s*\([^()]*\bCUDA\b", re.IGNORECASE)
 _FIXED_FLAG = re.compile(r"""\b(arch|gpu-architecture)[="', ]+(sm|compute)_\d""")
 _FIXED_SM = re.compile(r"""\b(?:code=\S{0,30}?|(?:arch|gpu-architecture)[="', ]+)sm_(\d+[af]?)\b""")
-#: These take -arch too, and build nothing.
+#: These tools also take -arch, but they build nothing, so their lines are ignored.
 _INSPECTS = re.compile(r"\b(cuobjdump|nvdisasm)\b")
 _STANDARD = re.compile(r"(?:-std[= ]c\+\+|CMAKE_(?:CUDA|CXX)_STANDARD\s+|(?:cxx|cuda)_std_)(\d\d)\b")
 #: Flags that change what compiles, or what it compiles to, and that are safe to give every source.
@@ -32,26 +32,34 @@ _FLAGS = {
     "--extended-lambda": re.compile(r"-extended-lambda"),
     "--use_fast_math": re.compile(r"-use_fast_math"),
 }
-# Such a setup.py downloads a released wheel unless the variable is set, and the job would pass on that.
+# Matches a variable such as FLASH_ATTENTION_FORCE_BUILD. Unless it is set, such a setup.py downloads a released wheel,
+# and the job would pass without building anything.
 _FORCE_BUILD = re.compile(r"""["'](\w*FORCE_BUILD)["'][^\n]*?(?:==\s*["'](\w+)["'])?\s*$""", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class ArchHint:
+class ArchListInScript:
+    """An arch list that a build script gives, and the place where it does."""
+
     archs: tuple[Arch, ...]
     path: str
     line: int
 
 
 @dataclass(frozen=True)
-class OwnBuild:
+class ProjectBuild:
+    """A target that runs the project's own build, with pip or CMake."""
+
     name: str
+    #: The target's keys in the matrix.
     keys: dict[str, object]
-    #: What a machine must have for it.
+    #: What a runner needs for this build, worded for a message.
     tools: str
 
 
 class BuildScripts:
+    """A project's setup.py, CMake files, makefiles, Dockerfiles, shell scripts and workflows, read as text."""
+
     def __init__(self, files: ProjectFiles) -> None:
         self._files = files
         nearest_root = sorted(filter(_SCRIPT.search, files.own), key=lambda path: (path.count("/"), path))
@@ -60,8 +68,8 @@ class BuildScripts:
             for path in nearest_root
         }
 
-    def arch_hint(self) -> ArchHint | None:
-        """The list that the project names, or else the architectures that its flags do."""
+    def arch_hint(self) -> ArchListInScript | None:
+        """Returns the first arch list that a script sets or, failing that, the architectures in its nvcc flags."""
         named = (
             hint
             for variable in (_TORCH_LIST, _CMAKE_LIST)
@@ -72,13 +80,14 @@ class BuildScripts:
 
     def flags(self) -> list[str]:
         code = "\n".join(map(self._code, self._lines))
-        # Later mentions of the standard are mostly for other platforms. nvcc's default, 17, serves older code.
+        # Only the first mention of the C++ standard counts, because later ones are mostly for other platforms. An older
+        # standard needs no flag: nvcc's default, C++17, compiles such code too.
         standard = _STANDARD.search(code)
         newer = ["-std=c++20"] if standard and standard[1].startswith("2") else []
         return [flag for flag, pattern in _FLAGS.items() if pattern.search(code)] + newer
 
     def hard_coded(self) -> Iterator[Problem]:
-        """One warning for each script that picks its architectures whatever the job asks for."""
+        """Yields a warning for each script that fixes its architectures, and so ignores those that a job asks for."""
         for path, lines in self._lines.items():
             places = [number for number, line in lines if _FIXED_FLAG.search(line)]
             what, variable = "-gencode flags are", "TORCH_CUDA_ARCH_LIST, which every job sets"
@@ -94,16 +103,16 @@ class BuildScripts:
                 message = f"{what} hard-coded{also}, so this build ignores the matrix. Take them from {variable}."
                 yield Problem(message, path, places[0])
 
-    def own_build(self) -> OwnBuild | None:
+    def own_build(self) -> ProjectBuild | None:
         return self._wheel() or self._cmake()
 
-    def _wheel(self) -> OwnBuild | None:
+    def _wheel(self) -> ProjectBuild | None:
         path = next(
             (path for path in self._lines if posixpath.basename(path) == "setup.py" and self._has_cuda(path)), ""
         )
         if not path:
             return None
-        # pip takes a bare name for a package to download.
+        # The folder starts with `.`, because pip would take a bare name for a package to download.
         folder = shlex.quote(posixpath.dirname(f"./{path}"))
         keys: dict[str, object] = {
             "command": f"python3 -m pip wheel {folder} --no-build-isolation --no-deps -w dist",
@@ -112,13 +121,13 @@ class BuildScripts:
         if env := {name: value or "1" for name, value in _FORCE_BUILD.findall(self._code(path))}:
             keys["env"] = env
         torch = "PyTorch, " if "torch" in self._code(path) else ""
-        return OwnBuild(
+        return ProjectBuild(
             "wheel",
             keys,
             f"nvcc on the PATH, and a python3 with {torch}pip, setuptools and whatever else {path} imports",
         )
 
-    def _cmake(self) -> OwnBuild | None:
+    def _cmake(self) -> ProjectBuild | None:
         scripts = [path for path in self._lines if _is_cmake(path)]
         top = next((path for path in scripts if posixpath.basename(path) == "CMakeLists.txt"), None)
         if top is None or not any(_CMAKE_CUDA.search(self._code(path)) for path in scripts):
@@ -127,7 +136,7 @@ class BuildScripts:
         command = (
             f'cmake -S {folder} -B out/ci -DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS" && cmake --build out/ci -j "$(nproc)"'
         )
-        return OwnBuild(
+        return ProjectBuild(
             "cmake",
             {"command": command, "outputs": ["out/ci/**/*.cu.o"]},
             "CMake, nvcc on the PATH, and the project's libraries",
@@ -139,20 +148,21 @@ class BuildScripts:
     def _code(self, path: str) -> str:
         return "\n".join(line for _, line in self._lines[path])
 
-    def _lists(self, path: str, variable: re.Pattern[str]) -> Iterator[ArchHint]:
+    def _lists(self, path: str, variable: re.Pattern[str]) -> Iterator[ArchListInScript]:
+        """Yields each arch list that the script assigns to `variable`."""
         values = dict(_CMAKE_SET.findall(self._code(path))) if _is_cmake(path) else {}
         for number, line in self._lines[path]:
             for rest in variable.split(line)[1:]:
                 filled = re.sub(r"\$\{(\w+)\}", lambda match: values.get(match[1], match[0]), rest)
                 words = re.findall(r"[\w.+$-]+", filled)
                 if archs := _archs(list(itertools.takewhile(lambda word: _archs([word]), words))):
-                    yield ArchHint(archs, path, number)
+                    yield ArchListInScript(archs, path, number)
 
-    def _flagged_archs(self, path: str) -> ArchHint | None:
+    def _flagged_archs(self, path: str) -> ArchListInScript | None:
         named = [
             (number, word) for number, line in self._lines[path] for word in _FIXED_SM.findall(line) if _archs([word])
         ]
-        return ArchHint(_archs([word for _, word in named]), path, named[0][0]) if named else None
+        return ArchListInScript(_archs([word for _, word in named]), path, named[0][0]) if named else None
 
 
 def _is_cmake(path: str) -> bool:

@@ -1,5 +1,6 @@
 """Decides what a repository's first matrix holds."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,29 +17,37 @@ from ci_bot.onboarding import trial
 from ci_bot.onboarding.archives import find_archives
 from ci_bot.onboarding.builds import BuildScripts
 from ci_bot.onboarding.files import ProjectFiles
-from ci_bot.onboarding.grouping import Group, group_sources, name_for
+from ci_bot.onboarding.grouping import SourceGroup, group_sources, target_name_for
 from ci_bot.onboarding.patterns import patterns_for
 from ci_bot.onboarding.screening import try_sources
 from ci_bot.onboarding.sources import Source, components_of, read_sources
 
+_log = logging.getLogger(__name__)
+
 DEFAULT_ARCHS = parse_arch_list("8.0;9.0a;12.0+PTX")
 MAX_REASONS = 20
-#: The toolkit of the `[cuda]` extra, which the action installs where a runner has none.
+#: What the toolkit of the `[cuda]` extra can build. The action installs that toolkit on a runner that has none.
 _BUNDLED = CompilerAbilities((13, 0), TOOLKIT_ARCHS["13.0"])
 
 
 @dataclass(frozen=True)
 class DraftTarget:
+    """One target of the first matrix."""
+
     name: str
+    #: The comment that is written above the target.
     about: str
     settings: dict[str, object]
-    #: False for one that is written as a comment, for the user to switch on.
+    #: If this is false, the target is written as a comment, for the user to switch on.
     enabled: bool = True
 
 
 @dataclass
-class Draft:
+class MatrixDraft:
+    """The content of a repository's first matrix, before it is rendered as YAML."""
+
     archs: tuple[Arch, ...] = DEFAULT_ARCHS
+    #: The comment that says where the arch list came from.
     archs_origin: str = "Name the GPUs that you support."
     targets: list[DraftTarget] = field(default_factory=list)
     #: Each file that no target builds, and why.
@@ -50,9 +59,10 @@ class Draft:
 
 
 def draft_matrix(
-    files: ProjectFiles, scripts: BuildScripts, say: Callable[[str], None], seconds: float = trial.SECONDS
-) -> Draft:
-    draft = Draft()
+    files: ProjectFiles, scripts: BuildScripts, say: Callable[[str], None], seconds: float = trial.TIME_LIMIT_SECONDS
+) -> MatrixDraft:
+    """Drafts the matrix. The trial compiles take at most `seconds`, and `say` tells the user that they start."""
+    draft = MatrixDraft()
     _choose_archs(draft, scripts)
     for path in files.paths:
         if path.endswith(".cu") and files.is_vendored(path):
@@ -61,9 +71,9 @@ def draft_matrix(
     if sources:
         say(f"Trying {counted(len(sources), '.cu file')} for {as_torch(draft.archs)}, for at most {seconds:g} s...")
     tried = try_sources(files, sources, draft.archs, flags, seconds)
-    if tried.gap:
-        draft.warn(tried.gap)
-    draft.left_out |= {source.path: reason for source in sources if (reason := tried.why_not(source))}
+    if tried.warning:
+        draft.warn(tried.warning)
+    draft.left_out |= {source.path: reason for source in sources if (reason := tried.why_left_out(source))}
     usable = [(source, tried.archs_for(source)) for source in sources if source.path not in draft.left_out]
     _add_sources(draft, files, group_sources(usable, files), flags)
     _add_own_build(draft, files, scripts)
@@ -72,11 +82,12 @@ def draft_matrix(
     if not draft.targets:
         _add_placeholder(draft, files, promising, flags)
     _warn_of_components(draft, promising, tried.missing_headers)
+    _log.debug("The draft has %d targets, and leaves out %d files.", len(draft.targets), len(draft.left_out))
     return draft
 
 
 def by_reason(left_out: dict[str, str]) -> list[str]:
-    """A line for each reason, with its files."""
+    """Returns a line for each reason why files were left out, which names those files."""
     paths = defaultdict(list)
     for path, reason in left_out.items():
         paths[reason].append(path)
@@ -85,7 +96,7 @@ def by_reason(left_out: dict[str, str]) -> list[str]:
     return lines[:MAX_REASONS] + more
 
 
-def _choose_archs(draft: Draft, scripts: BuildScripts) -> None:
+def _choose_archs(draft: MatrixDraft, scripts: BuildScripts) -> None:
     hint = scripts.arch_hint()
     try:
         nvcc = find_toolkit(os.environ).abilities("nvcc")
@@ -93,6 +104,7 @@ def _choose_archs(draft: Draft, scripts: BuildScripts) -> None:
         nvcc = _BUNDLED
     draft.archs = tuple(filter(nvcc.builds, DEFAULT_ARCHS))
     if hint is None:
+        _log.debug("No build script names an architecture, so the matrix starts from the default list.")
         return
     if kept := tuple(filter(nvcc.builds, hint.archs)):
         draft.archs, draft.archs_origin = kept, f"From {hint.path}:{hint.line}."
@@ -103,11 +115,11 @@ def _choose_archs(draft: Draft, scripts: BuildScripts) -> None:
         draft.warnings.append(Problem(message, hint.path, hint.line))
 
 
-def _add_sources(draft: Draft, files: ProjectFiles, groups: Sequence[Group], flags: Sequence[str]) -> None:
+def _add_sources(draft: MatrixDraft, files: ProjectFiles, groups: Sequence[SourceGroup], flags: Sequence[str]) -> None:
     everything = [path for path in files.paths if path.endswith(".cu")]
-    # Two jobs are kept free for the project's own build and its archives.
+    # Two of the jobs that GitHub allows are kept free, for the project's own build and for its archives.
     room = MAX_JOBS_IN_A_STAGE - 2
-    fold = sum(len(group.archs) for group in groups) > room
+    one_job_per_target = sum(len(group.archs) for group in groups) > room
     for group in groups[room:]:
         draft.left_out.update({source.path: "GitHub allows no more jobs" for source in group.sources})
     for group in groups[:room]:
@@ -124,24 +136,28 @@ def _add_sources(draft: Draft, files: ProjectFiles, groups: Sequence[Group], fla
             settings["checkout"] = {"submodules": True}
         if group.archs != draft.archs:
             about = "These do not compile for the other architectures."
-            settings["archs"] = _narrowing(group.archs, draft.archs)
-        if fold:
+            settings["archs"] = _archs_setting(group.archs, draft.archs)
+        if one_job_per_target:
             settings["per_arch"] = False
-        name = name_for(group, {"prebuilt", "wheel", "cmake", *(target.name for target in draft.targets)})
+        name = target_name_for(group, {"prebuilt", "wheel", "cmake", *(target.name for target in draft.targets)})
         draft.targets.append(DraftTarget(name, about, {key: value for key, value in settings.items() if value != []}))
 
 
-def _narrowing(some: tuple[Arch, ...], archs: tuple[Arch, ...]) -> str:
-    """A range where that says the same, because a range applies to tiers too."""
+def _archs_setting(some: tuple[Arch, ...], archs: tuple[Arch, ...]) -> str:
+    """Returns the `archs` value of a target that builds only `some` of the matrix's `archs`.
+
+    It is a range such as ">=9.0" if that selects the same architectures, because a range also applies to the tiers.
+    """
     newer = tuple(arch for arch in archs if arch.number >= some[0].number)
     return f">={Arch(some[0].number)}" if some == newer and len(some) > 1 else as_torch(some)
 
 
-def _add_own_build(draft: Draft, files: ProjectFiles, scripts: BuildScripts) -> None:
+def _add_own_build(draft: MatrixDraft, files: ProjectFiles, scripts: BuildScripts) -> None:
     if not (build := scripts.own_build()):
         return
     settings = {"per_arch": False, **build.keys} | ({"checkout": {"submodules": True}} if files.submodules else {})
-    # It cannot be tried without running the project's code, so it is required only where nothing else would be.
+    # `init` runs none of the project's code, so it cannot try this build. The target is therefore switched on only if
+    # the matrix has no other.
     enabled = not draft.targets
     draft.targets.append(DraftTarget(build.name, "The project's own build, checked from its bytes.", settings, enabled))
     if enabled:
@@ -155,7 +171,7 @@ def _add_own_build(draft: Draft, files: ProjectFiles, scripts: BuildScripts) -> 
         )
 
 
-def _add_archives(draft: Draft, files: ProjectFiles) -> None:
+def _add_archives(draft: MatrixDraft, files: ProjectFiles) -> None:
     if not (found := find_archives(files)):
         return
     settings: dict[str, object] = {"archives": found.patterns, "per_arch": False}
@@ -171,8 +187,11 @@ def _add_archives(draft: Draft, files: ProjectFiles) -> None:
     draft.warnings += found.problems[:3]
 
 
-def _add_placeholder(draft: Draft, files: ProjectFiles, sources: Sequence[Source], flags: Sequence[str]) -> None:
-    """With nothing that works, the matrix must fail: a gate over nothing would be a false green."""
+def _add_placeholder(draft: MatrixDraft, files: ProjectFiles, sources: Sequence[Source], flags: Sequence[str]) -> None:
+    """Adds a target that will fail, for a project in which nothing builds.
+
+    A matrix that required nothing would let the gate pass without checking anything.
+    """
     draft.warn("nothing here builds yet, so the matrix will fail. Mend the cause, or edit its `sources`.")
     draft.warnings += map(Problem, by_reason({source.path: draft.left_out.pop(source.path) for source in sources}))
     _add_sources(draft, files, group_sources([(source, draft.archs) for source in sources], files), flags)
@@ -180,7 +199,8 @@ def _add_placeholder(draft: Draft, files: ProjectFiles, sources: Sequence[Source
         draft.targets.append(DraftTarget("kernels", "Name the files that hold kernels.", {"sources": ["**/*.cu"]}))
 
 
-def _warn_of_components(draft: Draft, sources: Sequence[Source], missing: set[str]) -> None:
+def _warn_of_components(draft: MatrixDraft, sources: Sequence[Source], missing: set[str]) -> None:
+    """Warns if the sources use parts of a full toolkit, such as cuBLAS, that the bot's own toolkit lacks."""
     if not (components := components_of(header for source in sources for header in source.outside)):
         return
     message = f"sources use {listed(components)}, which the bot's own toolkit lacks, so runners need a full toolkit."

@@ -1,4 +1,4 @@
-"""The working tree's files, as `ci-bot local` will see them: untracked ones too, and nothing ignored."""
+"""Lists and reads the files of the project that `init` writes a matrix for."""
 
 import posixpath
 import re
@@ -8,19 +8,26 @@ from functools import cached_property
 
 from ci_bot.git import Repository
 
-#: Enough for any header or build script that a person wrote.
+#: Only this much of a file is read. It is enough for any header or build script that a person wrote.
 MAX_BYTES_READ = 4 << 20
 
 _VENDORED = re.compile(r"(^|/)(3rd_?party|third[_-]?party|extern(al)?|vendor|site-packages|CMakeFiles)/", re.IGNORECASE)
 
 
 class ProjectFiles:
+    """The files of the working tree that git does not ignore, including untracked ones.
+
+    This lists fewer files than `WorkingTree` gives a job. It leaves out links to nothing, which cannot be read. It also
+    leaves out the untracked files of submodules, and untracked repositories inside this one, which no checkout on
+    GitHub will have.
+    """
+
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         self.root = repository.root
         listed = self._listed("--cached", "--others", "--exclude-standard")
         self.submodules = sorted(path for path in self._listed("--cached") if (self.root / path).is_dir())
-        #: With those of submodules that are checked out.
+        #: The sorted paths, including the tracked files of submodules that are checked out.
         self.paths = sorted(
             path for path in listed | self._listed("--recurse-submodules") if (self.root / path).is_file()
         )
@@ -31,7 +38,7 @@ class ProjectFiles:
 
     @cached_property
     def own(self) -> list[str]:
-        """Without other projects' code."""
+        """The paths without other projects' code, which is in submodules and in folders such as `third_party`."""
         return [path for path in self.paths if not self.is_vendored(path)]
 
     def is_vendored(self, path: str) -> bool:
@@ -41,7 +48,7 @@ class ProjectFiles:
         return any(path.startswith(f"{submodule}/") for submodule in self.submodules)
 
     def ending_in(self, tail: str) -> list[str]:
-        """The paths whose last names are those of `tail`."""
+        """Returns the paths that end in `tail`. `lib/a.h` finds `include/lib/a.h`, but not `mylib/a.h`."""
         return [path for path in self._by_name.get(posixpath.basename(tail), ()) if f"/{path}".endswith(f"/{tail}")]
 
     def text(self, path: str) -> str:
@@ -49,7 +56,7 @@ class ProjectFiles:
             return file.read(MAX_BYTES_READ)
 
     def code_lines(self, path: str) -> Iterator[tuple[int, str]]:
-        """A script's lines and their numbers, without `#` comments."""
+        """Yields the number and the text of each line of a script, without its `#` comment."""
         for number, line in enumerate(self.text(path).split("\n"), 1):
             yield number, re.split(r"(?:^|\s)#", line, maxsplit=1)[0]
 

@@ -1,4 +1,4 @@
-"""What one of `doctor`'s checks found."""
+"""The result type that all of `ci-bot doctor`'s checks share."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -8,9 +8,11 @@ from ci_bot.errors import BotError
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one of `ci-bot doctor`'s checks, which is one row of its table."""
+
     check: str
     state: Literal["ok", "warning", "failed", "not checked"]
-    #: Unless all is well, it ends with the remedy.
+    #: What the check found. If something is wrong, the message ends with the remedy.
     message: str
     exit_status: int = 0
 

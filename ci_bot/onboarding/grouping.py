@@ -11,22 +11,29 @@ from ci_bot.onboarding.sources import Source
 
 
 @dataclass
-class Group:
+class SourceGroup:
+    """Sources that can share one target: they build for the same architectures with the same include folders."""
+
     archs: tuple[Arch, ...]
     sources: list[Source] = field(default_factory=list)
     include: list[str] = field(default_factory=list)
     _file_names: set[str] = field(default_factory=set)
-    #: Each header's name, and the folder that must supply it; "" for the system's.
+    #: For each header that the sources include, the include folder that it must come from. The folder is "" for a
+    #: header from outside the repository.
     _headers: dict[str, str] = field(default_factory=dict)
 
-    def take(self, source: Source, files: ProjectFiles) -> bool:
-        """Adds the source, unless two archives would share a name or a header would come from the wrong folder."""
+    def try_add(self, source: Source, files: ProjectFiles) -> bool:
+        """Adds the source if it fits, and returns whether it did.
+
+        It does not fit if another source has the same file name, because their archives would then share a name. Nor
+        does it fit if the combined include folders would give any source the wrong header.
+        """
         headers = dict.fromkeys(source.outside, "") | source.searched
         include = list(dict.fromkeys([*self.include, *source.include]))
         if self.sources and (
             posixpath.basename(source.path) in self._file_names
             or any(self._headers.get(name, folder) != folder for name, folder in headers.items())
-            or not _supplies(include, headers | (self._headers if include != self.include else {}), files)
+            or not _finds_right_headers(include, headers | (self._headers if include != self.include else {}), files)
         ):
             return False
         self.sources.append(source)
@@ -36,25 +43,29 @@ class Group:
         return True
 
 
-def _supplies(include: Sequence[str], headers: Mapping[str, str], files: ProjectFiles) -> bool:
+def _finds_right_headers(include: Sequence[str], headers: Mapping[str, str], files: ProjectFiles) -> bool:
     def first_holding(name: str) -> str:
         return next((folder for folder in include if posixpath.normpath(f"{folder}/{name}") in files), "")
 
     return all(first_holding(name) == folder for name, folder in headers.items())
 
 
-def group_sources(sources: Sequence[tuple[Source, tuple[Arch, ...]]], files: ProjectFiles) -> list[Group]:
-    """Each source comes with the architectures that it compiles for. The largest group is first."""
-    groups: list[Group] = []
+def group_sources(sources: Sequence[tuple[Source, tuple[Arch, ...]]], files: ProjectFiles) -> list[SourceGroup]:
+    """Groups the sources, each given with the architectures that it compiles for. The largest group comes first."""
+    groups: list[SourceGroup] = []
     for source, archs in sources:
-        if not any(group.archs == archs and group.take(source, files) for group in groups):
-            groups.append(Group(archs))
-            groups[-1].take(source, files)
+        if not any(group.archs == archs and group.try_add(source, files) for group in groups):
+            groups.append(SourceGroup(archs))
+            groups[-1].try_add(source, files)
     return sorted(groups, key=lambda group: -len(group.sources))
 
 
-def name_for(group: Group, taken: Collection[str]) -> str:
-    """`kernels` for the first; then a lone source's name, or its folder's."""
+def target_name_for(group: SourceGroup, taken: Collection[str]) -> str:
+    """Returns a target name that is not yet taken.
+
+    The first choice is `kernels`. The next is the name of the group's only source, or of the folder that its sources
+    share.
+    """
     paths = [source.path for source in group.sources]
     words = posixpath.commonpath(paths).removesuffix(".cu").split("/")
     names = [

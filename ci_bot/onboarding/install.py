@@ -1,6 +1,7 @@
-"""`ci-bot init`: writes what is missing, upgrades what it wrote before, and keeps what the user wrote."""
+"""Does the work of `ci-bot init`: writes missing files, upgrades the bot's own, and keeps what the user wrote."""
 
 import difflib
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from ci_bot.errors import InputError
+from ci_bot.folders import write_atomically
 from ci_bot.git import Repository
 from ci_bot.matrix.schema import MATRIX_FILE
 from ci_bot.model.image import Problem
@@ -19,30 +21,40 @@ from ci_bot.onboarding.shipped import shipped_text
 from ci_bot.onboarding.starters import matrix_text, policy_text
 from ci_bot.policy import POLICY_FILE
 
+_log = logging.getLogger(__name__)
+
 MATRIX_SCHEMA = "config/arch_matrix.schema.json"
 POLICY_SCHEMA = "config/ci-bot.schema.json"
 
 
 @dataclass(frozen=True)
-class Change:
+class InstalledFile:
+    """One of the bot's files in the repository, and what `init` did with it."""
+
     path: str
     state: Literal["created", "upgraded", "unchanged", "kept"]
-    #: For a workflow, from what the repository had to what this version writes.
+    #: For a workflow, the diff from what the repository had to what this version of the bot writes.
     diff: str = ""
 
 
 @dataclass
 class Installation:
-    changes: list[Change] = field(default_factory=list)
+    """Everything that one `ci-bot init` did, for the command to report."""
+
+    changes: list[InstalledFile] = field(default_factory=list)
     #: Each file that the new matrix does not build, and why.
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
-    #: The reference that the workflows call; None if there are no workflows.
+    #: The OWNER/REPO@REF by which the workflows call the bot. It is None if there are no workflows.
     action: str | None = None
 
 
 def install(repository: Repository, action: str | None, say: Callable[[str], None]) -> Installation:
-    """Without `action`, workflows that are there are upgraded at the reference that they have."""
+    """Writes the matrix, the policy, their schemas and the workflows.
+
+    `action` is the OWNER/REPO@REF by which the workflows call the bot. Without it, existing workflows are upgraded and
+    keep the reference that they have, and a repository without workflows gets none.
+    """
     if action is not None:
         workflows.check_action(action)
     _check_folders(repository, [POLICY_FILE, f"{workflows.FOLDER}/{workflows.NAMES[0]}"])
@@ -57,7 +69,7 @@ def install(repository: Repository, action: str | None, say: Callable[[str], Non
 
     for path, text in ((MATRIX_FILE, first_matrix), (POLICY_FILE, lambda: policy_text("ci-bot.schema.json"))):
         exists = os.path.lexists(repository.root / path)
-        done.changes.append(Change(path, "kept") if exists else _write(repository, path, text()))
+        done.changes.append(InstalledFile(path, "kept") if exists else _write(repository, path, text()))
     done.changes += [_write(repository, path, shipped_text(path)) for path in (MATRIX_SCHEMA, POLICY_SCHEMA)]
     done.warnings += scripts.hard_coded()
     if done.action:
@@ -68,44 +80,42 @@ def install(repository: Repository, action: str | None, say: Callable[[str], Non
 
 
 def _check_folders(repository: Repository, paths: list[str]) -> None:
-    """Before the trial compiles, and before anything is written."""
-    for folder in (folder for path in paths for folder in Path(path).parents):
-        if os.path.lexists(repository.root / folder) and not (repository.root / folder).is_dir():
-            raise InputError(f"{folder} is not a folder, and the bot keeps files there. Rename it, and run init again.")
+    """Raises if a file is where one of the paths needs a folder. This runs before anything is compiled or written."""
+    root, folders = repository.root, (folder for path in paths for folder in Path(path).parents)
+    if bad := next((each for each in folders if os.path.lexists(root / each) and not (root / each).is_dir()), None):
+        raise InputError(f"{bad} is not a folder, and the bot keeps files there. Rename it, and run init again.")
 
 
 def _install_workflows(done: Installation, repository: Repository, action: str) -> None:
     if not workflows.is_pinned(action):
-        done.warnings.append(Problem(workflows.unpinned(action)))
+        done.warnings.append(Problem(workflows.unpinned_warning(action)))
     for workflow in workflows.workflows_for(repository, action):
+        _log.debug("The workflow %s is %s.", workflow.path, workflow.state)
         diff = "" if workflow.found is None else _diff(workflow.path, workflow.found, workflow.wanted)
         if workflow.state == "edited":
-            done.changes.append(Change(workflow.path, "kept", diff))
-            done.warnings.append(Problem(workflows.EDITED, workflow.path))
+            done.changes.append(InstalledFile(workflow.path, "kept", diff))
+            done.warnings.append(Problem(workflows.EDITED_WARNING, workflow.path))
             if workflow.keeps_a_schedule:
-                done.warnings.append(Problem(workflows.SCHEDULED, workflow.path))
+                done.warnings.append(Problem(workflows.SCHEDULE_WARNING, workflow.path))
         elif workflow.state == "current":
-            done.changes.append(Change(workflow.path, "unchanged"))
+            done.changes.append(InstalledFile(workflow.path, "unchanged"))
         else:
-            done.changes.append(Change(workflow.path, _write(repository, workflow.path, workflow.wanted).state, diff))
+            done.changes.append(
+                InstalledFile(workflow.path, _write(repository, workflow.path, workflow.wanted).state, diff)
+            )
     if len(actions := workflows.installed_actions(repository.root)) > 1:
-        done.warnings.append(Problem(workflows.mixed(actions)))
+        done.warnings.append(Problem(workflows.mixed_versions_warning(actions)))
 
 
-def _write(repository: Repository, path: str, text: str) -> Change:
+def _write(repository: Repository, path: str, text: str) -> InstalledFile:
     file = repository.root / path
     existed = file.exists()
     if existed and file.read_text(encoding="utf-8", errors="replace") == text:
-        return Change(path, "unchanged")
+        return InstalledFile(path, "unchanged")
     file.parent.mkdir(parents=True, exist_ok=True)
-    # Half a matrix would be kept by the next run, as the user's own.
-    partial = file.with_name(f".{file.name}.partial")
-    try:
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
-    return Change(path, "upgraded" if existed else "created")
+    # The write must be atomic, because the next `init` would keep a half-written matrix as the user's own.
+    write_atomically(file, text.encode())
+    return InstalledFile(path, "upgraded" if existed else "created")
 
 
 def _diff(path: str, before: str, after: str) -> str:

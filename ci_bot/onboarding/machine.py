@@ -1,4 +1,4 @@
-"""`doctor`'s checks of this machine: can it compile, and can it run what was compiled."""
+"""`ci-bot doctor`'s checks of this machine: whether it can compile kernels, and whether it can run them."""
 
 import os
 import re
@@ -19,21 +19,27 @@ from ci_bot.model.runner import Runner
 from ci_bot.onboarding import trial
 from ci_bot.onboarding.finding import Finding
 
-#: For `rev-parse --end-of-options`.
+#: The bot uses `git rev-parse --end-of-options`, which needs this version.
 OLDEST_GIT = (2, 30)
 _KERNEL = 'extern "C" __global__ void probe(float* x) { *x += 1; }\n'
 _BRANDS = re.compile(r"\b(nvidia|geforce|tesla|quadro|rtx(?= a))\b")
 
 
 @dataclass
-class Machine:
+class MachineDiagnosis:
+    """What `ci-bot doctor` found out about this machine: its findings, its CUDA toolkit and its GPUs."""
+
     findings: list[Finding] = field(default_factory=list)
     toolkit: Toolkit | None = None
     gpus: list[Gpu] = field(default_factory=list)
 
     @property
     def runner(self) -> Runner:
-        """Its entry in the policy. A job takes the first GPUs, so only those that are like the first count."""
+        """The runner that the user should add to the policy for this machine.
+
+        A job takes the machine's first GPUs. So the count stops at the first GPU whose architecture differs from GPU
+        0's.
+        """
         if not self.gpus:
             return Runner(name="cpu", labels=("self-hosted", "linux", "cpu"))
         first = self.gpus[0]
@@ -43,20 +49,20 @@ class Machine:
         return Runner(name=name, arch=first.arch.dotted, gpus=count, labels=("self-hosted", "linux", name))
 
 
-def check_machine() -> Machine:
-    machine = Machine()
+def check_machine() -> MachineDiagnosis:
+    machine = MachineDiagnosis()
     try:
         toolkit = find_toolkit(os.environ)
         machine.findings.append(Finding("toolkit", "ok", f"CUDA {toolkit.version} in {toolkit.home}"))
         machine.toolkit = toolkit
     except BotError as error:
         machine.findings.append(Finding.failure("toolkit", error))
-    machine.findings += [_compiles(machine.toolkit, "nvcc"), _compiles(machine.toolkit, "nvrtc")]
-    machine.findings += [*_gpus(machine), *_git(), _cache()]
+    machine.findings += [_check_compiler(machine.toolkit, "nvcc"), _check_compiler(machine.toolkit, "nvrtc")]
+    machine.findings += [*_check_gpus(machine), *_check_git(), _check_cache()]
     return machine
 
 
-def _compiles(toolkit: Toolkit | None, compiler: Compiler) -> Finding:
+def _check_compiler(toolkit: Toolkit | None, compiler: Compiler) -> Finding:
     check = "host compiler" if compiler == "nvcc" else "NVRTC"
     if toolkit is None:
         return Finding(check, "not checked", "this needs a toolkit. See above.")
@@ -65,19 +71,19 @@ def _compiles(toolkit: Toolkit | None, compiler: Compiler) -> Finding:
         with tempfile.TemporaryDirectory(prefix="ci-bot-") as folder:
             Path(folder, "probe.cu").write_text(_KERNEL)
             probe = Recipe(sources=("probe.cu",), compiler=compiler), arch
-            outcomes = trial.try_compiling(Path(folder), ["probe.cu"], [probe], trial.SECONDS, None)
+            outcomes = trial.try_compiling(Path(folder), ["probe.cu"], [probe], trial.TIME_LIMIT_SECONDS, None)
         if not outcomes:
             raise EnvironmentFault(f"a tiny kernel did not compile in {trial.SECONDS} s. Check the machine's load.")
         if problem := outcomes[0]:
             remedy = "Use a host compiler that this toolkit supports (NVCC_CCBIN), or reinstall the toolkit."
             raise EnvironmentFault(f"a tiny kernel does not compile: {problem.message} {remedy}")
     except BotError as error:
-        # Only targets that ask for NVRTC need it.
+        # A broken NVRTC is only a warning, because only targets that ask for NVRTC need it.
         return Finding.failure(check, error) if compiler == "nvcc" else Finding(check, "warning", str(error))
     return Finding(check, "ok", f"a kernel compiles under {compiler}")
 
 
-def _gpus(machine: Machine) -> Iterator[Finding]:
+def _check_gpus(machine: MachineDiagnosis) -> Iterator[Finding]:
     with CudaDriver(os.environ) as driver:
         try:
             machine.gpus = driver.gpus
@@ -85,7 +91,7 @@ def _gpus(machine: Machine) -> Iterator[Finding]:
             yield Finding("driver", "warning", f"{fault} Without a GPU, jobs build here and are not tested.")
             yield Finding("GPUs", "not checked", "this needs a driver that shows one. See above.")
             return
-        yield _driver(machine.gpus[0].cuda, machine.toolkit)
+        yield _check_driver(machine.gpus[0].cuda, machine.toolkit)
         try:
             driver.check_health(len(machine.gpus))
         except GpuFault as fault:
@@ -94,11 +100,11 @@ def _gpus(machine: Machine) -> Iterator[Finding]:
             yield Finding("GPUs", "ok", f"each runs a kernel: {_described(machine.gpus)}")
 
 
-def _described(gpus: Sequence[Gpu]) -> str:
+def _describe_gpus(gpus: Sequence[Gpu]) -> str:
     return listed(f"{gpus.count(gpu)} x {gpu}" for gpu in dict.fromkeys(gpus))
 
 
-def _driver(supported: tuple[int, int], toolkit: Toolkit | None) -> Finding:
+def _check_driver(supported: tuple[int, int], toolkit: Toolkit | None) -> Finding:
     message = "it supports CUDA {}.{}".format(*supported)
     if toolkit and int(toolkit.version.split(".")[0]) > supported[0]:
         remedy = "Upgrade the driver, or set CUDA_HOME to an older toolkit."
@@ -106,7 +112,7 @@ def _driver(supported: tuple[int, int], toolkit: Toolkit | None) -> Finding:
     return Finding("driver", "ok", message)
 
 
-def _git() -> Iterator[Finding]:
+def _check_git() -> Iterator[Finding]:
     here = Repository(Path())
     try:
         version = here.git("version").strip()
@@ -123,7 +129,7 @@ def _git() -> Iterator[Finding]:
         yield Finding("Git LFS", "not checked", "this needs git. See above.")
 
 
-def _cache() -> Finding:
+def _check_cache() -> Finding:
     folder = cache_folder(os.environ, fork=False)
     remedy = "Builds work, but more slowly. Set CI_BOT_CACHE_DIR to a folder with room."
     try:

@@ -1,4 +1,4 @@
-"""Short patterns that select exactly some of a repository's files."""
+"""Writes short glob patterns that select exactly a given set of a repository's files."""
 
 import glob
 import posixpath
@@ -6,30 +6,34 @@ from collections.abc import Collection, Iterator, Sequence
 
 
 def literal(path: str) -> str:
-    """The pattern of one path, whatever characters it has."""
+    """Returns a pattern that matches just this path, with any special characters escaped."""
     return ("\\" if path.startswith(("!", "~")) else "") + glob.escape(path)
 
 
 def patterns_for(chosen: Collection[str], everything: Sequence[str], ending: str) -> list[str]:
-    """Patterns for `chosen` among all the files with an ending. Where it is as short, a new file will match too."""
+    """Returns patterns that select `chosen` out of `everything`, which is all the files that end in `ending`.
+
+    It prefers a wildcard with exclusions, such as `["src/*.cu", "!src/host.cu"]`, because a file that is added later
+    will match too. It lists what to include only if that saves more than one pattern.
+    """
     wanted = set(chosen)
     top = posixpath.commonpath([posixpath.dirname(path) for path in wanted])
     deep = any(posixpath.dirname(path) != top for path in wanted)
     within = [path for path in everything if _is_under(path, top, deep)]
     others = {path for path in within if path not in wanted}
-    by_exclusion = [_star(top, deep, ending), *(f"!{pattern}" for pattern in _cover(others, within, top, ending))]
+    by_exclusion = [_wildcard(top, deep, ending), *(f"!{pattern}" for pattern in _cover(others, within, top, ending))]
     by_inclusion = list(_cover(wanted, within, top, ending))
     return by_exclusion if len(by_exclusion) <= len(by_inclusion) + 1 else by_inclusion
 
 
 def _cover(wanted: set[str], paths: Sequence[str], folder: str, ending: str) -> Iterator[str]:
-    """Patterns that match the wanted ones of `paths`, all of which lie under `folder`, and no other."""
+    """Yields patterns that match those of `paths` that are `wanted`, and no others. All `paths` lie under `folder`."""
     here = [path for path in paths if posixpath.dirname(path) == folder]
     if paths and wanted.issuperset(paths):
-        yield _star(folder, len(here) < len(paths), ending)
+        yield _wildcard(folder, len(here) < len(paths), ending)
         return
     if len(here) > 1 and wanted.issuperset(here):
-        yield _star(folder, False, ending)
+        yield _wildcard(folder, False, ending)
     else:
         yield from (literal(path) for path in here if path in wanted)
     below: dict[str, list[str]] = {}
@@ -45,5 +49,5 @@ def _is_under(path: str, folder: str, deep: bool) -> bool:
     return path.startswith(posixpath.join(folder, "")) if deep else posixpath.dirname(path) == folder
 
 
-def _star(folder: str, deep: bool, ending: str) -> str:
+def _wildcard(folder: str, deep: bool, ending: str) -> str:
     return posixpath.join(folder and literal(folder), *(["**"] if deep else []), f"*{ending}")

@@ -1,4 +1,4 @@
-"""`doctor`'s checks of a repository: its two files, its workflows, its runners and its gate."""
+"""`ci-bot doctor`'s checks of a repository: its matrix and policy, its runners, its workflows and its gate."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from ci_bot.onboarding.finding import Finding
 from ci_bot.policy import Policy, load_policy
 from ci_bot.snapshot import take_snapshot
 
-#: From OWNER/NAME to the statuses that its default branch requires.
+#: A function that takes a repository's OWNER/NAME, and returns the statuses that its default branch requires.
 RequiredChecks = Callable[[str], Sequence[str]]
 
 _GITHUB_NAME = re.compile(r"[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
@@ -29,7 +29,7 @@ _GET_WORKFLOWS = "Run `ci-bot init --action OWNER/REPO@COMMIT`."
 def check_repository(
     repository: Repository, matrix_file: str, policy_file: str, required_checks: RequiredChecks
 ) -> Iterator[Finding]:
-    """Each file is a path from the root, or an absolute one outside the repository."""
+    """Yields the findings. Each file's path is from the repository's root, or absolute if the file lies outside it."""
     try:
         snapshot = take_snapshot(repository, matrix_file, policy_file).tree
     except InputError as error:
@@ -48,7 +48,7 @@ def check_repository(
             yield Finding(
                 "matrix",
                 "ok",
-                f"{matrix_file} requires {listed((cell.id for cell in required_definitions(loaded)), 3)}",
+                f"{matrix_file} requires {listed((definition.id for definition in required_definitions(loaded)), 3)}",
             )
             yield from (Finding("matrix", "warning", warning) for warning in matrix_warnings(loaded, tree))
             matrix = loaded
@@ -60,46 +60,46 @@ def check_repository(
         yield Finding("policy", "ok", policy_file if content is not None else f"no {policy_file}: the defaults apply")
     except InputError as error:
         yield Finding.failure("policy", error)
-    yield from _runners(matrix, policy)
-    yield from _workflows(repository)
-    yield _gate(repository, policy, required_checks)
+    yield from _check_runners(matrix, policy)
+    yield from _check_workflows(repository)
+    yield _check_gate(repository, policy, required_checks)
 
 
-def _runners(matrix: Matrix | None, policy: Policy | None) -> Iterator[Finding]:
+def _check_runners(matrix: Matrix | None, policy: Policy | None) -> Iterator[Finding]:
     if matrix is None or policy is None:
         yield Finding("runners", "not checked", "this needs a sound matrix and policy. See above.")
         return
     try:
-        cells = [
+        definitions = [
             *required_definitions(matrix),
-            *(cell for tier in matrix.tiers for cell in tier_definitions(matrix, tier)),
+            *(definition for tier in matrix.tiers for definition in tier_definitions(matrix, tier)),
         ]
-        jobs = assign_runners(matrix, cells, AvailableRunners.of(policy), BuildOptions())
+        jobs = assign_runners(matrix, definitions, AvailableRunners.of(policy), BuildOptions())
     except InputError as error:
         yield Finding.failure("runners", error)
         return
-    homeless = dict.fromkeys(job.no_runner for job in jobs if job.no_runner)
-    yield from (Finding.failure("runners", InputError(reason)) for reason in homeless)
-    if not homeless:
+    no_runner_reasons = dict.fromkeys(job.no_runner for job in jobs if job.no_runner)
+    yield from (Finding.failure("runners", InputError(reason)) for reason in no_runner_reasons)
+    if not no_runner_reasons:
         yield Finding("runners", "ok", f"every job has one: {listed(dict.fromkeys(job.runner.name for job in jobs))}")
     if untested := dict.fromkeys(job.id for job in jobs if job.untested):
         yield Finding("runners", "warning", f"{listed(untested)}: built, not tested. Add a runner with such a GPU.")
 
 
-def _workflows(repository: Repository) -> Iterator[Finding]:
+def _check_workflows(repository: Repository) -> Iterator[Finding]:
     if not (actions := workflows.installed_actions(repository.root)):
         yield Finding("workflows", "warning", f"none in {workflows.FOLDER} calls the bot. {_GET_WORKFLOWS}")
         return
     action, *others = actions
     if others:
-        yield Finding("workflows", "warning", workflows.mixed(actions))
+        yield Finding("workflows", "warning", workflows.mixed_versions_warning(actions))
         return
     if not workflows.is_pinned(action):
-        yield Finding("workflows", "warning", workflows.unpinned(action))
+        yield Finding("workflows", "warning", workflows.unpinned_warning(action))
     faults = {
         "missing": "it is missing. Run `ci-bot init`.",
         "outdated": "it is not what this version writes. Run `ci-bot init`.",
-        "edited": workflows.EDITED,
+        "edited": workflows.EDITED_WARNING,
     }
     stale = [workflow for workflow in workflows.workflows_for(repository, action) if workflow.state != "current"]
     yield from (Finding("workflows", "warning", f"{workflow.path}: {faults[workflow.state]}") for workflow in stale)
@@ -110,7 +110,7 @@ def _workflows(repository: Repository) -> Iterator[Finding]:
         yield Finding("workflows", "ok", f"current, at {action}")
 
 
-def _gate(repository: Repository, policy: Policy | None, required_checks: RequiredChecks) -> Finding:
+def _check_gate(repository: Repository, policy: Policy | None, required_checks: RequiredChecks) -> Finding:
     if policy is None:
         return Finding("gate", "not checked", "this needs a sound policy. See above.")
     try:

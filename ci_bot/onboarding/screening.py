@@ -1,5 +1,9 @@
-"""Which sources the bot can compile on their own: by trial as far as the time goes, and by their text beyond."""
+"""Finds out which sources the bot can compile without the project's own build.
 
+It compiles as many as the time allows. For the rest, it goes by what `sources.py` guessed from their text.
+"""
+
+import logging
 import os
 import time
 from collections import Counter, defaultdict
@@ -16,17 +20,21 @@ from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.sources import Source
 from ci_bot.onboarding.trial import try_compiling
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass
-class Screening:
-    archs: tuple[Arch, ...]
-    #: For each source and each architecture that it was tried for, its first error or None.
-    outcomes: dict[str, dict[Arch, Problem | None]] = field(default_factory=lambda: defaultdict(dict))
-    #: What was not tried, and why.
-    gap: str = ""
+class TrialResults:
+    """The results of the trial compiles of a project's sources."""
 
-    def why_not(self, source: Source) -> str:
-        """Why the source belongs in no target; empty if it belongs in one."""
+    archs: tuple[Arch, ...]
+    #: For each source, and each architecture that it was tried for, the first error. None means that it compiled.
+    outcomes: dict[str, dict[Arch, Problem | None]] = field(default_factory=lambda: defaultdict(dict))
+    #: If some sources were not tried, a warning that says so and why.
+    warning: str = ""
+
+    def why_left_out(self, source: Source) -> str:
+        """Returns why no target should build the source, or "" if one should."""
         if source.ignored:
             return f"it includes {source.ignored[0]}, which git does not keep; `setup` can make it"
         outcomes = self.outcomes[source.path].values()
@@ -40,6 +48,7 @@ class Screening:
         return str(replace(error, source="")) if error.line else error.message
 
     def archs_for(self, source: Source) -> tuple[Arch, ...]:
+        """Returns the architectures for which the source compiled or was not tried."""
         return tuple(arch for arch in self.archs if not self.outcomes[source.path].get(arch))
 
     @property
@@ -50,28 +59,32 @@ class Screening:
 
 def try_sources(
     files: ProjectFiles, sources: Sequence[Source], archs: tuple[Arch, ...], flags: Sequence[str], seconds: float
-) -> Screening:
-    screening = Screening(archs)
+) -> TrialResults:
+    results = TrialResults(archs)
     deadline, cache = time.monotonic() + seconds, cache_folder(os.environ, fork=False)
-    # A header that few sources include is the likeliest to be missing, and that shows at once.
+    # Sources that include a rarely used header go first. Such a header is the likeliest to be missing, and a compile
+    # that lacks a header fails at once.
     users = Counter(header for source in sources for header in source.outside)
     ordered = sorted(
         sources, key=lambda source: min((users[header] for header in source.outside), default=len(sources))
     )
-    # In batches, because the pool prepares all its orders before it starts one.
+    # The trials go in batches, because the compile pool prepares all that it is given before it starts any.
     size = 4 * capacity.cores()
     batches = [(arch, ordered[start : start + size]) for arch in archs for start in range(0, len(ordered), size)]
     for arch, batch in batches:
         if (left := deadline - time.monotonic()) <= 0:
             break
+        _log.debug("Trying to compile %d sources for %s, with %.0f s left.", len(batch), arch.sm, left)
         trials = [(source.recipe(flags), arch) for source in batch]
         try:
             ended = try_compiling(files.root, files.paths, trials, left, cache)
         except EnvironmentFault as fault:
-            return Screening(archs, gap=f"no source was compiled, so the matrix is a guess from their text: {fault}")
+            return TrialResults(
+                archs, warning=f"no source was compiled, so the matrix is a guess from their text: {fault}"
+            )
         for position, error in ended.items():
-            screening.outcomes[batch[position].path][arch] = error
+            results.outcomes[batch[position].path][arch] = error
     total = len(sources) * len(archs)
-    if untried := total - sum(map(len, screening.outcomes.values())):
-        screening.gap = f"{untried} of {total} trial compiles did not fit in {seconds:g} s. `ci-bot local` does all."
-    return screening
+    if untried := total - sum(map(len, results.outcomes.values())):
+        results.warning = f"{untried} of {total} trial compiles did not fit in {seconds:g} s. `ci-bot local` does all."
+    return results

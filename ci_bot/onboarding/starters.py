@@ -1,4 +1,4 @@
-"""Writes the two files that `init` starts a repository with."""
+"""Renders the first matrix and the first policy of a repository from their templates."""
 
 import json
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 import jinja2
 
 from ci_bot.model.archlist import as_torch
-from ci_bot.onboarding.draft import Draft, by_reason
+from ci_bot.onboarding.draft import MatrixDraft, by_reason
 
 
-def matrix_text(draft: Draft, schema: str) -> str:
+def matrix_text(draft: MatrixDraft, schema: str) -> str:
     return _render(
         "arch_matrix.yaml.j2",
         draft=draft,
@@ -30,12 +30,12 @@ def _render(template: str, **values: object) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(yaml=_flow, comment=_comment)
+    environment.filters.update(yaml=_inline_yaml, comment=_comment)
     return environment.get_template(template).render(values)
 
 
-def _flow(value: object) -> str:
-    """YAML on one line."""
+def _inline_yaml(value: object) -> str:
+    """Returns the value as YAML on one line."""
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
     if isinstance(value, dict):

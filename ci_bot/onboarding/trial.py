@@ -16,16 +16,17 @@ from ci_bot.model.job import Job
 from ci_bot.model.recipe import Recipe
 from ci_bot.policy import HOSTED_RUNNER
 
-#: Adoption should take minutes, however long the whole build is.
-SECONDS = 60
+#: The limit on trial compiles. Adopting the bot should take minutes, however long the project's whole build is.
+TIME_LIMIT_SECONDS = 60
 
 
 def try_compiling(
     root: Path, paths: Sequence[str], trials: Sequence[tuple[Recipe, Arch]], seconds: float, cache: Path | None
 ) -> dict[int, Problem | None]:
-    """By its position, the first error or None of each trial that ended in time.
+    """Compiles each trial, which is a recipe and an architecture, for at most `seconds` in all.
 
-    Raises EnvironmentFault where this machine cannot compile.
+    The result maps the index of each trial that ended in time to its first error, or to None if it compiled. Raises
+    EnvironmentFault if this machine cannot compile at all.
     """
     jobs = [Job(str(number), "trial", (arch,), recipe, HOSTED_RUNNER) for number, (recipe, arch) in enumerate(trials)]
     check_compilers(jobs)

@@ -1,4 +1,4 @@
-"""The workflows in a repository: what `init` would write, and whether what is there was edited since."""
+"""Works out which workflow files `init` would write, and whether the user has edited those that are there."""
 
 import hashlib
 import json
@@ -15,11 +15,11 @@ from ci_bot.onboarding.shipped import shipped_text
 FOLDER = ".github/workflows"
 NIGHTLY = "ci-bot-nightly.yml"
 NAMES = ("ci-bot.yml", NIGHTLY, "ci-bot-reconcile.yml")
-EDITED = (
+EDITED_WARNING = (
     "it was edited, so init does not upgrade it. `ci-bot init` shows how it differs; "
     "delete it first to get this version's."
 )
-SCHEDULED = (
+SCHEDULE_WARNING = (
     "it has a `schedule`, so after 60 idle days GitHub disables it, and comments go unanswered. "
     f"Remove the `schedule`, and run `ci-bot init`: it writes {NIGHTLY} for that."
 )
@@ -28,21 +28,25 @@ _SCHEDULE = re.compile(r"""^[^#\n]*(?<![\w-])["']?schedule["']? *:""", re.MULTIL
 _ACTION = re.compile(r"[A-Za-z0-9][\w-]*(/[\w.-]+)+(?<!\.git)@\w[\w./+-]*", re.ASCII)
 _PLACEHOLDER = "OWNER/REPO@" + "0" * 40
 _HEADER = "# Written by `ci-bot init`, which upgrades this file as long as nobody edits it. Checksum: "
-# The bot's own step is the one that has a `command`. Dependabot may add the tag's name as a comment.
+# Matches the reference in the bot's own `uses:` line. The bot's step is the one with a `command` input. Dependabot may
+# add the tag's name after the reference, as a comment.
 _OWN_STEP = re.compile(r"(?<=uses: )(\S+)[^\n]*(?=\n +with:\n +command: )")
 _PUSH_FILTER = re.compile(r'(?<=branches: \[)"[^"\n]+"(?=\])')
 
 
 @dataclass(frozen=True)
-class Workflow:
+class WorkflowFile:
+    """One of the bot's workflow files, as the repository has it and as `init` would write it."""
+
     path: str
-    #: What the repository has; None if it has none.
+    #: The text that the repository has, or None if it lacks the file.
     found: str | None
-    #: What `init` would write.
+    #: The text that `init` would write.
     wanted: str
 
     @property
     def state(self) -> Literal["missing", "current", "outdated", "edited"]:
+        """A file that differs is "outdated" if the checksum in its first line still fits, and "edited" if not."""
         if self.found is None:
             return "missing"
         if self.found == self.wanted:
@@ -52,7 +56,10 @@ class Workflow:
 
     @property
     def keeps_a_schedule(self) -> bool:
-        """Whether this is an edited pipeline of the first release, which also ran the nightly build."""
+        """Whether this is an edited `ci-bot.yml` that has a `schedule`.
+
+        The bot's first release ran the nightly build from that file, and `init` does not upgrade an edited file.
+        """
         return (
             self.path.endswith(f"/{NAMES[0]}") and self.state == "edited" and bool(_SCHEDULE.search(self.found or ""))
         )
@@ -69,14 +76,14 @@ def is_pinned(action: str) -> bool:
     return re.search(r"@[0-9a-f]{40}$", action) is not None
 
 
-def unpinned(action: str) -> str:
+def unpinned_warning(action: str) -> str:
     return (
         f"{action} is not a full commit id: whoever can move that name runs code with your write token. "
         "Run `ci-bot init --action OWNER/REPO@COMMIT` with all 40 digits."
     )
 
 
-def mixed(actions: Sequence[str]) -> str:
+def mixed_versions_warning(actions: Sequence[str]) -> str:
     return (
         f"the workflows call different versions of the bot: {listed(actions)}. "
         "Give each of the bot's `uses:` lines the same commit."
@@ -84,12 +91,12 @@ def mixed(actions: Sequence[str]) -> str:
 
 
 def installed_actions(root: Path) -> list[str]:
-    """The references that the repository's workflows call the bot by, the pipeline's first."""
+    """Returns each OWNER/REPO@REF by which the workflows call the bot. Those in `ci-bot.yml` come first."""
     steps = (step for name in NAMES for step in _OWN_STEP.findall(_read(root / FOLDER / name) or ""))
     return list(dict.fromkeys(filter(_ACTION.fullmatch, steps)))
 
 
-def workflows_for(repository: Repository, action: str) -> list[Workflow]:
+def workflows_for(repository: Repository, action: str) -> list[WorkflowFile]:
     branch = _push_filter(repository)
     workflows = []
     for name in NAMES:
@@ -97,19 +104,23 @@ def workflows_for(repository: Repository, action: str) -> list[Workflow]:
         found = _read(repository.root / FOLDER / name)
         if found is not None:
             found = _OWN_STEP.sub(r"\1", found)
-        workflows.append(Workflow(f"{FOLDER}/{name}", found, f"{_HEADER}{_checksum(body)}\n{body}"))
+        workflows.append(WorkflowFile(f"{FOLDER}/{name}", found, f"{_HEADER}{_checksum(body)}\n{body}"))
     if workflows[0].keeps_a_schedule:
-        # A second workflow would build every night's jobs twice.
+        # `ci-bot.yml` already runs the nightly build, so adding the nightly workflow would run those jobs twice.
         return [each for each in workflows if not (each.path.endswith(NIGHTLY) and each.found is None)]
     return workflows
 
 
 def _push_filter(repository: Repository) -> str:
-    """The default branch, as YAML: origin's where git knows it; else the workflow's own; else a guess."""
-    branch = _symbolic(repository, "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
+    """Returns the default branch as a YAML string, for the workflow's `push` filter.
+
+    It is origin's default branch if git knows that. Otherwise it is the branch that the workflow already names, or a
+    guess.
+    """
+    branch = _symbolic_ref(repository, "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
     if not branch and (written := _PUSH_FILTER.search(_read(repository.root / FOLDER / NAMES[0]) or "")):
         return written[0]
-    # A filter is a pattern, in which these characters have a meaning.
+    # GitHub reads the filter as a pattern, so `+` and `!` must be escaped.
     return json.dumps(re.sub(r"[+!]", r"\\\g<0>", branch or _likely_branch(repository)), ensure_ascii=False)
 
 
@@ -118,10 +129,10 @@ def _likely_branch(repository: Repository) -> str:
         for name in ("main", "master"):
             if repository.resolve(f"{prefix}/{name}"):
                 return name
-    return _symbolic(repository, "HEAD").removeprefix("refs/heads/") or "main"
+    return _symbolic_ref(repository, "HEAD").removeprefix("refs/heads/") or "main"
 
 
-def _symbolic(repository: Repository, name: str) -> str:
+def _symbolic_ref(repository: Repository, name: str) -> str:
     try:
         return repository.git("symbolic-ref", "--quiet", name).strip()
     except GitError:
@@ -129,7 +140,7 @@ def _symbolic(repository: Repository, name: str) -> str:
 
 
 def _checksum(body: str) -> str:
-    """Moving the bot's own pin is no edit."""
+    """Hashes a workflow without the bot's own reference, so that a change of that reference is not an edit."""
     return hashlib.sha256(_OWN_STEP.sub("", body).encode()).hexdigest()[:16]
 
 

@@ -1,4 +1,4 @@
-"""What NVIDIA's own reader says of a file: the oracle of the tests and of `benchmarks.verify_agreement`."""
+"""Reads a file with NVIDIA's cuobjdump. The tests and `benchmarks.verify_agreement` compare the bot with it."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 TOOLKIT = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
 CUOBJDUMP = TOOLKIT / "bin" / "cuobjdump"
 
-# Only a kernel has parameters, which are constant bank 0.
+# Only a kernel has parameters, which live in constant bank 0. That tells it from a device function.
 _KERNEL = re.compile(r"Function (\S+):\n\s+REG:(\d+) STACK:(\w+) SHARED:(\d+) .*CONSTANT\[0\]")
 
 

@@ -14,10 +14,10 @@ import zstandard
 
 with atheris.instrument_imports(include=["ci_bot", "tarfile"]):
     from ci_bot.binaries.archive import ZSTD_MAGIC, unpack_archive
+    from ci_bot.binaries.byte_range import ByteRange
     from ci_bot.binaries.cubin import read_cubin
     from ci_bot.binaries.formats import read_fatbins
     from ci_bot.binaries.limits import BadBinary
-    from ci_bot.binaries.window import Window
 
 
 def cubin(data):
@@ -25,7 +25,7 @@ def cubin(data):
 
 
 def fatbin(data):
-    list(read_fatbins(Window.of_bytes(data), "k.so", range(len(data))))
+    list(read_fatbins(ByteRange.of_bytes(data), "k.so", range(len(data))))
 
 
 def archive(data):

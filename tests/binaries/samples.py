@@ -38,7 +38,8 @@ extern "C" __global__ void gather(float* x, int i) {
 @cache
 def compiled(arch, source=SCALE, *flags, name="k.cu"):
     """A cubin for `sm_80`, PTX for `compute_80`."""
-    # The bindings load these only along with NVRTC, which an earlier test's look at the toolkit may have loaded.
+    # The bindings load NVRTC's builtins only when they load NVRTC itself. An earlier test that inspected the toolkit
+    # may have loaded NVRTC already, so the builtins are loaded here.
     for builtins in TOOLKIT.glob("lib/libnvrtc-builtins.so.*"):
         ctypes.CDLL(str(builtins))
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), name.encode(), 0, [], [])
@@ -60,7 +61,7 @@ def nvcc(*flags, source=TWO_KERNELS, name="k.cu"):
 
 
 def fatbin(mode="speed"):
-    """sm_80, sm_90a, sm_100f and compute_80."""
+    """Returns a fatbin with code for sm_80, sm_90a, sm_100f and compute_80."""
     images = {
         "sm_80": "elf,sm=80",
         "sm_90a": "elf,sm=90a",
@@ -89,7 +90,7 @@ def member(name, content=b"", **fields):
 
 
 def archive(*members):
-    """As other tools write it: with no size and no checksum in the frame."""
+    """Returns an archive as other tools write it, with no size and no checksum in its zstd frame."""
     return zstandard.ZstdCompressor(write_content_size=False).compress(b"".join(members) + bytes(1024))
 
 
@@ -106,7 +107,7 @@ def patched(data, offset, replacement):
 
 
 class Folder(Project):
-    """A project's helpers, outside git."""
+    """A folder with the methods of `Project`, but with no git repository."""
 
     def __init__(self, root):
         self.root = root

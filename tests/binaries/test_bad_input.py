@@ -1,5 +1,6 @@
 """Each bad file is one problem, with its name and its cause, and the good file beside it is still read."""
 
+import errno
 import json
 import os
 import struct
@@ -44,7 +45,7 @@ def listing(*entries):
     return manifest.dump_manifest(manifest.Manifest(entries))
 
 
-SOUND = {
+GOOD_FILES = {
     ARCHIVE: lambda: pack_archive("k.cubin", cubin()),
     "k.cubin": cubin,
     "k.ptx": lambda: compiled("compute_80").rstrip(b"\0\n"),
@@ -54,9 +55,9 @@ SOUND = {
 }
 
 
-@pytest.mark.parametrize("name", SOUND)
+@pytest.mark.parametrize("name", GOOD_FILES)
 @pytest.mark.parametrize(
-    ("spoil", "cause"),
+    ("damage", "cause"),
     [
         pytest.param(lambda data: b"", "is empty", id="empty"),
         pytest.param(lambda data: LFS_POINTER, "Run `git lfs pull`", id="LFS"),
@@ -68,8 +69,8 @@ SOUND = {
         pytest.param(lambda data: b"<html>404</html>", "again", id="an error page"),
     ],
 )
-def test_any_format_spoilt(name, spoil, cause, folder):
-    problem = only_problem(folder, {name: spoil(SOUND[name]())})
+def test_a_damaged_file_of_any_format(name, damage, cause, folder):
+    problem = only_problem(folder, {name: damage(GOOD_FILES[name]())})
     assert problem.startswith(f"{name}: ")
     assert cause in problem
 
@@ -166,11 +167,25 @@ def test_another_program_s_manifest_vouches_for_no_archive(folder):
     assert [problem.path for problem in scan([Path()]).problems] == ["manifest.json"]
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, lambda path: Path(path).symlink_to("gone")])
+@pytest.mark.parametrize(
+    "make", [os.mkfifo, lambda path: Path(path).symlink_to("gone"), lambda path: Path(path).symlink_to(path)]
+)
 def test_what_is_no_plain_file_is_never_opened(make, folder):
     make("k.cubin")
     make("other")
     assert only_problem(folder, {}).startswith("k.cubin: is not a plain file")
+
+
+def test_a_folder_that_cannot_be_read_is_a_problem(folder, monkeypatch):
+    # Permissions would not stop root, who may be running this test.
+    def scandir(path, real=os.scandir):
+        if Path(path).name == "closed":
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert only_problem(folder, {"a/closed/k.cubin": cubin()}).startswith("a/closed: cannot be read: Permission denied")
+    assert str(*scan([Path("a/closed")]).problems).startswith("a/closed: cannot be read")
 
 
 def test_a_named_file_must_be_a_cuda_binary_unless_a_pattern_found_it(folder):

@@ -2,11 +2,11 @@ import struct
 
 import pytest
 
+from ci_bot.binaries.byte_range import ByteRange
 from ci_bot.binaries.cubin import read_cubin
-from ci_bot.binaries.elf import Elf
+from ci_bot.binaries.elf import ElfFile
 from ci_bot.binaries.limits import BadBinary
 from ci_bot.binaries.ptx import read_ptx
-from ci_bot.binaries.window import Window
 from tests.binaries.cuobjdump import cuobjdump_images
 from tests.binaries.samples import SCALE, TWO_KERNELS, compiled, nvcc, patched
 from tests.support.project import kernel
@@ -56,7 +56,7 @@ def test_a_cut_anywhere_is_found(arch):
 
 def test_symbols_that_repeat_one_kernel_are_refused():
     cubin = compiled("sm_80", TWO_KERNELS)
-    table = Elf(Window.of_bytes(cubin)).by_name[".symtab"]
+    table = ElfFile(ByteRange.of_bytes(cubin)).by_name[".symtab"]
     last = cubin[table.offset + table.size - 24 : table.offset + table.size]
     with pytest.raises(BadBinary, match="one name"):
         read_cubin(patched(cubin, table.offset, last), "k.cubin")

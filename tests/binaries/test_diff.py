@@ -19,7 +19,7 @@ void launch() { v2::hidden<v2::Tag><<<1, 1>>>(nullptr); own<<<1, 1>>>(nullptr); 
 
 
 def files(**hashes):
-    """The one kernel, with other code in each file."""
+    """Returns an image for each path. All hold the same kernel, with the code hash that is given for the path."""
     return [GpuImage(path, "cubin", Arch(80), (replace(PLAIN, code_hash=code),)) for path, code in hashes.items()]
 
 
@@ -102,7 +102,7 @@ def test_names_that_depend_on_the_source_s_path(flags):
     ]
 
 
-def test_a_hostile_name_stands_for_itself_and_spoils_no_other():
+def test_a_hostile_name_stands_for_itself_and_affects_no_other():
     doubling = "".join(f"S_IS{digit}_S{digit}_E" for digit in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY")
     hostile = [f"_Z1a1AIiiE{doubling}", "_Z1a" + "P" * 4000 + "i", "_Z1av\n_Z1bv", "-h", "i", "_Z\0", ""]
     assert demangle([*hostile, "_Z1zPf"]) == {**dict(zip(hostile, hostile, strict=True)), "_Z1zPf": "z(float*)"}

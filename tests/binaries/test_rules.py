@@ -1,4 +1,4 @@
-"""The decisions that need no bytes: names, coverage and budgets."""
+"""The checks that read no file: names, coverage and budgets."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Finding the images in sound input."""
+"""A scan finds the images in good input."""
 
 import hashlib
 import os
@@ -103,6 +103,14 @@ def test_a_folder_and_its_wheels_are_searched_and_other_files_passed_over(folder
         ("out/k_compute_80.ptx", "compute_80"),
         ("out/libk.so.1", "sm_80"),
     ]
+
+
+def test_a_folder_s_files_come_by_name_and_before_its_folders(folder):
+    paths = ["b.cubin", "z.cubin", "a/z.cubin", "a/b/k.cubin", "a-b/k.cubin"]
+    folder.write(dict.fromkeys(paths, compiled("sm_80")))
+    Path("link.cubin").symlink_to("a")
+    result = scan([Path()])
+    assert ([image.path for image in result.images], result.problems) == (paths, [])
 
 
 @pytest.mark.parametrize("beside_a_thread", [False, True])

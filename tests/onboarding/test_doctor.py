@@ -6,7 +6,7 @@ from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.git import Repository
 from ci_bot.machine.gpu import Gpu
 from ci_bot.model.arch import Arch
-from ci_bot.onboarding.machine import Machine
+from ci_bot.onboarding.machine import MachineDiagnosis
 from ci_bot.onboarding.repository import check_repository
 from ci_bot.policy import load_policy
 from tests.support.github.hub import GitHub
@@ -16,7 +16,7 @@ from tests.worker.fake_driver import FakeDriver, build_fake_driver
 ACTION = "acme/gpu-ci-bot@" + "a" * 40
 MATRIX = 'TORCH_CUDA_ARCH_LIST: "9.0a"\ntiers: {nightly: "8.0"}\ntargets:\n  k: {sources: k.cu, test: ./check}\n'
 H100 = 'runners: [{name: h100, arch: "9.0", labels: [h100]}]\n'
-#: Spares the compiles, for tests of other checks.
+#: Without a toolkit `doctor` compiles nothing, which saves time in tests of its other checks.
 NO_TOOLKIT = {"CUDA_HOME": "/nonexistent"}
 
 
@@ -53,7 +53,7 @@ def test_a_sound_machine_outside_a_repository_gets_its_entry(tmp_path, driver):
     [("NVIDIA H100 80GB HBM3", "h100"), ("Tesla T4", "t4"), ("NVIDIA GeForce RTX 4090", "rtx4090"), ("Orin", "sm_90")],
 )
 def test_a_runner_is_named_after_its_gpu(model, name):
-    assert Machine(gpus=[Gpu(model, Arch(90), (13, 0))]).runner.name == name
+    assert MachineDiagnosis(gpus=[Gpu(model, Arch(90), (13, 0))]).runner.name == name
 
 
 def test_a_missing_toolkit_fails_and_what_depends_on_it_is_not_checked(tmp_path):
