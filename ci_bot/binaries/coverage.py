@@ -24,8 +24,9 @@ def check_coverage(
         # When nvcc links, it adds an empty cubin for its default architecture. That cubin must not count as code.
         images = [image for image in images if image.kernels or not _is_library(image.path)]
     asked = f'asked for "{as_torch(archs)}"'
+    remedy = _BUILD_IGNORED_LIST if blame_build else "Add it to the build."
     problems = [
-        Problem(f"{lack}: {asked}, found {_found(images)}. {_IGNORED if blame_build else 'Add it to the build.'}")
+        Problem(f"{lack}: {asked}, found {_describe_archs(images)}. {remedy}")
         for arch in archs
         if (lack := _what_is_missing(images, arch))
     ]
@@ -37,7 +38,7 @@ def check_coverage(
         paths = list(dict.fromkeys(image.path for image in others))
         where = f" in {listed(paths, 3)}" if len(paths) > 1 else ""
         remedy = _BUILD_IGNORED_LIST if blame_build else "Take it out of the build, or add it to the list."
-        message = f"code that is not in the list: {asked}, also found {_found(others)}{where}. {remedy}"
+        message = f"code that is not in the list: {asked}, also found {_describe_archs(others)}{where}. {remedy}"
         (problems if exact else warnings).append(Problem(message, "" if where else paths[0]))
     return problems, warnings
 
@@ -73,7 +74,9 @@ def _gaps_in_libraries(images: Sequence[GpuImage], archs: Sequence[Arch]) -> lis
     warnings = []
     for path, own in by_path.items():
         if _is_library(path) and (gaps := [arch.dotted for arch in archs if not _covers(own, arch)]):
-            warnings.append(Problem(f"has no machine code that runs on {listed(gaps)}; it has {_found(own)}.", path))
+            warnings.append(
+                Problem(f"has no machine code that runs on {listed(gaps)}; it has {_describe_archs(own)}.", path)
+            )
     return warnings
 
 

@@ -60,7 +60,7 @@ def header(arrays: Sequence[EmbeddedCubin], namespace: str, present: Sequence[Ar
         f"extern const unsigned int {array.symbol}_len;\n"
         for array in arrays
     )
-    return f"{NOTICE}\n#pragma once\n\n{macros}\n{_within(namespace, declarations)}"
+    return f"{NOTICE}\n#pragma once\n\n{macros}\n{_in_namespace(namespace, declarations)}"
 
 
 def source(arrays: Sequence[EmbeddedCubin], namespace: str) -> str:

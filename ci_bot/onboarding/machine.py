@@ -73,7 +73,9 @@ def _check_compiler(toolkit: Toolkit | None, compiler: Compiler) -> Finding:
             probe = Recipe(sources=("probe.cu",), compiler=compiler), arch
             outcomes = trial.try_compiling(Path(folder), ["probe.cu"], [probe], trial.TIME_LIMIT_SECONDS, None)
         if not outcomes:
-            raise EnvironmentFault(f"a tiny kernel did not compile in {trial.SECONDS} s. Check the machine's load.")
+            raise EnvironmentFault(
+                f"a tiny kernel did not compile in {trial.TIME_LIMIT_SECONDS} s. Check the machine's load."
+            )
         if problem := outcomes[0]:
             remedy = "Use a host compiler that this toolkit supports (NVCC_CCBIN), or reinstall the toolkit."
             raise EnvironmentFault(f"a tiny kernel does not compile: {problem.message} {remedy}")
@@ -97,7 +99,7 @@ def _check_gpus(machine: MachineDiagnosis) -> Iterator[Finding]:
         except GpuFault as fault:
             yield Finding.failure("GPUs", fault)
         else:
-            yield Finding("GPUs", "ok", f"each runs a kernel: {_described(machine.gpus)}")
+            yield Finding("GPUs", "ok", f"each runs a kernel: {_describe_gpus(machine.gpus)}")
 
 
 def _describe_gpus(gpus: Sequence[Gpu]) -> str:

@@ -105,7 +105,7 @@ def _check_workflows(repository: Repository) -> Iterator[Finding]:
     yield from (Finding("workflows", "warning", f"{workflow.path}: {faults[workflow.state]}") for workflow in stale)
     for workflow in stale:
         if workflow.keeps_a_schedule:
-            yield Finding("workflows", "warning", f"{workflow.path}: {workflows.SCHEDULED}")
+            yield Finding("workflows", "warning", f"{workflow.path}: {workflows.SCHEDULE_WARNING}")
     if not stale:
         yield Finding("workflows", "ok", f"current, at {action}")
 
