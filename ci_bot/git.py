@@ -1,5 +1,6 @@
 """The local git repository: its trees and its files."""
 
+import logging
 import os
 import subprocess
 from collections.abc import Mapping
@@ -9,6 +10,8 @@ from typing import Self
 
 from ci_bot import yamlfile
 from ci_bot.errors import EnvironmentFault, InputError
+
+_log = logging.getLogger(__name__)
 
 STATE_FOLDER = ".ci-bot"
 # Fixed, so that the same tree always stands for the same commit.
@@ -41,6 +44,7 @@ class Repository:
 
     def git_bytes(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> bytes:
         """A variable that `env` gives an empty value is unset."""
+        _log.debug("Running `git %s` in %s.", " ".join(arguments), self.root)
         variables = {**os.environ, "LC_ALL": "C", **(env or {})}
         try:
             done = subprocess.run(

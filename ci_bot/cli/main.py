@@ -1,5 +1,8 @@
 # PYTHON_ARGCOMPLETE_OK
-"""Picks the subcommand, runs it, and turns whatever happens into text or JSON and an exit status."""
+"""The entry point of `ci-bot`. It runs one subcommand, prints its text or JSON, and returns its exit status.
+
+Every error is caught here and becomes one message.
+"""
 
 import argparse
 import gc
@@ -8,10 +11,11 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ci_bot import __version__
 from ci_bot.cli.output import CommandOutput, failure, printable
@@ -41,26 +45,56 @@ ci-bot verify dist/*.whl              list the GPU code in a wheel"""
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser whose complaints are `InputError`s, which suggest the nearest valid word where there is one."""
+
+    def __init__(self, **settings: Any) -> None:
+        #: Every flag that this parser takes, such as "--json".
+        self.flags: list[str] = []
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **settings)
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        action = super().add_argument(*names, **settings)
+        self.flags += action.option_strings
+        if action.choices is not None:
+            # argparse converts a value before it looks at the choices, so this check comes before its own.
+            action.type = partial(_check_choice, action.dest, list(action.choices))
+        return action
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
-    def _check_value(self, action: argparse.Action, value: str) -> None:
-        if action.choices is not None and value not in action.choices:
-            raise InputError(f"unknown {action.dest} {quoted(value)}. {suggestion(value, action.choices)}")
+
+def _check_choice(what: str, choices: Collection[str], word: str) -> str:
+    if word not in choices:
+        raise InputError(f"unknown {what} {quoted(word)}. {suggestion(word, choices)}")
+    return word
+
+
+def _check_subcommand(argv: Sequence[str]) -> None:
+    """Suggests the nearest subcommand if the first word after the common flags is not one."""
+    parser = _Parser(prog="ci-bot", add_help=False)
+    _add_common_flags(parser)
+    parser.add_argument("words", nargs=argparse.REMAINDER)
+    if words := parser.parse_known_args(argv)[0].words:
+        _check_choice("subcommand", SUBCOMMANDS, words[0])
 
 
 def _add_common_flags(parser: argparse.ArgumentParser) -> None:
-    # No defaults, so that a flag given before the subcommand is not overwritten after it.
+    # These flags are accepted before and after the subcommand. They have no defaults, because the subcommand's default
+    # would overwrite a value that was given before it.
     unset = argparse.SUPPRESS
     parser.add_argument("-C", dest="folder", metavar="DIR", type=Path, default=unset, help="run as if started in DIR")
     parser.add_argument("--json", action="store_true", default=unset, help="print JSON in place of text")
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", default=unset, help="log each request and decision on standard error"
+    )
 
 
 def _epilog(examples: str) -> str:
     return "examples:\n" + "".join(f"  {line}\n" for line in examples.splitlines())
 
 
-def _load(subcommand: str) -> ModuleType:
+def _import_subcommand(subcommand: str) -> ModuleType:
     name = f"ci_bot.cli.{subcommand}"
     if name not in sys.modules:
         # What an import makes is never garbage, and looking through it costs a tenth of a warm build.
@@ -72,26 +106,17 @@ def _load(subcommand: str) -> ModuleType:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    raw = argparse.RawDescriptionHelpFormatter
-    parser = _Parser(
-        prog="ci-bot",
-        description="Build, verify and gate a CUDA arch matrix.",
-        epilog=_epilog(_EXAMPLES),
-        formatter_class=raw,
-        allow_abbrev=False,
-    )
+    parser = _Parser(prog="ci-bot", description="Build, verify and gate a CUDA arch matrix.", epilog=_epilog(_EXAMPLES))
     parser.add_argument("--version", action="version", version=f"ci-bot {__version__}")
     _add_common_flags(parser)
     subparsers = parser.add_subparsers(dest="subcommand", metavar="SUBCOMMAND", required=True)
     completing = "_ARGCOMPLETE" in os.environ
     words = os.environ.get("COMP_LINE", "").split() if completing else argv
     for name, summary in SUBCOMMANDS.items():
-        subparser = subparsers.add_parser(
-            name, help=summary, description=summary, formatter_class=raw, allow_abbrev=False
-        )
-        # Importing every subcommand's libraries would cost most of a second.
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        # Only a subcommand that is named is imported. Importing the libraries of them all would take most of a second.
         if name in words:
-            module = _load(name)
+            module = _import_subcommand(name)
             subparser.epilog = _epilog(module.EXAMPLES)
             subparser.set_defaults(run=module.run)
             module.add_arguments(subparser)
@@ -100,9 +125,13 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         import argcomplete
 
         argcomplete.autocomplete(parser)
-    args, unknown = parser.parse_known_args(argv, argparse.Namespace(folder=Path(), json=False))
-    for word in unknown:
-        flags = subparsers.choices[args.subcommand]._option_string_actions
+    try:
+        args, unknown = parser.parse_known_args(argv, argparse.Namespace(folder=Path(), json=False, verbose=False))
+    except InputError:
+        _check_subcommand(argv)
+        raise
+    if unknown:
+        word, flags = unknown[0], subparsers.choices[args.subcommand].flags
         remedy = suggestion(word, flags) if word.startswith("-") else "Put quotes around an argument with spaces."
         raise InputError(f"{args.subcommand} does not take {quoted(word)}. {remedy}")
     return args
@@ -114,13 +143,23 @@ def _run(argv: Sequence[str]) -> CommandOutput:
         os.chdir(args.folder)
     except OSError as error:
         raise InputError(f"-C {args.folder}: {error.strerror}. Name a folder that exists.") from None
-    output: CommandOutput = args.run(args)
-    return output
+    run: Callable[[argparse.Namespace], CommandOutput] = args.run
+    # An Actions runner sets RUNNER_DEBUG to 1 in a run that has "Enable debug logging" on.
+    if not args.verbose and os.environ.get("RUNNER_DEBUG") != "1":
+        return run(args)
+    import logging
+
+    from ci_bot.cli.debug_log import debug_log
+
+    with debug_log():
+        logging.getLogger(__name__).debug("ci-bot %s runs `%s` in %s.", __version__, args.subcommand, Path.cwd())
+        return run(args)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    # A cancelled job and a closed terminal clean up just as Ctrl-C does.
+    # Cancelling a job sends SIGTERM, and closing a terminal sends SIGHUP. Both are made to raise KeyboardInterrupt, so
+    # that the bot cleans up as it does after Ctrl-C. Under `nohup`, SIGHUP stays ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
@@ -147,7 +186,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _print(output: CommandOutput, *, as_json: bool) -> None:
     if as_json:
-        # The same JSON, in which an Actions runner finds no command.
+        # An Actions runner takes "##[" anywhere in a line for a command. The escape hides it, and means the same.
         text = json.dumps({"schema_version": SCHEMA_VERSION, **output.data}, indent=2).replace("##[", "##\\u005b")
     else:
         text = printable(output.text)
@@ -155,5 +194,6 @@ def _print(output: CommandOutput, *, as_json: bool) -> None:
         if text:
             print(text, flush=True)
     except BrokenPipeError:
-        # The reader has what it wanted. Python would complain again when it flushes at exit.
+        # The reader, such as `head`, has closed the pipe. Python would complain again when it flushes at exit, so the
+        # rest goes to /dev/null.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

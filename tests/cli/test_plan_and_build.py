@@ -79,6 +79,9 @@ def test_build_against_a_revision_shows_what_changed(project):
     ("arguments", "message"),
     [
         (["biuld"], 'Did you mean "build"?'),
+        (["-v", "-C", "build", "biuld", "-C"], 'unknown subcommand "biuld". Did you mean "build"?'),
+        (["cache", "claer"], 'unknown action "claer". Did you mean "clear"?'),
+        (["archs", "8.0", "--format", "cmak"], 'unknown format "cmak". Did you mean "cmake"?'),
         (["build", "--nocache"], 'Did you mean "--no-cache"?'),
         (["build", "k-sm_8"], 'Did you mean "k-sm_80"?'),
         (["build", "-j", "0"], "Give 1 or more"),
