@@ -32,17 +32,18 @@ runs:
   using: composite
   steps:
     - id: uv
-      # It downloads from the internet whatever uv's own variables say. Behind a firewall the runner's uv serves.
+      # setup-uv downloads uv from the internet, whatever uv's own variables say. That fails behind a firewall, and
+      # install.sh then uses the uv that the runner has.
       continue-on-error: true
       uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       env:
         UV_NO_MODIFY_PATH: "1"
       with:
-        # The newest release whose checksum this setup-uv holds.
+        # This is the newest release of uv whose checksum this version of setup-uv knows.
         version: 0.12.4
         enable-cache: false
         add-problem-matchers: false
-        # Not the checkout, whose uv settings belong to the code under test.
+        # setup-uv must not look in the checkout, because any uv settings there come from the code under test.
         working-directory: ${{ runner.temp }}
         ignore-empty-workdir: true
 
@@ -69,7 +70,7 @@ runs:
 
     - name: Download what the needed job built
       if: inputs.command == 'job' && fromJSON(inputs.job || '{}').needs_artifact
-      # Where the build failed there is nothing to download, and the bot says so.
+      # If the needed job failed, there is nothing to download. The bot then reports that itself.
       continue-on-error: true
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
@@ -80,7 +81,7 @@ runs:
 
     - name: Gather the jobs' results, so that one download serves them all
       if: inputs.command == 'report'
-      # Results only enrich the comment.
+      # Job results only add detail to the comment, so the gate can be set without them.
       continue-on-error: true
       uses: actions/upload-artifact/merge@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
@@ -96,7 +97,8 @@ runs:
         CI_BOT_PIPELINE: ${{ inputs.pipeline }}
         CI_BOT_LOGIN: ${{ steps.app.outputs.app-slug || 'github-actions' }}[bot]
         GITHUB_TOKEN: ${{ inputs.command != 'job' && (steps.app.outputs.token || github.token) || '' }}
-      # exec, so that a cancel's signals reach the bot. -I, so that no module comes from the checkout or PYTHONPATH.
+      # `exec` lets the signals of a cancelled job reach the bot. `-I` keeps Python from importing modules from the
+      # checkout or from PYTHONPATH. The bot inherits RUNNER_DEBUG, which turns on its debug log.
       run: exec "$RUNNER_TEMP/ci-bot-env/bin/python" -I -m ci_bot event "$CI_BOT_COMMAND"
 
     - name: Upload the job's result
@@ -111,7 +113,8 @@ runs:
 
     - name: Upload what the job built
       if: ${{ !cancelled() && inputs.command == 'job' }}
-      # A full quota must not turn a passed test red. A build whose outputs are missing runs again when they are needed.
+      # A full storage quota must not fail a job that passed. If the outputs are missing when another job needs them,
+      # this job is run again.
       continue-on-error: true
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
@@ -119,9 +122,9 @@ runs:
         path: ${{ runner.temp }}/ci-bot-job/out/${{ fromJSON(inputs.job || '{}').id }}
         if-no-files-found: ignore
         include-hidden-files: true
-        # After a re-run, no test may get the outputs of the attempt that failed.
+        # A re-run replaces the outputs, so that no test gets those of the attempt that failed.
         overwrite: true
-        # Nothing older is reused.
+        # The bot reuses no result that is older than this, so the outputs need not be kept longer.
         retention-days: 14
         # Archives and wheels are compressed already.
         compression-level: 1

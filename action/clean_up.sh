@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Removes the bot's folders after a job. A container that runs as root also makes files in folders that it shares with
-# the runner, whose own user could then neither change nor remove them. Those go back to that user.
+# Removes the bot's folders after a job.
+# A container that runs as root also leaves root's files in the folders that it shares with the runner. The runner's
+# own user could neither change nor remove those files, so this script makes that user their owner.
 set -uo pipefail
 
 chmod -R u+rwx -- "$RUNNER_TEMP"/ci-bot-job 2>/dev/null

@@ -5,7 +5,7 @@ import os
 import sys
 
 entry = json.loads(os.environ["CI_BOT_JOB"])
-# A GPU waits while a test job starts, so that imports nothing.
+# The imports are skipped for a job that compiles nothing, because a GPU waits while a test job starts.
 if entry["compiles"]:
     from ci_bot.compile.build import check_compilers, names_its_toolkit
     from ci_bot.errors import EnvironmentFault, InputError
@@ -16,8 +16,8 @@ if entry["compiles"]:
     try:
         check_compilers([job])
     except EnvironmentFault:
-        # No other toolkit may stand in for one that the matrix or the policy names.
+        # If the matrix or the policy names a toolkit, no other may stand in for it, so none is installed.
         sys.exit(not names_its_toolkit(job))
     except InputError:
-        # Such as an architecture that the machine's toolkit lacks. The job will say so.
+        # The compiler is there, but cannot build the job, perhaps for its architecture. The job will report that.
         pass

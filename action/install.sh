@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
 # Installs the bot from the action's own folder into $RUNNER_TEMP/ci-bot-env, which never goes on the PATH.
-# UV is uv's path, or empty if setup-uv failed; COMMAND and CI_BOT_JOB are the action's `command` and `job`.
+# UV is the path of uv, or empty if setup-uv failed. COMMAND and CI_BOT_JOB are the action's inputs `command` and `job`.
 set -euo pipefail
 
 environment=$RUNNER_TEMP/ci-bot-env
 python=$environment/bin/python
-# Out of the checkout, so that uv reads the runner's settings and not those of the code under test.
+# Leave the checkout, so that uv reads the runner's settings and not those of the code under test.
 cd "$RUNNER_TEMP"
 
-# A job that was killed leaves these behind. If a container made them as root they cannot be removed, but can be renamed.
+# A job that was killed leaves these folders behind. If a container made them as root, they cannot be removed, so they
+# are renamed instead.
 for folder in ci-bot-env ci-bot-job; do
   rm -rf "$folder" 2>/dev/null || mv "$folder" "$(mktemp -u ci-bot-left-XXXXXXXX)"
 done
@@ -31,7 +32,8 @@ if ! create --managed-python --python 3.12; then
   echo "uv could not install the bot's own Python. Looking for one on this machine."
   create --python '>=3.11,<3.15'
 fi
-# The package is pure Python: a copy needs no build backend, so nothing runs here that the commit does not pin.
+# The package is pure Python, so copying it installs it. That needs no build backend, which means that no code runs
+# here unless the action's commit pins it.
 cp -R "$GITHUB_ACTION_PATH/ci_bot" "$environment"/lib/python3.*/site-packages/
 
 install base

@@ -1,6 +1,9 @@
-"""A CI bot for repositories that build CUDA code."""
+"""A CI bot for repositories that build CUDA code.
 
-# Part of every fingerprint: raise it whenever a job could give another result on the same inputs.
+Every command enters at `cli/main.py`, so start reading there. docs/architecture.md says what each package does.
+"""
+
+# The version is part of every fingerprint. Raise it whenever a job could give another result on the same inputs.
 __version__ = "0.2.0"
-#: What the first release stored is still read by its rules, where later ones differ.
+#: The first release. Where later versions store or hash things differently, its data is still read by its own rules.
 FIRST_VERSION = "0.1.0"

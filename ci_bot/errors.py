@@ -1,16 +1,19 @@
-"""The errors that users see. Each says the place, the cause and the remedy, and carries its exit status."""
+"""The errors that users see, and helpers for wording them.
+
+A message gives the place, the cause and the remedy. Each class of error has its own exit status.
+"""
 
 from collections.abc import Iterable
 
 
 class BotError(Exception):
-    """A fault that is reported as one message, never as a traceback."""
+    """An error that is shown to the user as one message, never as a traceback."""
 
     exit_status = 1
 
 
 class InputError(BotError):
-    """Bad arguments, a bad comment or a bad file."""
+    """The user's arguments, comment or file is wrong."""
 
     exit_status = 2
 
@@ -28,14 +31,14 @@ def quoted(text: str, limit: int = 80) -> str:
 
 
 def listed(names: Iterable[str], limit: int = 12) -> str:
-    """Names for a message, cut after `limit` of them."""
+    """The names joined with commas. Past `limit` of them, the rest are counted, as in "a, b and 3 more"."""
     everything = list(names)
     more = f" and {len(everything) - limit} more" if len(everything) > limit else ""
     return ", ".join(everything[:limit]) + more
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The remedy for a name that is not known: the nearest one, or else all of them."""
+    """A sentence for an unknown name. It suggests the nearest choice, or lists the choices if none is near."""
     import difflib
 
     by_folded = {choice.casefold(): choice for choice in choices}
@@ -45,4 +48,5 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """A number and its noun, as in "1 job" or "2 jobs"."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

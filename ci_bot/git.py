@@ -1,4 +1,4 @@
-"""The local git repository: its trees and its files."""
+"""Runs git in a repository on this machine, to read its commits and files."""
 
 import logging
 import os
@@ -14,7 +14,8 @@ from ci_bot.errors import EnvironmentFault, InputError
 _log = logging.getLogger(__name__)
 
 STATE_FOLDER = ".ci-bot"
-# Fixed, so that the same tree always stands for the same commit.
+# The author and date of the commits that the bot makes. They are fixed, so that the same tree and parent always give
+# the same commit id.
 _SNAPSHOT_AUTHOR = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -23,15 +24,18 @@ _SNAPSHOT_AUTHOR = {
 
 
 class GitError(EnvironmentFault):
-    """git ran and refused."""
+    """A git command ran and failed. The message holds what git printed."""
 
 
 @dataclass(frozen=True)
 class Repository:
+    """A git repository on this machine, named by the top folder of its working tree."""
+
     root: Path
 
     @classmethod
     def containing(cls, folder: Path) -> Self:
+        """The repository that the folder is in."""
         try:
             return cls(Path(cls(folder).git("rev-parse", "--show-toplevel").removesuffix("\n")))
         except GitError as error:
@@ -40,10 +44,11 @@ class Repository:
             raise InputError(f"{folder} is not in a git repository. Run `git init` there, or pass -C DIR.") from None
 
     def git(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+        """Runs git like `git_bytes`, and returns its output as text."""
         return os.fsdecode(self.git_bytes(*arguments, stdin=stdin, env=env))
 
     def git_bytes(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> bytes:
-        """A variable that `env` gives an empty value is unset."""
+        """Runs git and returns its standard output. `env` adds variables, and an empty value there unsets one."""
         _log.debug("Running `git %s` in %s.", " ".join(arguments), self.root)
         variables = {**os.environ, "LC_ALL": "C", **(env or {})}
         try:
@@ -61,21 +66,21 @@ class Repository:
         return done.stdout
 
     def resolve(self, revision: str) -> str | None:
-        """The object that a revision names, or None if it names none."""
+        """The id of the git object that a revision names, or None if it names none."""
         try:
             return self.git("rev-parse", "--verify", "--quiet", "--end-of-options", revision).strip()
         except GitError:
             return None
 
     def base(self) -> str | None:
-        """HEAD's merge base with origin/HEAD; HEAD where there is none; None before the first commit."""
+        """The merge base of HEAD and origin/HEAD. Without one this is HEAD, and before the first commit it is None."""
         try:
             return self.git("merge-base", "HEAD", "origin/HEAD").strip()
         except GitError:
             return self.resolve("HEAD")
 
     def tree(self, revision: str) -> dict[str, str]:
-        """Every file and submodule of a commit or tree: its path, and "MODE OBJECT-ID"."""
+        """Maps the path of every file and submodule of a commit or tree to "MODE OBJECT-ID"."""
         entries = {}
         for line in self.git("ls-tree", "-r", "-z", "--full-tree", revision).split("\0")[:-1]:
             about, path = line.split("\t", 1)
@@ -84,9 +89,9 @@ class Repository:
         return entries
 
     def read(self, revision: str, path: str) -> bytes | None:
-        """One of the bot's YAML files in a commit or tree, or None if there is no such file.
+        """The content of the matrix or the policy in a commit or tree, or None if there is no such file.
 
-        An absolute path names a file outside the repository, which is read as it is now.
+        An absolute path names a file outside the repository, which is read from the disk.
         """
         if Path(path).is_absolute():
             return yamlfile.read(Path(path), path)
@@ -97,12 +102,12 @@ class Repository:
         return self.git_bytes("cat-file", "blob", found[0])
 
     def commit_of(self, tree: str, parent: str | None) -> str:
-        """A commit that no branch leads to."""
+        """Makes a commit of the tree, on no branch, and returns its id."""
         arguments = ["--no-gpg-sign", *(["-p", parent] if parent else []), "-m", "The working tree", tree]
         return self.git("commit-tree", *arguments, env=_SNAPSHOT_AUTHOR).strip()
 
     def state_folder(self) -> Path:
-        """`.ci-bot/`, made on first use. It ignores itself, so that the working tree stays clean."""
+        """The folder `.ci-bot/`, which is made on first use. Its own `.gitignore` keeps it out of `git status`."""
         folder = self.root / STATE_FOLDER
         folder.mkdir(exist_ok=True)
         (folder / ".gitignore").write_text("*\n")

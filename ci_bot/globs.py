@@ -1,4 +1,7 @@
-"""Path patterns, anchored at the repository's root: `*`, `**`, `?`, `[a-z]`, and `!` to leave out."""
+"""Matches path patterns, which start at the repository's root.
+
+A pattern can hold `*`, `**`, `?` and `[a-z]`. One that starts with `!` leaves paths out.
+"""
 
 import re
 from bisect import bisect_left
@@ -19,12 +22,17 @@ def _regex(pattern: str) -> re.Pattern[str]:
 
 
 def _matching(pattern: str, paths: Sequence[str]) -> Sequence[str]:
-    """A regular expression takes microseconds a path, so the pattern's literal parts rule out what they can first."""
+    """Those of the sorted `paths` that match one pattern.
+
+    A regular expression takes microseconds for each path, which adds up in a large tree. So the literal parts of the
+    pattern first rule out as many paths as they can.
+    """
     start = _LITERAL_START.findall(pattern)[0]
     candidates = paths[bisect_left(paths, start) : bisect_left(paths, start + "\U0010ffff")]
     if pattern == f"{start}**" and start[-1:] in ("", "/"):
         return candidates
-    # What follows a bracket or a backslash may not be literal.
+    # Find the longest literal text that a match must contain. The search stops at a bracket or a backslash, because
+    # what follows one may not be literal.
     longest = max(re.split(r"[*?/]", re.split(r"[\[\\]", pattern[len(start) :])[0]), key=len)
     return list(filter(_regex(pattern).match, [path for path in candidates if longest in path]))
 
@@ -37,7 +45,7 @@ def select(patterns: Sequence[str], paths: Sequence[str]) -> list[str]:
 
 
 def merged(*sorted_paths: Sequence[str]) -> list[str]:
-    """Each path once, sorted. Sorting runs that are sorted already is much quicker than sorting a set."""
+    """Merges sorted lists into one, with each path once. This is much quicker than sorting a set of the paths."""
     filled = [paths for paths in sorted_paths if paths]
     return list(filled[0]) if len(filled) == 1 else [path for path, _ in groupby(sorted(chain(*filled)))]
 

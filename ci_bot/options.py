@@ -1,4 +1,8 @@
-"""The dump, enable and disable sets: one table, read from comments and from the environment in nvFuser's syntax."""
+"""The options that `--dump`, `--enable` and `--disable` take, and their parser.
+
+They come from a comment's flags, or from variables such as CI_BOT_DUMP. Both use the syntax of nvFuser's options:
+`name,name(argument)`.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -18,6 +22,8 @@ MAX_CHARACTERS = 4096
 
 @dataclass(frozen=True)
 class Option:
+    """One option of `--dump`, `--enable` or `--disable`, with the flags that it adds for each compiler."""
+
     kind: Kind
     name: str
     help: str
@@ -27,7 +33,7 @@ class Option:
     argument: str = ""
 
 
-# A dump has no flags: a run with one counts toward the gate, so it must build the same bytes.
+# A dump option must add no compiler flags. A run with one counts toward the gate, so it must build the same bytes.
 OPTIONS = (
     Option("dump", "ptx", "Write the PTX of each cubin, as `*.ptx`."),
     Option("dump", "sass", "Write the disassembly of each cubin, as `*.sass`."),
@@ -52,7 +58,7 @@ _COMPILERS: dict[str, Compiler] = {"nvcc": "nvcc", "nvrtc": "nvrtc"}
 
 
 def parse_options(kind: Kind, text: str) -> dict[str, tuple[str, ...]]:
-    """`name,name(argument)` as each name and its arguments. The last repeat wins."""
+    """Parses `name,name(argument)` into each name and its arguments. If a name is repeated, the last one wins."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"the {kind} options are longer than {MAX_CHARACTERS} characters. Name each one once.")
     chosen = {}
@@ -94,6 +100,8 @@ def parse_compiler(text: str) -> Compiler:
 
 
 def options_from_environment(environ: Mapping[str, str]) -> BuildOptions:
+    """The options that CI_BOT_COMPILE_MODE, CI_BOT_DUMP, CI_BOT_ENABLE and CI_BOT_DISABLE choose."""
+
     def read(variable: str, parse: Callable[[str], Value]) -> Value:
         try:
             return parse(environ.get(variable, ""))

@@ -1,4 +1,4 @@
-"""Turns a working tree into a git tree, so that it can be planned and checked out as a commit is."""
+"""Turns a working tree into a git tree, so that a local run can plan it and check it out just like a commit."""
 
 import os
 import shutil
@@ -9,22 +9,27 @@ from dataclasses import dataclass
 from ci_bot import yamlfile
 from ci_bot.git import STATE_FOLDER, GitError, Repository
 
-# With these, git passes over no file on the strength of a sparse checkout or of what a watcher has told it.
+# These settings make git look at every file. Otherwise it could skip one because of a sparse checkout, or because a
+# file system monitor says that it has not changed.
 _SEE_EVERYTHING = ("core.sparseCheckout=false", "index.sparse=false", "core.fsmonitor=false", "core.ignoreStat=false")
 _SUBMODULE_MODE = "160000"
 
 
 @dataclass(frozen=True)
 class WorkingTreeSnapshot:
+    """The working tree as it was at one moment, stored in git."""
+
+    #: The id of the git tree.
     tree: str
-    #: The submodules and other repositories inside this one whose uncommitted edits the tree holds.
+    #: The paths of the submodules and other inner repositories whose uncommitted edits are in the snapshot.
     edited: tuple[str, ...] = ()
 
 
 def take_snapshot(repository: Repository, *yaml_files: str) -> WorkingTreeSnapshot:
-    """It holds untracked files too, and nothing ignored. The index stays as it is.
+    """Stores the working tree in git, with its untracked files but no ignored ones. The user's index is not changed.
 
-    `yaml_files` are refused first if they are too large, as git would copy each one whole into its objects.
+    The sizes of `yaml_files` are checked first. One that is too large is refused before git copies all of it into its
+    objects.
     """
     for file in yaml_files:
         if (repository.root / file).is_file():
@@ -32,32 +37,34 @@ def take_snapshot(repository: Repository, *yaml_files: str) -> WorkingTreeSnapsh
     index = repository.root / repository.git("rev-parse", "--git-path", "index").removesuffix("\n")
     with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
         if index.exists():
-            # With its times, from which git knows the files that it need not read again.
+            # The copy keeps the index's modification time, which git uses to tell which files it need not read again.
             shutil.copy2(index, f"{scratch}/index")
-        draft = _Draft(repository, f"{scratch}/index")
-        draft.distrust_marks()
+        index_copy = _IndexCopy(repository, f"{scratch}/index")
+        index_copy.clear_marks()
         try:
-            draft.git("add", "--all")
+            index_copy.git("add", "--all")
         except GitError as error:
             remedy = (
                 "Free some space." if "No space left" in str(error) else "Mend that, or put the path in .gitignore."
             )
             raise GitError(f"{error}\n{remedy}") from None
-        draft.git("rm", "-rfq", "--cached", "--ignore-unmatch", STATE_FOLDER)
-        edited = tuple(draft.add_edits_of_inner_repositories())
-        return WorkingTreeSnapshot(draft.git("write-tree").strip(), edited)
+        index_copy.git("rm", "-rfq", "--cached", "--ignore-unmatch", STATE_FOLDER)
+        edited = tuple(index_copy.add_edits_of_inner_repositories())
+        return WorkingTreeSnapshot(index_copy.git("write-tree").strip(), edited)
 
 
-class _Inner(Repository):
+class _InnerRepository(Repository):
+    """A submodule, or another repository that lies inside the working tree."""
+
     def git_bytes(self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None) -> bytes:
-        # A git hook that runs the bot has these set to the outer repository.
+        # When a git hook runs the bot, these variables point at the outer repository, so they are overridden.
         own = {"GIT_DIR": ".git", "GIT_WORK_TREE": ".", "GIT_INDEX_FILE": ""}
         return super().git_bytes(*arguments, stdin=stdin, env={**own, **(env or {})})
 
 
 @dataclass(frozen=True)
-class _Draft:
-    """A copy of the repository's index."""
+class _IndexCopy:
+    """A temporary copy of the repository's index, in which the snapshot is put together."""
 
     repository: Repository
     index: str
@@ -67,22 +74,26 @@ class _Draft:
         env = {"GIT_INDEX_FILE": self.index, "GIT_CONFIG_PARAMETERS": " ".join(settings).strip()}
         return self.repository.git(*arguments, stdin=stdin, env=env)
 
-    def distrust_marks(self) -> None:
-        """Edits to files marked assume-unchanged or skip-worktree belong in a snapshot like any others."""
+    def clear_marks(self) -> None:
+        """Clears the marks assume-unchanged and skip-worktree, so that edits to marked files get into the snapshot."""
         marked = [(line[0], line[2:]) for line in self.git("ls-files", "-v", "-z").split("\0")[:-1] if line[0] != "H"]
         assumed = [path for mark, path in marked if mark in "hs"]
-        # A file that a sparse checkout leaves out is not deleted.
+        # A file that a sparse checkout leaves out keeps its mark, or git would take it for deleted.
         skipped = [path for mark, path in marked if mark in "Ss" and os.path.lexists(self.repository.root / path)]
         for flag, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
             if paths:
                 self.git("update-index", flag, "-z", "--stdin", stdin="".join(f"{path}\0" for path in paths))
 
     def add_edits_of_inner_repositories(self) -> Iterator[str]:
-        """A tree holds only the commit of a repository inside it, so one that is edited gets a commit of its edits."""
+        """Commits the edits of each repository inside this one, and yields the paths of those that had edits.
+
+        A git tree records only a commit for such a repository, so without this its edits would be lost. The new commit
+        is on no branch.
+        """
         for line in self.git("ls-files", "--stage", "-z").split("\0"):
             path = line.partition("\t")[2]
             if line.startswith(_SUBMODULE_MODE) and (self.repository.root / path / ".git").exists():
-                inner = _Inner(self.repository.root / path)
+                inner = _InnerRepository(self.repository.root / path)
                 tree, head = take_snapshot(inner).tree, inner.resolve("HEAD")
                 if tree != inner.resolve("HEAD^{tree}"):
                     self.git("update-index", "--cacheinfo", _SUBMODULE_MODE, inner.commit_of(tree, head), path)

@@ -1,6 +1,7 @@
-"""YAML as people save it, checked against a pydantic model, with `file:line` on every error.
+"""Reads a YAML file and checks it against a pydantic model. Every error gives its `file:line`.
 
-Scalars stay the text that was typed (`12.10`, `on`, `010`); the model says which are numbers or booleans.
+A value such as `12.10`, `on` or `010` stays the text that was typed. The model decides which values are numbers or
+booleans, so YAML cannot turn 12.10 into 12.1.
 """
 
 import re
@@ -21,6 +22,7 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 
+#: The path to a value in a file, such as ("targets", "gemm", "sources", 0).
 Key = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -40,7 +42,7 @@ _EXPECTED = {
 
 @dataclass(frozen=True)
 class KeyLocations:
-    """Where each key of a file stands."""
+    """The line of each key in a YAML file, so that an error can point at it."""
 
     file: str
     lines: Mapping[Key, int]
@@ -48,6 +50,7 @@ class KeyLocations:
     joined: dict[Key, list[str]] = field(default_factory=dict)
 
     def error(self, key: Key, message: str) -> InputError:
+        """An error at the key's line. For a key that the file lacks, it points at the nearest key around it."""
         known = max((key[:length] for length in range(len(key) + 1) if key[:length] in self.lines), key=len, default=())
         name = ".".join(quoted(part)[1:-1] for part in known if isinstance(part, str))
         return InputError(f"{self.file}:{self.lines.get(known, 1)}: {f'{name}: ' if name else ''}{message}")
@@ -59,7 +62,10 @@ def check_size(size: int, file: str) -> None:
 
 
 def read(path: Path, file: str) -> bytes | None:
-    """None if there is no such file. One that is too large is refused unread. `file` is its name in messages."""
+    """The file's bytes, or None if there is no such file. `file` is its name in messages.
+
+    A file that is too large is refused without being read.
+    """
     if not path.is_file():
         return None
     check_size(path.stat().st_size, file)
@@ -67,6 +73,7 @@ def read(path: Path, file: str) -> bytes | None:
 
 
 def load(model: type[Model], content: bytes, file: str) -> tuple[Model, KeyLocations]:
+    """Parses and checks a file's bytes. Returns the model's instance, and the lines of its keys."""
     lines: dict[Key, int] = {}
     places = KeyLocations(file, lines)
     root = _compose(content, file)
@@ -74,16 +81,18 @@ def load(model: type[Model], content: bytes, file: str) -> tuple[Model, KeyLocat
     try:
         return model.model_validate({} if data is None else data), places
     except ValidationError as invalid:
-        # A misspelt key also makes the right one go missing; the misspelling is the cause.
+        # A misspelt key gives two errors: an unknown key and a missing one. The unknown key is the one to report.
         first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise _explain(first, model, places) from None
 
 
 class _Refused(Exception):
-    """A message and a line."""
+    """The loader refuses the file. The two arguments are a message and a line number."""
 
 
 class _Loader(yaml.SafeLoader):
+    """A loader that refuses a file with too many values or too much nesting, and a bare `!`."""
+
     depth = 0
     nodes = 0
 
@@ -102,6 +111,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def _compose(content: bytes, file: str) -> yaml.Node | None:
+    """Parses the bytes into YAML nodes, which know their lines. An empty file gives None."""
     check_size(len(content), file)
     try:
         root: yaml.Node | None = yaml.compose(content, _Loader)
@@ -148,6 +158,7 @@ class _Flattener:
         return None if node.tag.endswith(":null") and not node.value else node.value
 
     def _pairs(self, node: yaml.Node, key: Key, depth: int) -> dict[str, tuple[int, yaml.Node]]:
+        """The line and the value of each key of a mapping. Its own keys win over those that `<<` merges in."""
         if not isinstance(node, yaml.MappingNode):
             raise self.places.error(key, "`<<` merges mappings only. Point it at an anchor on a mapping.")
         merged: dict[str, tuple[int, yaml.Node]] = {}
@@ -170,6 +181,7 @@ class _Flattener:
         return merged | own
 
     def _visit(self, key: Key, depth: int) -> None:
+        """Counts one more value, so that aliases cannot expand a small file into a huge one."""
         self.visited += 1
         if depth > MAX_DEPTH or self.visited > MAX_VALUES:
             raise self.places.error(
@@ -178,6 +190,7 @@ class _Flattener:
 
 
 def _explain(error: "ErrorDetails", model: type[BaseModel], places: KeyLocations) -> InputError:
+    """Turns one of pydantic's errors into a message with a line and a remedy."""
     key, kind, given = error["loc"], error["type"], error["input"]
     if kind == "extra_forbidden":
         name = str(key[-1])

@@ -1,4 +1,4 @@
-"""`ci-bot archs`"""
+"""`ci-bot archs`: reads an arch list, and writes it in the form that another tool takes."""
 
 import argparse
 import os

@@ -1,6 +1,7 @@
-"""`ci-bot build`"""
+"""`ci-bot build`: builds the matrix's jobs in the working tree, with no tests and no gate."""
 
 import argparse
+import logging
 import os
 import tempfile
 from collections.abc import Sequence
@@ -33,6 +34,8 @@ from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.run import run_jobs
 from ci_bot.worker.source import CommitSource, WorkingTree
 
+_log = logging.getLogger(__name__)
+
 EXAMPLES = """\
 ci-bot build --out cubins                     every job's build, without its test
 ci-bot build "gemm-*" --against origin/main   what this change does to each kernel
@@ -53,21 +56,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> CommandOutput:
     if args.parallelism is not None and args.parallelism < 1:
         raise InputError(f"-j {args.parallelism} would compile nothing. Give 1 or more.")
-    root = _root(Path.cwd())
+    root = _project_root(Path.cwd())
     file = located(args.matrix, root)
-    matrix = _matrix(yamlfile.read(root / file, file), file)
+    matrix = _load_matrix(yamlfile.read(root / file, file), file)
     out, tree = args.out or Repository(root).state_folder() / "out", WorkingTree(root)
-    for file_in_the_way in filter(os.path.isfile, (out, *out.parents)):
+    if file_in_the_way := next(filter(os.path.isfile, (out, *out.parents)), None):
         raise InputError(f"--out {out}: {file_in_the_way} is a file. Name a folder.")
     check_patterns(matrix, files := tree.tree(out))
     warn(matrix_warnings(matrix, files))
-    jobs = _chosen(_jobs(matrix, args.detailed_log), args.jobs)
-    revision = _revision(root, args.against) if args.against else None
+    jobs = _chosen_jobs(_build_only_jobs(matrix, args.detailed_log), args.jobs)
+    revision = _resolve_commit(root, args.against) if args.against else None
     results = _build(jobs, tree, out, args, RunnerLimits(out_is_the_users=args.out is not None))
 
     if os.environ.get("GITHUB_ACTIONS") == "true":
         annotate(results)
-    texts = ["\n".join(map(_told, results)), f"The jobs' folders are in {out}."]
+    texts = ["\n".join(map(_result_text, results)), f"The jobs' folders are in {out}."]
     if not args.detailed_log and any(result.uncompiled for result in results):
         texts[-1] += " Add --detailed-log to see all that the compilers said."
     data: dict[str, object] = {"jobs": [job_data(result) for result in results]}
@@ -83,20 +86,26 @@ def run(args: argparse.Namespace) -> CommandOutput:
     return CommandOutput("\n\n".join(texts), data, 0 if not faults else 3 if faults == {"runner"} else 1)
 
 
-def _root(here: Path) -> Path:
-    """The nearest folder with a matrix, so that a project inside another's repository builds by itself."""
+def _project_root(here: Path) -> Path:
+    """The nearest folder, from `here` upward, that holds a matrix or a `.git`.
+
+    Looking for the matrix lets a project that lies inside another project's repository build by itself.
+    """
     marks = (MATRIX_FILE, ".git")
     return next((folder for folder in (here, *here.parents) if any((folder / mark).exists() for mark in marks)), here)
 
 
-def _told(result: JobResult) -> str:
+def _result_text(result: JobResult) -> str:
+    """The job's result as text. Unless a source failed to compile, the end of the failed command's log follows."""
     tail = [] if result.uncompiled else result.log_tail.splitlines()
     return "\n  | ".join([job_text(result), *tail])
 
 
-def _matrix(content: bytes | None, file: str) -> Matrix:
+def _load_matrix(content: bytes | None, file: str) -> Matrix:
+    """Loads the matrix. If TORCH_CUDA_ARCH_LIST is set in the environment, it replaces the matrix's own list."""
     matrix = load_matrix(content, file)
     if text := os.environ.get("TORCH_CUDA_ARCH_LIST", "").strip():
+        _log.debug("TORCH_CUDA_ARCH_LIST is set in the environment, and replaces the list in %s.", file)
         try:
             return replace(matrix, archs=parse_arch_list(text))
         except InputError as error:
@@ -104,8 +113,9 @@ def _matrix(content: bytes | None, file: str) -> Matrix:
     return matrix
 
 
-def _jobs(matrix: Matrix, detailed_log: bool) -> list[Job]:
-    # A target that only tests is left out before it can ask for an architecture that the environment took away.
+def _build_only_jobs(matrix: Matrix, detailed_log: bool) -> list[Job]:
+    # Targets that only test are left out before the matrix is expanded. Otherwise one of them could be refused for
+    # needing a build whose architecture the environment's arch list does not have.
     building = replace(matrix, targets={name: target for name, target in matrix.targets.items() if target.builds})
     if not building.targets:
         raise matrix.places.error(
@@ -115,7 +125,8 @@ def _jobs(matrix: Matrix, detailed_log: bool) -> list[Job]:
     return jobs_for_build(building, required_definitions(building), options)
 
 
-def _chosen(jobs: Sequence[Job], patterns: Sequence[str]) -> list[Job]:
+def _chosen_jobs(jobs: Sequence[Job], patterns: Sequence[str]) -> list[Job]:
+    """The jobs that the patterns name, and the jobs that those need. With no pattern, all jobs."""
     check_names(patterns, jobs)
     return _with_needed(jobs, {job.id for job in jobs if not patterns or any(is_named(glob, job) for glob in patterns)})
 
@@ -126,7 +137,7 @@ def _with_needed(jobs: Sequence[Job], ids: set[str]) -> list[Job]:
 
 
 def _build(
-    jobs: Sequence[Job], source: WorkingTree | CommitSource, out: Path, args: argparse.Namespace, host: RunnerLimits
+    jobs: Sequence[Job], source: WorkingTree | CommitSource, out: Path, args: argparse.Namespace, limits: RunnerLimits
 ) -> list[JobResult]:
     check_compilers(jobs)
     cache = None if args.no_cache else cache_folder(os.environ, fork=False)
@@ -139,11 +150,11 @@ def _build(
             parallelism=args.parallelism,
             cache=cache,
             listener=listener,
-            host=host,
+            host=limits,
         )
 
 
-def _revision(root: Path, name: str) -> str:
+def _resolve_commit(root: Path, name: str) -> str:
     repository = Repository.containing(root)
     if repository.root != root:
         raise InputError(f"--against needs the matrix at the repository's root. Run it in {repository.root}.")
@@ -156,17 +167,20 @@ def _revision(root: Path, name: str) -> str:
 
 
 def _build_revision(
-    repository: Repository, commit: str, now: Matrix, ids: set[str], args: argparse.Namespace
+    repository: Repository, commit: str, current: Matrix, ids: set[str], args: argparse.Namespace
 ) -> list[JobResult]:
-    """The same jobs, as the revision's own matrix has them."""
-    file = now.places.file
+    """Builds the jobs with these ids at another commit, for `--against`.
+
+    The jobs are defined by that commit's own matrix, or by the current one if the commit has none.
+    """
+    file = current.places.file
     content = None if Path(file).is_absolute() else repository.read(commit, file)
     try:
-        jobs = _jobs(_matrix(content, file) if content else now, args.detailed_log)
+        jobs = _build_only_jobs(_load_matrix(content, file) if content else current, args.detailed_log)
     except InputError as error:
         raise InputError(f"--against {args.against}: {error}") from None
-    stamped = Fingerprinter(Tree(repository.tree(commit)), commit).stamp(_with_needed(jobs, ids))
+    fingerprinted = Fingerprinter(Tree(repository.tree(commit)), commit).stamp(_with_needed(jobs, ids))
     with tempfile.TemporaryDirectory(prefix="ci-bot-") as out:
         return _build(
-            stamped, CommitSource(repository, commit, scratch_folder(repository)), Path(out), args, RunnerLimits()
+            fingerprinted, CommitSource(repository, commit, scratch_folder(repository)), Path(out), args, RunnerLimits()
         )

@@ -1,4 +1,4 @@
-"""`ci-bot cache`"""
+"""`ci-bot cache`: shows or clears the two compile caches, the repository's own and the one for forks."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""`ci-bot completion`"""
+"""`ci-bot completion`: prints the script that gives a shell tab completion for `ci-bot`."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""`ci-bot doctor`"""
+"""`ci-bot doctor`: checks this machine and this repository, and prints what is missing."""
 
 import argparse
 import os
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> CommandOutput:
     text = (
         f"{table([(finding.state, finding.check, finding.message) for finding in findings])}\n\n"
         f"To send jobs to this machine, register it as a runner with the label {runner.name}, "
-        f"and add this under `runners:` in {args.policy}:\n  - {_entry(runner)}"
+        f"and add this under `runners:` in {args.policy}:\n  - {_runner_as_yaml(runner)}"
     )
     exit_status = max(finding.exit_status for finding in findings)
     data = {
@@ -50,7 +50,8 @@ def _repository_findings(args: argparse.Namespace) -> list[Finding]:
     return list(check_repository(repository, matrix_file, policy_file, _required_checks))
 
 
-def _entry(runner: Runner) -> str:
+def _runner_as_yaml(runner: Runner) -> str:
+    """The runner as one line of YAML, to paste under `runners:` in the policy."""
     gpus = f' arch: "{runner.arch}", gpus: {runner.gpus},' if runner.arch else ""
     return f"{{name: {runner.name},{gpus} labels: [{', '.join(runner.labels)}]}}"
 

@@ -1,9 +1,9 @@
-"""`ci-bot embed`"""
+"""`ci-bot embed`: turns cubin archives into a C++ header and source."""
 
 import argparse
 
 from ci_bot.binaries.writing import embed
-from ci_bot.cli.findings import path_argument, verdict
+from ci_bot.cli.findings import findings_output, path_argument
 from ci_bot.cli.output import CommandOutput
 from ci_bot.errors import counted
 from ci_bot.model.archlist import parse_arch_list
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> CommandOutput:
     written = embed(args.archives, parse_arch_list(args.archs), args.namespace, args.prefix, args.out)
     summary = f"{counted(len(written.names), 'cubin')} embedded in {args.out / 'cubins.cpp'}"
-    return verdict(
+    return findings_output(
         written.problems,
         written.warnings,
         summary if written.names else "nothing was written",

@@ -1,4 +1,4 @@
-"""`--matrix` and `--policy`, and where they lead."""
+"""The flags `--matrix` and `--policy`, which name the two YAML files."""
 
 import argparse
 import os
@@ -18,7 +18,7 @@ def add_file_flags(parser: argparse.ArgumentParser, *, policy: bool = True) -> N
 
 
 def located(given: str, root: Path) -> str:
-    """A flag's file as a path from the repository's root, or as an absolute path if it lies outside."""
+    """The path of a flag's file from the repository's root, or its absolute path if it lies outside the repository."""
     if given in (MATRIX_FILE, POLICY_FILE):
         return given
     path = Path(given).resolve()

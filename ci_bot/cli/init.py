@@ -1,4 +1,4 @@
-"""`ci-bot init`"""
+"""`ci-bot init`: writes the matrix, the policy and the workflows into a repository, or upgrades the workflows."""
 
 import argparse
 import sys
@@ -23,19 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> CommandOutput:
-    done = install(Repository.containing(Path.cwd()), args.action, lambda line: print(line, file=sys.stderr))
-    steps = _next_steps(done)
+    installation = install(Repository.containing(Path.cwd()), args.action, lambda line: print(line, file=sys.stderr))
+    steps = _next_steps(installation)
     sections = [
-        table([(change.state, change.path) for change in done.changes]),
-        *(change.diff for change in done.changes if change.diff),
-        _section("Left out of the matrix:", by_reason(done.left_out)),
-        _section("Warnings:", [str(warning) for warning in done.warnings]),
+        table([(change.state, change.path) for change in installation.changes]),
+        *(change.diff for change in installation.changes if change.diff),
+        _section("Left out of the matrix:", by_reason(installation.left_out)),
+        _section("Warnings:", [str(warning) for warning in installation.warnings]),
         _section("Next steps:", [f"{number}. {step}" for number, step in enumerate(steps, 1)]),
     ]
     data = {
-        "files": [asdict(change) for change in done.changes],
-        "left_out": [{"path": path, "reason": reason} for path, reason in done.left_out.items()],
-        "warnings": [{"path": each.path, "line": each.line, "message": each.message} for each in done.warnings],
+        "files": [asdict(change) for change in installation.changes],
+        "left_out": [{"path": path, "reason": reason} for path, reason in installation.left_out.items()],
+        "warnings": [{"path": each.path, "line": each.line, "message": each.message} for each in installation.warnings],
         "next_steps": steps,
     }
     return CommandOutput("\n\n".join(filter(None, sections)), data)
@@ -45,18 +45,21 @@ def _section(heading: str, lines: list[str]) -> str:
     return "\n  ".join([heading, *lines]) if lines else ""
 
 
-def _next_steps(done: Installation) -> list[str]:
-    states = {change.state for change in done.changes}
-    # An upgrade can bring the nightly workflow, which the first release did not have.
-    is_new = any(change.state == "created" and not change.path.endswith(NIGHTLY) for change in done.changes)
-    if done.action and not is_new:
+def _next_steps(installation: Installation) -> list[str]:
+    states = {change.state for change in installation.changes}
+    # A new nightly workflow does not make this a first installation. Version 0.1.0 had none, so an upgrade from it
+    # creates that file too.
+    is_first_installation = any(
+        change.state == "created" and not change.path.endswith(NIGHTLY) for change in installation.changes
+    )
+    if installation.action and not is_first_installation:
         has_changed = states & {"upgraded", "created"}
         commit = ["Commit the changes, and merge them into the default branch."] if has_changed else []
         return [*commit, "Check the machine and the repository: ci-bot doctor"]
     get_workflows = ["Get the workflows: ci-bot init --action OWNER/REPO@COMMIT (the bot's repository on GitHub)"]
     return [
         'Read arch_matrix.yaml, and try it here: ci-bot local "/bot run"',
-        *([] if done.action else get_workflows),
+        *([] if installation.action else get_workflows),
         "Commit these files, and merge them into the default branch: GitHub runs comments' workflows only from there.",
         "Comment `/bot run` on a pull request. Then require its status, by default gpu-ci, in the branch's protection.",
         "To test on GPUs, run `ci-bot doctor` on each runner, and paste its entry into config/ci-bot.yaml.",

@@ -97,7 +97,8 @@ def _epilog(examples: str) -> str:
 def _import_subcommand(subcommand: str) -> ModuleType:
     name = f"ci_bot.cli.{subcommand}"
     if name not in sys.modules:
-        # What an import makes is never garbage, and looking through it costs a tenth of a warm build.
+        # Importing makes many objects and almost no garbage. Pausing the garbage collector, and then freezing those
+        # objects so that it never looks at them, saves 5% of the CPU time of a warm `build` and 12% of `plan`.
         gc.disable()
         importlib.import_module(name)
         gc.freeze()

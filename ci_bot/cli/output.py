@@ -1,4 +1,4 @@
-"""What a subcommand gives back, and plain text for people."""
+"""What a subcommand returns, and helpers that write plain text for people."""
 
 import re
 import sys
@@ -12,15 +12,17 @@ _WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 
 @dataclass(frozen=True)
 class CommandOutput:
-    #: For people, on standard output.
+    """What a subcommand returns. `main` prints either its text or its data, and exits with its status."""
+
+    #: The text for people, which goes to standard output.
     text: str
-    #: The fields of `--json`.
+    #: The fields of the JSON object that `--json` prints in its place.
     data: Mapping[str, object]
     exit_status: int = 0
 
 
 def failure(message: str, exit_status: int, data: Mapping[str, object] | None = None) -> CommandOutput:
-    """Says it on standard error, with `--json` too."""
+    """Prints an error on standard error, even under `--json`, and returns the output that reports it."""
     print(printable(f"ci-bot: {message}"), file=sys.stderr)
     return CommandOutput("", {**(data or {}), "error": {"message": message}}, exit_status)
 
@@ -31,13 +33,17 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    """Aligned columns; the first row is the heading."""
+    """The rows as text in aligned columns. The first row is the heading."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def printable(text: str) -> str:
-    """File names and logs come from the code under test, and must drive neither a terminal nor an Actions runner."""
+    """The text with nothing in it that a terminal or an Actions runner would obey.
+
+    File names and logs come from the code under test, which is not trusted. Control characters become "?", and workflow
+    commands such as "::error::" are broken up with a space.
+    """
     plain = _CONTROL.sub("?", text).encode(errors="replace").decode()
     return _WORKFLOW_COMMAND.sub(r"\1: :", plain).replace("##[", "## [")

@@ -1,10 +1,10 @@
-"""`ci-bot pack`"""
+"""`ci-bot pack`: turns cubins into archives and a manifest."""
 
 import argparse
 
 from ci_bot.binaries.manifest import MANIFEST
 from ci_bot.binaries.writing import pack
-from ci_bot.cli.findings import path_argument, verdict
+from ci_bot.cli.findings import findings_output, path_argument
 from ci_bot.cli.output import CommandOutput
 from ci_bot.errors import counted
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> CommandOutput:
     written = pack(args.cubins, args.out)
     summary = f"{counted(len(written.names), 'archive')} added to {args.out / MANIFEST}"
-    return verdict(
+    return findings_output(
         written.problems,
         written.warnings,
         summary if written.names else "nothing was written",

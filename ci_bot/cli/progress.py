@@ -1,4 +1,4 @@
-"""Shows jobs while they run, on standard error: live on a terminal, and quiet in a pipe."""
+"""Shows the progress of running jobs on standard error."""
 
 import sys
 import threading
@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 
 
 class LogPrinter(JobListener):
-    """Prints the jobs' whole logs."""
+    """Prints every line of the jobs' logs. With `name_jobs`, each line starts with its job's id."""
 
     def __init__(self, *, name_jobs: bool = False) -> None:
         self._name_jobs = name_jobs
         self._lock = threading.Lock()
 
     def step(self, job: Job, text: str) -> None:
+        # Text with a slash is a running count, such as "compiling 3/40", which would fill the log.
         if "/" not in text:
             self.output(job, f"[{text}]")
 
@@ -31,8 +32,8 @@ class LogPrinter(JobListener):
             print(printable(f"{job.id}: {line}" if self._name_jobs else line), file=sys.stderr, flush=True)
 
 
-class _Live(JobListener):
-    """A row for each job that is under way, and a line for each that has ended."""
+class _LiveRows(JobListener):
+    """On a terminal, keeps a row up to date for each running job, and prints a line for each job that ends."""
 
     def __init__(self, progress: "Progress", jobs: Sequence[Job]) -> None:
         self._progress = progress
@@ -50,6 +51,11 @@ class _Live(JobListener):
 
 @contextmanager
 def following(jobs: Sequence[Job]) -> Iterator[JobListener]:
+    """Gives the listener that shows these jobs while they run.
+
+    It prints the whole logs if the user asked for them. Otherwise it shows live rows on a terminal, and nothing in a
+    pipe.
+    """
     if any(job.options.detailed_log or "ptxas_verbose" in job.options.dump for job in jobs):
         yield LogPrinter(name_jobs=True)
     elif sys.stderr.isatty():
@@ -63,6 +69,6 @@ def following(jobs: Sequence[Job]) -> Iterator[JobListener]:
             TextColumn("{task.fields[step]}"),
         )
         with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-            yield _Live(progress, jobs)
+            yield _LiveRows(progress, jobs)
     else:
         yield JobListener()

@@ -44,7 +44,7 @@ def _problem_data(problem: Problem) -> dict[str, object]:
 
 
 def times_text(times: Sequence[CompileTime]) -> str:
-    """Where the time went: by architecture, and the slowest compiles."""
+    """A table of the slowest compiles, and of the total compile time for each architecture."""
     by_arch: dict[str, float] = {}
     for time in times:
         by_arch[time.arch] = by_arch.get(time.arch, 0) + time.seconds
@@ -56,7 +56,10 @@ def times_text(times: Sequence[CompileTime]) -> str:
 
 
 def annotate(results: Iterable[JobResult]) -> None:
-    """Puts each problem on its line, in the run's page. On standard error, which the runner reads too."""
+    """Prints the workflow commands that make GitHub show each problem and warning at its file and line.
+
+    They go to standard error, which the Actions runner reads too, so that `--json` stays clean.
+    """
     for result in results:
         for level, problems in (("error", result.problems), ("warning", result.warnings)):
             for problem in problems:

@@ -1,4 +1,4 @@
-"""`ci-bot verify`"""
+"""`ci-bot verify`: lists and checks the GPU code inside files, from their bytes."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.demangle import demangle
 from ci_bot.binaries.scan import ScanResult, scan
-from ci_bot.cli.findings import path_argument, verdict
+from ci_bot.cli.findings import findings_output, path_argument
 from ci_bot.cli.output import CommandOutput, table
 from ci_bot.errors import InputError, counted
 from ci_bot.model.archlist import parse_arch_list
@@ -21,7 +21,7 @@ ci-bot verify cpp/cubin --load"""
 
 _ROWS = 60
 _MIN_ROWS_PER_ARCH = 5
-_CELL_WIDTH = 90
+_COLUMN_WIDTH = 90
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> CommandOutput:
     archs = () if args.archs is None else parse_arch_list(args.archs)
     found, loaded = _scan_and_load(args.paths) if args.load else (scan(args.paths), None)
     problems, warnings = found.problems, found.warnings
-    # With no image at all, the reason is already among the problems.
+    # If no image was found, the scan has already reported why, so each architecture need not be reported too.
     if archs and found.images:
         lacking, doubtful = check_coverage(found.images, archs, exact=args.exact)
         problems, warnings = problems + lacking, warnings + doubtful
@@ -53,10 +53,11 @@ def run(args: argparse.Namespace) -> CommandOutput:
         totals.append(f"{loaded:,} loaded on the GPU")
         data["loaded"] = loaded
     body = _kernel_table(found.images) if found.images and not args.json else ""
-    return verdict(problems, warnings, ", ".join(totals), data, body)
+    return findings_output(problems, warnings, ", ".join(totals), data, body)
 
 
 def _scan_and_load(paths: Sequence[Path]) -> tuple[ScanResult, int]:
+    """Scans the files and loads their code on this machine's GPU. Also returns how many images were loaded."""
     from ci_bot.machine.gpu import CudaDriver
 
     with CudaDriver(os.environ) as driver:
@@ -85,17 +86,20 @@ def _image_data(image: GpuImage) -> dict[str, object]:
 
 
 def _kernel_table(images: Sequence[GpuImage]) -> str:
+    """A table of each architecture's kernels. Where there are many, it shows those that use the most registers."""
     by_arch: dict[str, list[tuple[Kernel, str]]] = {}
     for image in sorted(images, key=lambda image: (image.kind, image.arch)):
         by_arch.setdefault(image.arch_name, []).extend((kernel, image.path) for kernel in image.kernels)
-    most = max(_ROWS // len(by_arch), _MIN_ROWS_PER_ARCH)
-    shown = {arch: sorted(kernels, key=_heaviest_first)[:most] for arch, kernels in by_arch.items()}
+    rows_per_arch = max(_ROWS // len(by_arch), _MIN_ROWS_PER_ARCH)
+    shown = {arch: sorted(kernels, key=_heaviest_first)[:rows_per_arch] for arch, kernels in by_arch.items()}
     names = demangle(kernel.name for kernels in shown.values() for kernel, _ in kernels)
     rows: list[Sequence[object]] = [("ARCH", "REGISTERS", "SHARED", "STACK", "KERNEL", "FILE")]
     for arch, kernels in shown.items():
         for kernel, path in kernels:
             figures = ("-" if n is None else n for n in (kernel.registers, kernel.shared_bytes, kernel.stack_bytes))
-            rows.append((arch, *figures, _cell(names[kernel.name].removeprefix("void ")), _cell(Path(path).name)))
+            rows.append(
+                (arch, *figures, _short_line(names[kernel.name].removeprefix("void ")), _short_line(Path(path).name))
+            )
         if more := len(by_arch[arch]) - len(kernels):
             rows.append((arch, "", "", "", f"... and {more:,} more, which --json lists", ""))
         elif not kernels:
@@ -109,6 +113,6 @@ def _heaviest_first(placed: tuple[Kernel, str]) -> tuple[int, int, str]:
     return -(kernel.registers or 0), -(kernel.stack_bytes or 0), kernel.name
 
 
-def _cell(text: str) -> str:
+def _short_line(text: str) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= _CELL_WIDTH else line[: _CELL_WIDTH - 3] + "..."
+    return line if len(line) <= _COLUMN_WIDTH else line[: _COLUMN_WIDTH - 3] + "..."

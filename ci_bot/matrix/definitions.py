@@ -1,4 +1,8 @@
-"""Expands targets over an arch list and their axes. This needs the matrix alone: no policy, and no tree."""
+"""Expands the matrix's targets into job definitions. This needs only the matrix: neither the policy nor any files.
+
+An axis is a variable with several values, such as `CUDA: [cu128, cu130]`. A target with that axis and two architectures
+gives four jobs, with ids such as `tests-sm_90a-cu130`.
+"""
 
 import itertools
 import math
@@ -14,7 +18,8 @@ from ci_bot.model.job import MAX_JOBS_IN_A_STAGE
 from ci_bot.model.recipe import Recipe
 
 _AXIS = re.compile(r"\$\{(\w+)\}")
-# The name reaches `docker create` on the runner, where a space or a leading dash would be an option.
+# A container image's name. It is passed to `docker create` on the runner, where a space or a leading dash would start
+# an option.
 _IMAGE = re.compile(
     r"[a-z0-9][a-z0-9._/-]*(:[0-9]+/[a-z0-9._/-]+)?(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?", re.ASCII
 )
@@ -22,7 +27,10 @@ _IMAGE = re.compile(
 
 @dataclass(frozen=True)
 class JobDefinition:
-    """A job as the matrix defines it, before it has a runner."""
+    """A job as the matrix asks for it, before it has a runner.
+
+    This is the first of a job's three shapes. `Job` is what a runner is handed, and `JobResult` is what came of it.
+    """
 
     id: str
     target: str
@@ -30,77 +38,93 @@ class JobDefinition:
     per_arch: bool
     axes: dict[str, str]
     recipe: Recipe
+    #: The name of the runner that the target asks for, or None to let the bot choose.
     runner: str | None
+    #: True under `if_no_gpu: build`: if no runner has the GPU, the job builds and leaves out its test.
     builds_without_gpu: bool
-    #: The matrix's own. It can hide a test from the job, so a change to it redefines the job.
+    #: The matrix's `ignore` patterns. They can hide a test from the job, so a change to them redefines the job.
     ignore: tuple[str, ...]
+    #: The id of the job whose outputs this one tests.
     needs: str | None = None
 
 
 def required_definitions(matrix: Matrix) -> list[JobDefinition]:
+    """The jobs that every pull request must pass: those of the matrix's TORCH_CUDA_ARCH_LIST."""
     return _expand(matrix, matrix.archs)
 
 
 def tier_definitions(matrix: Matrix, tier: str) -> list[JobDefinition]:
-    """A tier's cells. One that differs from the required cell of its id gets the tier's name as a suffix."""
-    required = {cell.id: cell for cell in required_definitions(matrix)}
+    """The jobs of a tier.
+
+    A tier's job can have the same id as a required job and yet differ from it, for example by adding PTX. Such a job
+    gets the tier's name added to its id, as in `gemm-sm_90-nightly`, and so does a job that needs it.
+    """
+    required = {definition.id: definition for definition in required_definitions(matrix)}
     renamed: dict[str | None, str] = {}
-    cells = _expand(matrix, matrix.tiers[tier])
+    definitions = _expand(matrix, matrix.tiers[tier])
     result = {}
-    for cell in sorted(cells, key=lambda cell: cell.needs is not None):
-        own = replace(cell, needs=renamed.get(cell.needs, cell.needs))
+    # Jobs without `needs` come first, so that a job that needs one of them finds it already renamed.
+    for definition in sorted(definitions, key=lambda definition: definition.needs is not None):
+        own = replace(definition, needs=renamed.get(definition.needs, definition.needs))
         if required.get(own.id, own) != own:
             renamed[own.id] = f"{own.id}-{tier}"
-        result[cell.id] = replace(own, id=renamed.get(own.id, own.id))
-    _check_unique(matrix, [*required.values(), *(cell for cell in result.values() if cell != required.get(cell.id))])
-    return [result[cell.id] for cell in cells]
+        result[definition.id] = replace(own, id=renamed.get(own.id, own.id))
+    not_required = [definition for definition in result.values() if definition != required.get(definition.id)]
+    _check_unique(matrix, [*required.values(), *not_required])
+    return [result[definition.id] for definition in definitions]
 
 
 def changes(before: Sequence[JobDefinition], after: Sequence[JobDefinition]) -> MatrixChanges:
-    old, new = ({cell.id: cell for cell in cells} for cells in (before, after))
+    """Which jobs a change to the matrix adds, drops or redefines."""
+    old, new = ({definition.id: definition for definition in definitions} for definitions in (before, after))
     return MatrixChanges(
         added=tuple(name for name in new if name not in old),
-        dropped=tuple(part for cell in before for part in _dropped(cell, new.get(cell.id))),
-        redefined=tuple(name for name in new if name in old and _definition(old[name]) != _definition(new[name])),
+        dropped=tuple(part for definition in before for part in _dropped(definition, new.get(definition.id))),
+        redefined=tuple(name for name in new if name in old and _comparable(old[name]) != _comparable(new[name])),
     )
 
 
 def _dropped(before: JobDefinition, after: JobDefinition | None) -> list[str]:
-    """Under `per_arch: false` one job stands for each of its architectures, and any of those can be dropped."""
+    """What a job has lost: the whole job, or some of its architectures.
+
+    Under `per_arch: false` one job builds several architectures, so it can keep its id and still drop one.
+    """
     if after is None:
         return [before.id]
     kept = {arch.sm for arch in after.archs}
     return [f"{before.id} ({arch.sm})" for arch in before.archs if arch.sm not in kept]
 
 
-def _definition(cell: JobDefinition) -> object:
-    # Dumped, so that writing out a default is no change.
-    return {**vars(cell), "recipe": cell.recipe.model_dump()}
+def _comparable(definition: JobDefinition) -> object:
+    # The recipe is compared by its values alone, so that writing out a key's default value does not count as a change.
+    return {**vars(definition), "recipe": definition.recipe.model_dump()}
 
 
 def _expand(matrix: Matrix, archs: tuple[Arch, ...]) -> list[JobDefinition]:
     groups = {name: _arch_groups(target, archs) for name, target in matrix.targets.items()}
     _check_size(matrix, groups)
-    cells = [
-        _cell(matrix, name, group, dict(zip(target.axes, values, strict=True)))
+    definitions = [
+        _define_job(matrix, name, group, dict(zip(target.axes, values, strict=True)))
         for name, target in matrix.targets.items()
         for group in groups[name]
         for values in itertools.product(*target.axes.values())
     ]
-    if not cells:
+    if not definitions:
         raise matrix.places.error(
             ("targets",), f"no target's `archs` admits any of {listed(map(str, archs))}. Widen one."
         )
-    _check_unique(matrix, cells)
-    return [replace(cell, needs=_needed(matrix, cell, cells)) for cell in cells]
+    _check_unique(matrix, definitions)
+    return [replace(definition, needs=_needed_job_id(matrix, definition, definitions)) for definition in definitions]
 
 
 def _arch_groups(target: Target, archs: tuple[Arch, ...]) -> list[tuple[Arch, ...]]:
+    """The architectures of each of the target's jobs: one each, or all together under `per_arch: false`."""
     own = target.archs_among(archs)
     return [(arch,) for arch in own] if target.per_arch or not own else [own]
 
 
 def _check_size(matrix: Matrix, groups: dict[str, list[tuple[Arch, ...]]]) -> None:
+    """Refuses a matrix with more jobs than GitHub allows in a stage. Jobs with `needs` are a stage of their own."""
     for is_test_stage in (False, True):
         counts = {
             name: len(groups[name]) * math.prod(map(len, target.axes.values()))
@@ -116,30 +140,33 @@ def _check_size(matrix: Matrix, groups: dict[str, list[tuple[Arch, ...]]]) -> No
             )
 
 
-def _check_unique(matrix: Matrix, cells: Sequence[JobDefinition]) -> None:
+def _check_unique(matrix: Matrix, definitions: Sequence[JobDefinition]) -> None:
     seen: dict[str, JobDefinition] = {}
-    for cell in cells:
-        if (first := seen.setdefault(cell.id, cell)) is not cell:
-            message = f"{quoted(cell.id)} is also the id of a job of {first.target}. Rename a target or an axis value."
-            raise matrix.error(cell.target, (), message)
+    for definition in definitions:
+        if (first := seen.setdefault(definition.id, definition)) is not definition:
+            message = (
+                f"{quoted(definition.id)} is also the id of a job of {first.target}. Rename a target or an axis value."
+            )
+            raise matrix.error(definition.target, (), message)
 
 
-def _cell(matrix: Matrix, name: str, archs: tuple[Arch, ...], axes: dict[str, str]) -> JobDefinition:
+def _define_job(matrix: Matrix, name: str, archs: tuple[Arch, ...], axes: dict[str, str]) -> JobDefinition:
     target = matrix.targets[name]
 
-    def filled(text: str) -> str:
+    def fill_axes(text: str) -> str:
         return _AXIS.sub(lambda match: axes.get(match[1], match[0]), text)
 
     for key in ("container", "runner"):
-        for axis in _AXIS.findall(filled(getattr(target, key) or "")):
+        if unfilled := _AXIS.search(fill_axes(getattr(target, key) or "")):
+            axis = unfilled[1]
             raise matrix.error(name, key, f"there is no axis {quoted(axis)}. {suggestion(axis, axes)}")
-    container = target.container and filled(target.container)
+    container = target.container and fill_axes(target.container)
     if container and not (len(container) < 400 and _IMAGE.fullmatch(container)):
         raise matrix.error(
             name, "container", f"{quoted(container)} is not an image. Write NAME:TAG or NAME@sha256:DIGEST."
         )
     keys = {key: getattr(target, key) for key in Recipe.model_fields}
-    keys.update(container=container, env={variable: filled(value) for variable, value in target.env.items()})
+    keys.update(container=container, env={variable: fill_axes(value) for variable, value in target.env.items()})
     return JobDefinition(
         id="-".join([name, *([archs[0].sm] if target.per_arch else []), *axes.values()]),
         target=name,
@@ -147,31 +174,36 @@ def _cell(matrix: Matrix, name: str, archs: tuple[Arch, ...], axes: dict[str, st
         per_arch=target.per_arch,
         axes=axes,
         recipe=Recipe.model_construct(**keys),
-        runner=target.runner and filled(target.runner),
+        runner=target.runner and fill_axes(target.runner),
         builds_without_gpu=target.if_no_gpu == "build",
         ignore=matrix.ignore,
     )
 
 
-def _needed(matrix: Matrix, cell: JobDefinition, cells: Sequence[JobDefinition]) -> str | None:
-    wanted = matrix.targets[cell.target].needs
+def _needed_job_id(matrix: Matrix, definition: JobDefinition, definitions: Sequence[JobDefinition]) -> str | None:
+    """The id of the job whose outputs this job tests, or None if its target has no `needs`."""
+    wanted = matrix.targets[definition.target].needs
     if wanted is None:
         return None
-    builds = [other for other in cells if other.target == wanted]
-    matching = [build.id for build in builds if _serves(build, cell)]
+    builds = [other for other in definitions if other.target == wanted]
+    matching = [build.id for build in builds if _builds_for(build, definition)]
     if len(matching) == 1:
         return matching[0]
     if matching:
-        message = f"{cell.id} could take the outputs of {listed(matching)}. Give {cell.target} the axes of {wanted}."
+        message = (
+            f"{definition.id} could take the outputs of {listed(matching)}. "
+            f"Give {definition.target} the axes of {wanted}."
+        )
     else:
         message = (
-            f"no job of {wanted} matches {cell.id}; it has {listed(build.id for build in builds) or 'none'}. "
+            f"no job of {wanted} matches {definition.id}; it has {listed(build.id for build in builds) or 'none'}. "
             "Give both targets the same `archs` and axis values."
         )
-    raise matrix.error(cell.target, "needs", message)
+    raise matrix.error(definition.target, "needs", message)
 
 
-def _serves(build: JobDefinition, test: JobDefinition) -> bool:
+def _builds_for(build: JobDefinition, test: JobDefinition) -> bool:
+    """Whether `build` makes code for the architectures of `test`, with the same values on the axes that they share."""
     if any(test.axes.get(axis, value) != value for axis, value in build.axes.items()):
         return False
     if build.per_arch:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,17 +11,21 @@ from ci_bot.matrix.inputs import select_inputs
 from ci_bot.model.job import FINGERPRINT_DIGITS, Job, NeededJob
 from ci_bot.model.tree import Tree
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Fingerprinter:
-    """Fingerprints jobs on one commit, hashing each distinct set of inputs once."""
+    """Works out the fingerprints of jobs on one commit. It hashes each distinct set of inputs only once."""
 
     tree: Tree
     commit: str
+    #: The version of the bot whose rules apply. An earlier pipeline's jobs are fingerprinted with that pipeline's.
     version: str = __version__
     _input_hashes: dict[object, str] = field(default_factory=dict)
 
     def of(self, job: Job) -> str:
+        """The job's fingerprint. If it needs another job, that job's fingerprint must be filled in already."""
         options = job.options
         # Defaults are left out, so that a key added in a later version leaves older fingerprints as they were.
         described = {
@@ -28,7 +33,8 @@ class Fingerprinter:
             "archs": [str(arch) for arch in job.archs],
             "axes": job.axes,
             "recipe": job.recipe.model_dump(mode="json", exclude_defaults=True),
-            # The order of the macros names the archives, and sorting the keys would lose it.
+            # The order of the macros decides the names of the archives. It is listed here because the JSON below sorts
+            # its keys, which would lose it.
             "variants": [list(grid) for grid in job.recipe.variants],
             "gpus": job.gpus,
             "runner": job.runner.model_dump(mode="json", exclude_defaults=True),
@@ -40,13 +46,14 @@ class Fingerprinter:
             "commit": None if job.recipe.reuse else self.commit,
             "inputs": self._inputs_hash(job),
         }
+        # The first release did not hash these two, and its fingerprints must still come out the same.
         if self.version != FIRST_VERSION:
             described["history"] = self.commit if job.recipe.checkout.history else None
             described["circumstances"] = job.circumstances
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:FINGERPRINT_DIGITS]
 
     def stamp(self, jobs: Sequence[Job]) -> list[Job]:
-        """The jobs with their fingerprints, and those of the jobs that they need."""
+        """Copies of the jobs with their fingerprints filled in, and those of the jobs that they need."""
         builds = {job.id: self.of(job) for job in jobs if not job.needs}
         linked = [replace(job, needs=job.needs and NeededJob(job.needs.id, builds[job.needs.id])) for job in jobs]
         return [replace(job, fingerprint=builds.get(job.id) or self.of(job)) for job in linked]
@@ -54,7 +61,10 @@ class Fingerprinter:
     def _inputs_hash(self, job: Job) -> str:
         key = (job.recipe.inputs, job.recipe.sources, job.recipe.archives, job.ignore, job.matrix_file)
         if key not in self._input_hashes:
-            entries = self.tree.entries
-            listing = "".join([f"{entries[path]} {path}\0" for path in select_inputs(job, self.tree)])
+            entries, paths = self.tree.entries, select_inputs(job, self.tree)
+            listing = "".join([f"{entries[path]} {path}\0" for path in paths])
             self._input_hashes[key] = hashlib.sha256(listing.encode(errors="surrogatepass")).hexdigest()
+            _log.debug(
+                "At %.12s, the %d inputs of %s hash to %.12s.", self.commit, len(paths), job.id, self._input_hashes[key]
+            )
         return self._input_hashes[key]

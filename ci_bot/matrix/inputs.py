@@ -1,4 +1,4 @@
-"""Which files of a tree a job sees."""
+"""Selects a job's inputs: the files of a commit that the job sees."""
 
 import posixpath
 from collections.abc import Collection, Sequence
@@ -11,26 +11,40 @@ from ci_bot.model.tree import Tree
 
 def select_inputs(job: Job, tree: Tree) -> list[str]:
     """The files and submodules that the job sees, sorted."""
-    return seen_by(job.recipe, tree, hidden={*ignored_files(job.ignore, tree), job.matrix_file})
+    return visible_paths(job.recipe, tree, hidden={*ignored_files(job.ignore, tree), job.matrix_file})
 
 
-def seen_by(recipe: Recipe, tree: Tree, *, hidden: Collection[str]) -> list[str]:
-    """`sources` and `archives` are always among the inputs: one that `inputs` hid would silently go unbuilt."""
+def visible_paths(recipe: Recipe, tree: Tree, *, hidden: Collection[str]) -> list[str]:
+    """The paths that a job with this recipe sees, apart from the `hidden` ones.
+
+    Files that `sources` and `archives` name are always included. If `inputs` could hide one, it would go unbuilt and
+    nobody would be told.
+    """
     kinds = (globs.with_contents(recipe.inputs), recipe.sources, recipe.archives)
-    paths = [path for path in globs.merged(*(named_by(patterns, tree) for patterns in kinds)) if path not in hidden]
+    paths = [
+        path for path in globs.merged(*(matching_paths(patterns, tree) for patterns in kinds)) if path not in hidden
+    ]
     return globs.merged(paths, _git_settings(paths, tree), _checksum_lists(recipe.archives, tree))
 
 
-def named_by(patterns: Sequence[str], tree: Tree) -> list[str]:
-    """A submodule is one entry of the tree, so a pattern for any file inside it names it whole."""
-    return globs.merged(tree.select(patterns), reached_into(patterns, tree.submodules))
+def matching_paths(patterns: Sequence[str], tree: Tree) -> list[str]:
+    """The files and submodules that the patterns name.
+
+    The tree does not list the files inside a submodule, so a pattern that could match one of them names the whole
+    submodule.
+    """
+    return globs.merged(tree.select(patterns), folders_reached(patterns, tree.submodules))
 
 
-def is_absent(pattern: str, recipe: Recipe, tree: Tree) -> bool:
-    """Whether a pattern of `inputs` matches nothing. One such as `**/x` could lead into any submodule."""
+def matches_nothing(pattern: str, recipe: Recipe, tree: Tree) -> bool:
+    """Whether a pattern of `inputs` matches nothing.
+
+    A pattern that starts with a star, such as `**/x`, could match a file in any submodule. That counts as a match only
+    if the job checks submodules out.
+    """
     patterns = globs.with_contents([pattern])
     may_mean_a_submodule = recipe.checkout.submodules or not pattern.startswith("*")
-    return not (named_by(patterns, tree) if may_mean_a_submodule else tree.select(patterns))
+    return not (matching_paths(patterns, tree) if may_mean_a_submodule else tree.select(patterns))
 
 
 def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> list[str]:
@@ -41,25 +55,32 @@ def changed_inputs(jobs: Sequence[Job], before: Tree, after: Tree) -> list[str]:
 
 
 def ignored_files(patterns: Sequence[str], tree: Tree) -> Sequence[str]:
+    """The paths that the matrix's `ignore` patterns hide from every job."""
     return tree.select(globs.with_contents(patterns))
 
 
-def reached_into(patterns: Sequence[str], folders: Sequence[str]) -> list[str]:
-    """Those of these sorted submodules or links that could hold a file which the patterns choose."""
+def folders_reached(patterns: Sequence[str], folders: Sequence[str]) -> list[str]:
+    """Those of `folders` that could hold a file which the patterns match.
+
+    `folders` are the sorted paths of submodules or of links to folders, whose files the tree does not list.
+    """
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")]
     reached = [path for path in folders if any(globs.reaches_into(pattern, path) for pattern in wanted)]
     return globs.select(["**", *(pattern for pattern in patterns if pattern.startswith("!"))], reached)
 
 
 def _checksum_lists(archives: Sequence[str], tree: Tree) -> list[str]:
-    """Archives are held to these, so a job that could not see them would pass a wrong checksum."""
+    """The manifests and checksum files that lie beside the archives.
+
+    The job checks the archives against them. If it could not see them, it would pass an archive with a wrong checksum.
+    """
     folders = {posixpath.dirname(path) for path in tree.select(archives)}
     lists = (posixpath.join(folder, name) for folder in folders for name in ("manifest.json", "checksums.txt"))
     return sorted(path for path in lists if path in tree.entries)
 
 
 def _git_settings(inputs: list[str], tree: Tree) -> list[str]:
-    """The files that decide what git writes for these inputs."""
+    """The `.gitattributes` and `.gitmodules` files that affect how git checks out these inputs."""
     folders = {path: path.removesuffix(".gitattributes") for path in tree.attribute_files}
     settings = [path for path, folder in folders.items() if globs.any_starts_with(folder, inputs)]
     if ".gitmodules" in tree.entries and not set(tree.submodules).isdisjoint(inputs):

@@ -1,5 +1,6 @@
-"""Gives each cell its runner, which makes it a job."""
+"""Chooses a runner for each `JobDefinition`, which makes it a `Job`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,14 +11,17 @@ from ci_bot.model.job import BuildOptions, Job, NeededJob
 from ci_bot.model.runner import THIS_MACHINE, Runner
 from ci_bot.policy import Policy
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class AvailableRunners:
-    """The runners that jobs can go to."""
+    """The runners that jobs can go to: those of the policy, or this machine alone in a local run."""
 
     runners: tuple[Runner, ...]
+    #: The policy's `epoch`, which goes into every job's fingerprint.
     epoch: str
-    #: One machine takes every job, whichever runner a target names.
+    #: True in a local run, where this machine takes every job, even one whose target names another runner.
     is_this_machine: bool = False
 
     @classmethod
@@ -26,73 +30,82 @@ class AvailableRunners:
 
 
 def assign_runners(
-    matrix: Matrix, cells: Sequence[JobDefinition], fleet: AvailableRunners, options: BuildOptions
+    matrix: Matrix, definitions: Sequence[JobDefinition], available: AvailableRunners, options: BuildOptions
 ) -> list[Job]:
-    """A job for each cell, without its fingerprint. `--skip-test` leaves nothing of a cell that only tests."""
-    kept = [cell for cell in cells if cell.recipe.builds or not options.skip_test]
-    return [_job(matrix, cell, fleet, options) for cell in kept]
+    """A job for each definition, not yet fingerprinted. Under `--skip-test`, a definition that only tests gets none."""
+    kept = [definition for definition in definitions if definition.recipe.builds or not options.skip_test]
+    return [_assign_runner(matrix, definition, available, options) for definition in kept]
 
 
-def jobs_for_build(matrix: Matrix, cells: Sequence[JobDefinition], options: BuildOptions) -> list[Job]:
-    """For `ci-bot build`: on this machine, whatever it has, and without tests."""
-    fleet = AvailableRunners((Runner(name=THIS_MACHINE, labels=()),), "", is_this_machine=True)
-    return assign_runners(matrix, cells, fleet, replace(options, skip_test=True))
+def jobs_for_build(matrix: Matrix, definitions: Sequence[JobDefinition], options: BuildOptions) -> list[Job]:
+    """The jobs of `ci-bot build`. They run on this machine, whatever GPU it has or lacks, and leave out their tests."""
+    available = AvailableRunners((Runner(name=THIS_MACHINE, labels=()),), "", is_this_machine=True)
+    return assign_runners(matrix, definitions, available, replace(options, skip_test=True))
 
 
-def _job(matrix: Matrix, cell: JobDefinition, fleet: AvailableRunners, options: BuildOptions) -> Job:
-    candidates = _candidates(matrix, cell, fleet)
-    gpus = int(bool(cell.recipe.test)) if cell.recipe.gpus is None else cell.recipe.gpus
-    able = _able(cell, candidates, gpus)
-    goes_without_gpu = options.skip_test or (gpus > 0 and not able and cell.builds_without_gpu)
+def _assign_runner(
+    matrix: Matrix, definition: JobDefinition, available: AvailableRunners, options: BuildOptions
+) -> Job:
+    candidates = _candidates(matrix, definition, available)
+    gpus = int(bool(definition.recipe.test)) if definition.recipe.gpus is None else definition.recipe.gpus
+    able = _able_runners(definition, candidates, gpus)
+    goes_without_gpu = options.skip_test or (gpus > 0 and not able and definition.builds_without_gpu)
     if goes_without_gpu:
-        gpus, able = 0, _able(cell, candidates, 0)
+        why = "tests are skipped" if options.skip_test else "no runner has its GPU, and it has `if_no_gpu: build`"
+        _log.debug("%s only builds, because %s.", definition.id, why)
+        gpus, able = 0, _able_runners(definition, candidates, 0)
     without_gpu = [runner for runner in candidates if runner.arch is None]
+    # A job that needs no GPU prefers a runner without one. A job that no runner can take still gets the first
+    # candidate, and `no_runner` says why it cannot start.
     return Job(
-        id=cell.id,
-        target=cell.target,
-        archs=cell.archs,
-        recipe=cell.recipe.model_copy(update={"test": None}) if goes_without_gpu else cell.recipe,
+        id=definition.id,
+        target=definition.target,
+        archs=definition.archs,
+        recipe=definition.recipe.model_copy(update={"test": None}) if goes_without_gpu else definition.recipe,
         runner=[*([] if gpus else without_gpu), *able, *candidates][0],
-        per_arch=cell.per_arch,
-        axes=cell.axes,
+        per_arch=definition.per_arch,
+        axes=definition.axes,
         gpus=gpus,
-        untested=goes_without_gpu and bool(cell.recipe.test),
-        needs=NeededJob(cell.needs, "") if cell.needs else None,
-        ignore=cell.ignore,
+        untested=goes_without_gpu and bool(definition.recipe.test),
+        needs=NeededJob(definition.needs, "") if definition.needs else None,
+        ignore=definition.ignore,
         matrix_file=matrix.places.file,
-        epoch=fleet.epoch,
+        epoch=available.epoch,
         options=options,
-        no_runner=_why_no_runner(matrix, cell, fleet, gpus) if gpus and not able else "",
+        no_runner=_why_no_runner(matrix, definition, available, gpus) if gpus and not able else "",
     )
 
 
-def _candidates(matrix: Matrix, cell: JobDefinition, fleet: AvailableRunners) -> Sequence[Runner]:
-    if cell.runner is None or fleet.is_this_machine:
-        return fleet.runners
-    names = {runner.name: runner for runner in fleet.runners}
-    if cell.runner not in names:
-        message = f"the policy has no runner {quoted(cell.runner)}. {suggestion(cell.runner, names)}"
-        raise matrix.error(cell.target, "runner", message)
-    return [names[cell.runner]]
+def _candidates(matrix: Matrix, definition: JobDefinition, available: AvailableRunners) -> Sequence[Runner]:
+    """The runners that the job may go to: the one that its target names, or else all of them."""
+    if definition.runner is None or available.is_this_machine:
+        return available.runners
+    names = {runner.name: runner for runner in available.runners}
+    if definition.runner not in names:
+        message = f"the policy has no runner {quoted(definition.runner)}. {suggestion(definition.runner, names)}"
+        raise matrix.error(definition.target, "runner", message)
+    return [names[definition.runner]]
 
 
-def _able(cell: JobDefinition, runners: Sequence[Runner], gpus: int) -> list[Runner]:
-    """The runners that can run the cell's machine code, those with its very architecture first."""
-    able = [runner for runner in runners if runner.gpus >= gpus and runner.can_run(cell.archs)]
-    numbers = {arch.number for arch in cell.archs}
+def _able_runners(definition: JobDefinition, runners: Sequence[Runner], gpus: int) -> list[Runner]:
+    """The runners that have enough GPUs and can run the job's machine code. An exact match of architecture is first."""
+    able = [runner for runner in runners if runner.gpus >= gpus and runner.can_run(definition.archs)]
+    numbers = {arch.number for arch in definition.archs}
     return sorted(able, key=lambda runner: not (runner.gpu and runner.gpu.number in numbers))
 
 
-def _why_no_runner(matrix: Matrix, cell: JobDefinition, fleet: AvailableRunners, gpus: int) -> str:
-    need = f"{cell.id} needs {'a GPU' if gpus == 1 else f'{gpus} GPUs'} for {' or '.join(a.sm for a in cell.archs)}"
-    if fleet.is_this_machine:
+def _why_no_runner(matrix: Matrix, definition: JobDefinition, available: AvailableRunners, gpus: int) -> str:
+    archs = " or ".join(arch.sm for arch in definition.archs)
+    need = f"{definition.id} needs {'a GPU' if gpus == 1 else f'{gpus} GPUs'} for {archs}"
+    if available.is_this_machine:
         cause, remedy = "this machine has no such", "Choose other jobs with --stage-list, or add --skip-test"
-    elif cell.runner:
-        cause, remedy = f"the runner {quoted(cell.runner)} has no such", "Name another runner, or narrow `archs`"
+    elif definition.runner:
+        cause, remedy = f"the runner {quoted(definition.runner)} has no such", "Name another runner, or narrow `archs`"
     else:
         cause, remedy = "no runner of the policy has such", "Add a runner, or narrow `archs`"
-    otherwise = (
-        "`if_no_gpu: build` would build it" if cell.recipe.builds else "`if_no_gpu` cannot help: it builds nothing"
-    )
-    message = f"{need}, and {cause} hardware. {remedy}. {otherwise}{' without its test' if cell.recipe.builds else ''}."
-    return str(matrix.error(cell.target, "test", message))
+    if definition.recipe.builds:
+        otherwise = "`if_no_gpu: build` would build it without its test"
+    else:
+        otherwise = "`if_no_gpu` cannot help: it builds nothing"
+    message = f"{need}, and {cause} hardware. {remedy}. {otherwise}."
+    return str(matrix.error(definition.target, "test", message))

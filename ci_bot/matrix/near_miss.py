@@ -10,17 +10,20 @@ MAX_WRONG_LETTERS = 2
 _ANY_FOLDERS = "**/"
 _TOKEN = re.compile(r"\*\*/|\*+|\[[^]]+\]|.", re.DOTALL)
 _STAR_AND_ENDING = re.compile(r"\*(\.\w+)$")
-# Projects list these whether or not they have such files yet: an absent `*.hpp` is no misspelling of `*.cpp`.
+# Projects list these endings even when they have no such files yet. So `*.hpp` that matches nothing is not taken for a
+# misspelling of `*.cpp`.
 _USUAL_ENDING = re.compile(r"\.(cu|cuh|c|cc|cpp|cxx|h|hh|hpp|hxx|inc|inl|py|pyi|pyx)")
 
-#: For each start of the pattern, how many letters must change for it to match the text that has been read.
+#: One row of the edit distance table. Item N is the number of letters that must change for the pattern's first N tokens
+#: to match the part of the path that has been read. A token is a letter, a wildcard or a `[...]` set.
 _Costs = tuple[int, ...]
 
 
 def near_misses(pattern: str, paths: Iterable[str]) -> dict[str, str]:
-    """The paths that the pattern would match after a change of few letters, nearest first. Case is free.
+    """The paths that the pattern would match if a letter or two of it were changed, nearest first. Case is ignored.
 
-    Each leads to what the pattern would then name: the path itself, or a folder above it.
+    Each path maps to what the corrected pattern would name: the path itself, or a folder above it. For the pattern
+    `tests/integartion`, the path `tests/integration/a.py` maps to `tests/integration`.
     """
     wanted = pattern.removesuffix("/**")
     if ending := _STAR_AND_ENDING.search(wanted):
@@ -33,36 +36,43 @@ def near_misses(pattern: str, paths: Iterable[str]) -> dict[str, str]:
 
 
 def _matcher(pattern: str, allowed: int) -> Callable[[str], tuple[int, str] | None]:
-    """From a path to the edit distance and name of its nearest folder or itself; None if all are too far off."""
+    """Makes a function that measures the edit distance from the pattern to a path, and to each folder above it.
+
+    The function returns the smallest distance, with the path or folder that has it. It returns None if every distance
+    is greater than `allowed`.
+    """
     tokens: list[str] = _TOKEN.findall(pattern.lower())
     too_many = allowed + 1
 
-    def dropping(token: str, at_a_names_start: bool) -> int:
+    def cost_of_dropping(token: str, at_a_names_start: bool) -> int:
+        """What it costs to leave a token of the pattern unmatched."""
         if token == _ANY_FOLDERS:
             return 0 if at_a_names_start else too_many
         return 0 if token.startswith("*") else 1
 
-    # Few rows of costs ever occur, so with the cache a letter of a path takes one look-up.
+    # Only a few different rows ever occur, so with the cache each letter of a path costs one look-up.
     @cache
-    def after(costs: _Costs, letter: str) -> _Costs:
-        # A star stays within one name, and so must the letters that are changed around it.
+    def next_costs(costs: _Costs, letter: str) -> _Costs:
+        """The next row of costs, after one more letter of the path."""
+        # A star matches within one file or folder name. So in a pattern with a star, no edit may stand in for a slash.
         wrong = too_many if letter == "/" and "*" in pattern else 1
         row = [costs[0] + wrong]
         for token, before, here in zip(tokens, costs, costs[1:], strict=False):
             if token == _ANY_FOLDERS:
-                # The letter is part of a folder's name. The token ends only at a slash, so its cost waits a place back.
+                # `**/` takes the letter as part of a folder's name. It can end only at a slash, so until then its cost
+                # is kept in the previous item of the row.
                 row[-1] = min(row[-1], before)
-                taking = too_many
+                cost_of_taking = too_many
             elif token.startswith("*"):
-                taking = here if letter != "/" or token == "**" else too_many
+                cost_of_taking = here if letter != "/" or token == "**" else too_many
             else:
-                taking = before + (0 if fnmatchcase(letter, token) else wrong)
-            row.append(min(taking, here + wrong, row[-1] + dropping(token, letter == "/")))
+                cost_of_taking = before + (0 if fnmatchcase(letter, token) else wrong)
+            row.append(min(cost_of_taking, here + wrong, row[-1] + cost_of_dropping(token, letter == "/")))
         return tuple(min(cost, too_many) for cost in row)
 
     first = [0]
     for token in tokens:
-        first.append(min(first[-1] + dropping(token, True), too_many))
+        first.append(min(first[-1] + cost_of_dropping(token, True), too_many))
     hopeless = (too_many,) * len(first)
 
     def nearest(path: str) -> tuple[int, str] | None:
@@ -70,7 +80,7 @@ def _matcher(pattern: str, allowed: int) -> Callable[[str], tuple[int, str] | No
         for position, letter in enumerate(f"{path}/"):
             if letter == "/" and costs[-1] <= allowed:
                 found.append((costs[-1], path[:position]))
-            if (costs := after(costs, letter.lower())) == hopeless:
+            if (costs := next_costs(costs, letter.lower())) == hopeless:
                 break
         return min(found, default=None)
 

@@ -1,4 +1,7 @@
-"""Refuses a matrix whose patterns would build or test less of the tree than they say."""
+"""Checks the matrix's file patterns against the files of a commit.
+
+A wrong pattern would make a job build or test fewer files than its author meant, and still pass. So it is refused.
+"""
 
 import posixpath
 from collections.abc import Callable
@@ -6,7 +9,7 @@ from functools import cache
 
 from ci_bot import globs
 from ci_bot.errors import InputError, quoted
-from ci_bot.matrix.inputs import ignored_files, is_absent, named_by, reached_into, seen_by
+from ci_bot.matrix.inputs import folders_reached, ignored_files, matches_nothing, matching_paths, visible_paths
 from ci_bot.matrix.near_miss import near_misses
 from ci_bot.matrix.schema import Matrix, Target
 from ci_bot.matrix.units import compile_units, sources_named_by
@@ -15,7 +18,7 @@ from ci_bot.model.tree import Tree
 
 def check_patterns(matrix: Matrix, tree: Tree) -> None:
     ignored = set(ignored_files(matrix.ignore, tree))
-    # Targets share patterns, and a search takes a second in a large tree.
+    # A search for near misses takes a second in a large tree, and targets often share patterns, so it is cached.
     near = cache(lambda pattern: near_misses(pattern, tree.paths))
     for name in matrix.targets:
         _check_built_files(matrix, name, "sources", tree, ignored)
@@ -25,13 +28,14 @@ def check_patterns(matrix: Matrix, tree: Tree) -> None:
 
 
 def _check_built_files(matrix: Matrix, name: str, key: str, tree: Tree, ignored: set[str]) -> None:
+    """Checks the patterns of a target's `sources` or `archives`, whichever `key` names."""
     target = matrix.targets[name]
     patterns: tuple[str, ...] = getattr(target, key)
     for position, pattern in enumerate(patterns):
-        if fault := _pattern_fault(pattern, tree, has_submodules=target.checkout.submodules):
-            raise matrix.error(name, (key, position), fault)
-    # The tree does not show what is inside a submodule; the runner finds out.
-    matched = named_by(patterns, tree) if target.checkout.submodules else tree.select(patterns)
+        if error_text := _no_match_error(pattern, tree, has_submodules=target.checkout.submodules):
+            raise matrix.error(name, (key, position), error_text)
+    # The tree does not list the files inside a submodule, so those can be checked only later, on the runner.
+    matched = matching_paths(patterns, tree) if target.checkout.submodules else tree.select(patterns)
     if patterns and not matched:
         raise matrix.error(name, key, "the ! patterns leave no file. Remove one.")
     if hidden := ignored.intersection(tree.select(patterns)):
@@ -42,29 +46,40 @@ def _check_built_files(matrix: Matrix, name: str, key: str, tree: Tree, ignored:
 def _check_inputs(
     matrix: Matrix, name: str, tree: Tree, ignored: set[str], near: Callable[[str], dict[str, str]]
 ) -> None:
-    """A test runner that finds its own files passes without those that the job cannot see."""
+    """Checks the patterns of a target's `inputs`.
+
+    A tool such as pytest finds its own test files. If a wrong pattern hides some of them, it passes without them.
+    """
     target = matrix.targets[name]
     for position, pattern in enumerate(target.inputs):
         if pattern.startswith("!"):
             continue
-        if is_absent(pattern, target, tree):
-            fault = _misspelling(pattern, near(pattern), target, tree, {*ignored, matrix.places.file})
+        if matches_nothing(pattern, target, tree):
+            error_text = _misspelling_error(pattern, near(pattern), target, tree, {*ignored, matrix.places.file})
         else:
-            fault = _hiding(pattern, target, tree, ignored)
-        if fault:
-            raise matrix.error(name, ("inputs", position), fault)
+            error_text = _all_hidden_error(pattern, target, tree, ignored)
+        if error_text:
+            raise matrix.error(name, ("inputs", position), error_text)
     names_its_inputs = "inputs" in target.model_fields_set and target.inputs
-    if names_its_inputs and (target.command or target.test) and not named_by(globs.with_contents(target.inputs), tree):
+    if (
+        names_its_inputs
+        and (target.command or target.test)
+        and not matching_paths(globs.with_contents(target.inputs), tree)
+    ):
         raise matrix.error(
             name, "inputs", "these match no file, so the job would never run again. Check their spelling."
         )
 
 
-def _misspelling(pattern: str, near: dict[str, str], target: Target, tree: Tree, hidden: set[str]) -> str | None:
+def _misspelling_error(pattern: str, near: dict[str, str], target: Target, tree: Tree, hidden: set[str]) -> str | None:
+    """The error message for a pattern that matches nothing, if it nearly matches a path that the job does not see.
+
+    A path that the matrix leaves out on purpose does not count.
+    """
     if not near:
         return None
     left_out = globs.with_contents([other[1:] for other in target.inputs if other.startswith("!")])
-    accounted_for = {*hidden, *seen_by(target, tree, hidden=hidden), *tree.select(left_out)}
+    accounted_for = {*hidden, *visible_paths(target, tree, hidden=hidden), *tree.select(left_out)}
     if meant := next((named for path, named in near.items() if path not in accounted_for), None):
         return (
             f"{quoted(pattern)} matches no file, and the job would not see {quoted(meant, 200)}. "
@@ -73,9 +88,10 @@ def _misspelling(pattern: str, near: dict[str, str], target: Target, tree: Tree,
     return None
 
 
-def _hiding(pattern: str, target: Target, tree: Tree, ignored: set[str]) -> str | None:
+def _all_hidden_error(pattern: str, target: Target, tree: Tree, ignored: set[str]) -> str | None:
+    """The error message for a pattern whose files are all left out again, by `!` patterns or by `ignore`."""
     left_out = [other for other in target.inputs if other.startswith("!")]
-    if not (kept := named_by(globs.with_contents([pattern, *left_out]), tree)):
+    if not (kept := matching_paths(globs.with_contents([pattern, *left_out]), tree)):
         return (
             f"the ! patterns leave out all that {quoted(pattern)} names, wherever they stand in the list. "
             "Narrow them, or remove the pattern."
@@ -85,10 +101,11 @@ def _hiding(pattern: str, target: Target, tree: Tree, ignored: set[str]) -> str 
     return None
 
 
-def _pattern_fault(pattern: str, tree: Tree, *, has_submodules: bool) -> str | None:
+def _no_match_error(pattern: str, tree: Tree, *, has_submodules: bool) -> str | None:
+    """The error message for a pattern of `sources` or `archives` that matches no file, or None if it is fine."""
     if pattern.startswith("!") or tree.select([pattern]):
         return None
-    if submodules := reached_into([pattern], tree.submodules):
+    if submodules := folders_reached([pattern], tree.submodules):
         if has_submodules:
             return None
         if not pattern.startswith("*"):
@@ -108,7 +125,9 @@ def _check_units(matrix: Matrix, name: str, tree: Tree) -> None:
         sources = sorted({unit.source for unit in compile_units(target, tree.select(target.sources))})
     except InputError as error:
         raise matrix.error(name, "sources", str(error)) from None
-    if not target.checkout.submodules:
-        for pattern in (pattern for pattern in target.instantiate if not sources_named_by(pattern, sources)):
+    if target.checkout.submodules:
+        return
+    for pattern in target.instantiate:
+        if not sources_named_by(pattern, sources):
             message = f"{quoted(pattern)} is none of the target's sources. Name one, such as {quoted(sources[0])}."
             raise matrix.error(name, ("instantiate", pattern), message)

@@ -1,4 +1,4 @@
-"""`arch_matrix.yaml`: its keys, and the rules between them."""
+"""Reads `arch_matrix.yaml`: the keys that it may have, and the rules about which keys go together."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,28 +15,32 @@ from ci_bot.model.recipe import Recipe
 from ci_bot.policy import OFF
 
 MATRIX_FILE = "arch_matrix.yaml"
-#: The name of the list that every pull request must pass, where a tier's name is asked for.
+#: Where a tier's name is expected, this name means the list that every pull request must pass.
 REQUIRED = "required"
 
 _COMPILE_KEYS = ("compiler", "include", "flags", "variants", "instantiate", "libs")
 _BOT_VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CI_BOT_ARCH", "CI_BOT_SM", "CI_BOT_OUT", "CI_BOT_IN")
 
 
-def _joined(value: object) -> object:
+def _join_list(value: object) -> object:
+    """Lets an arch list be written as a YAML list, by joining its items with semicolons."""
     is_flat_list = isinstance(value, list) and all(isinstance(entry, str) for entry in value)
     return ";".join(value) if isinstance(value, list) and is_flat_list else value
 
 
-def _narrowed(text: str, archs: tuple[Arch, ...] = ()) -> tuple[Arch, ...]:
+def _target_archs(text: str, archs: tuple[Arch, ...] = ()) -> tuple[Arch, ...]:
+    """The architectures that a target's `archs` means: those of `archs` within its range, or a list of its own."""
     return within_range(text, archs) if is_range(text) else parse_arch_list(text)
 
 
-_ArchText = Annotated[str, BeforeValidator(_joined, json_schema_input_type=str | float | list[str | float])]
+_ArchText = Annotated[str, BeforeValidator(_join_list, json_schema_input_type=str | float | list[str | float])]
 ArchList = Annotated[_ArchText, checked_by(parse_arch_list)]
 
 
 class Target(Recipe):
-    archs: Annotated[_ArchText, checked_by(_narrowed)] | None = Field(
+    """One named entry of the matrix: what to build and test, and for which architectures and axes."""
+
+    archs: Annotated[_ArchText, checked_by(_target_archs)] | None = Field(
         default=None, description='A range of the list, such as ">=8.0", or a list of its own.'
     )
     per_arch: bool = Field(default=True, description="False: one job, given the whole list.")
@@ -48,10 +52,13 @@ class Target(Recipe):
     if_no_gpu: Literal["fail", "build"] = Field(default="fail", description="What to do where no runner can run it.")
 
     def archs_among(self, archs: tuple[Arch, ...]) -> tuple[Arch, ...]:
-        return _narrowed(self.archs, archs) if self.archs else archs
+        """The architectures that this target is built for, when the matrix or a tier lists `archs`."""
+        return _target_archs(self.archs, archs) if self.archs else archs
 
 
 class MatrixFile(YamlSection):
+    """The keys at the top of arch_matrix.yaml."""
+
     version: Version = Field(default="1", description="The format's version.")
     TORCH_CUDA_ARCH_LIST: ArchList = Field(description="The architectures that every pull request must pass.")
     tiers: dict[Name, ArchList] = Field(default={}, description="Other lists, by name.")
@@ -61,19 +68,25 @@ class MatrixFile(YamlSection):
 
 @dataclass(frozen=True)
 class Matrix:
+    """A matrix that has been read and checked, with its arch lists parsed."""
+
     archs: tuple[Arch, ...]
     tiers: dict[str, tuple[Arch, ...]]
     ignore: tuple[str, ...]
     targets: dict[str, Target]
+    #: The line of each key in the file, for error messages.
     places: yamlfile.KeyLocations
 
     def error(self, target: str, key: str | yamlfile.Key, message: str) -> InputError:
+        """An error that points at the line of one of a target's keys. The key `()` means the target itself."""
         return self.places.error(("targets", target, *([key] if isinstance(key, str) else key)), message)
 
 
-# A change and its base mostly have the same matrix, and so do the commits that `reconcile` looks at.
+# This is cached because a pull request and its base usually have the same matrix. So do the commits that `reconcile`
+# looks at.
 @lru_cache(8)
 def load_matrix(content: bytes | None, file: str = MATRIX_FILE) -> Matrix:
+    """Reads and checks the matrix in a file's bytes. `content` is None if there is no such file."""
     if content is None:
         raise InputError(f"{file}: there is no such file at the root, or git ignores it. `ci-bot init` writes one.")
     written, places = yamlfile.load(MatrixFile, content, file)
@@ -81,16 +94,19 @@ def load_matrix(content: bytes | None, file: str = MATRIX_FILE) -> Matrix:
     matrix = Matrix(parse_arch_list(written.TORCH_CUDA_ARCH_LIST), tiers, written.ignore, written.targets, places)
     if not matrix.targets:
         raise places.error(("targets",), "there is no target. Add one, such as `kernels: {sources: [src/*.cu]}`.")
-    for name in tiers.keys() & {REQUIRED, OFF}:
+    if name := next((name for name in tiers if name in (REQUIRED, OFF)), None):
         raise places.error(("tiers", name), f"{quoted(name)} has a meaning of its own in `events`. Rename the tier.")
     for name, target in matrix.targets.items():
-        if fault := _own_fault(target) or _needs_fault(name, matrix):
-            raise matrix.error(name, *fault)
+        if mistake := _target_mistake(target) or _needs_mistake(name, matrix):
+            raise matrix.error(name, *mistake)
     return matrix
 
 
-def _own_fault(target: Target) -> tuple[str | yamlfile.Key, str] | None:
-    """The first key that would have no effect, or none that could be trusted, and why."""
+def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
+    """The target's first mistake, as a key and a message, or None.
+
+    A mistake is a key that would have no effect, or whose effect could not be trusted.
+    """
     has_binaries = bool(target.sources or target.outputs or target.archives)
     if target.outputs and not target.command:
         return "outputs", "no `command` builds them. Add one, or use `archives` for files in the repository."
@@ -109,12 +125,13 @@ def _own_fault(target: Target) -> tuple[str | yamlfile.Key, str] | None:
             "if_no_gpu",
             "the target builds nothing, so without its test nothing is left. Remove it, and narrow `archs`.",
         )
-    for key in target.model_fields_set & {"budgets", "exact"} if not has_binaries else ():
-        return key, "there is nothing to measure. Give the target `sources`, `outputs` or `archives`."
+    for key in ("budgets", "exact"):
+        if key in target.model_fields_set and not has_binaries:
+            return key, "there is nothing to measure. Give the target `sources`, `outputs` or `archives`."
     if target.budgets.spill_bytes is not None and (target.outputs or target.archives):
         return ("budgets", "spill_bytes"), "spills can be measured only for `sources`. Use `stack_bytes` here."
     for key in ("env", "axes"):
-        for variable in getattr(target, key).keys() & _BOT_VARIABLES:
+        if variable := next((name for name in getattr(target, key) if name in _BOT_VARIABLES), None):
             return (key, variable), "the bot sets this variable for each job. Remove it; `archs` narrows the list."
     if target.inputs and all(pattern.startswith("!") for pattern in target.inputs):
         return "inputs", 'these only leave files out, so the job would see none. Put "**" before them.'
@@ -126,7 +143,8 @@ def _own_fault(target: Target) -> tuple[str | yamlfile.Key, str] | None:
     return None
 
 
-def _needs_fault(name: str, matrix: Matrix) -> tuple[str, str] | None:
+def _needs_mistake(name: str, matrix: Matrix) -> tuple[str, str] | None:
+    """What is wrong with the target's `needs`, as a key and a message, or None."""
     wanted = matrix.targets[name].needs
     if wanted is None:
         return None
@@ -146,4 +164,5 @@ def _needs_fault(name: str, matrix: Matrix) -> tuple[str, str] | None:
 
 
 def matrix_schema() -> dict[str, Any]:
+    """The JSON Schema of the matrix, for editors."""
     return yamlfile.json_schema(MatrixFile, "gpu-ci-bot matrix")

@@ -1,4 +1,4 @@
-"""The cubins that a target's `sources` and `variants` give."""
+"""Lists the cubins that a target's `sources` and `variants` give."""
 
 import posixpath
 import re
@@ -10,17 +10,19 @@ from ci_bot.errors import InputError, quoted
 from ci_bot.model.recipe import Recipe
 
 MAX_UNITS = 50_000
-# A file name holds 255 bytes, and the architecture and the ending follow the stem.
+# A file name can be 255 bytes long, and must have room for the architecture and the ending after the stem.
 MAX_STEM_BYTES = 220
 
 
 @dataclass(frozen=True)
 class CompileUnit:
-    """One source with one set of macros: a cubin for each architecture."""
+    """One source file with one set of macros. It is compiled to one cubin for each architecture."""
 
     source: str
     macros: dict[str, str]
+    #: The start of its output files' names, such as `gemm_TILE_64` for gemm.cu with TILE=64.
     stem: str
+    #: The template kernels to instantiate in it, such as `softmax<float>`.
     instantiate: tuple[str, ...]
 
     def __str__(self) -> str:
@@ -28,6 +30,7 @@ class CompileUnit:
 
 
 def compile_units(recipe: Recipe, paths: Sequence[str]) -> list[CompileUnit]:
+    """A unit for each of the recipe's sources among `paths`, with each of its sets of macros."""
     sources, macro_sets = globs.select(recipe.sources, paths), recipe.macro_sets()
     if len(sources) * len(macro_sets) > MAX_UNITS:
         raise InputError(f"this is more than {MAX_UNITS} cubins for one architecture. Split the target.")
@@ -52,12 +55,12 @@ def compile_units(recipe: Recipe, paths: Sequence[str]) -> list[CompileUnit]:
 
 
 def sources_named_by(pattern: str, sources: Sequence[str]) -> list[str]:
-    """A key of `instantiate` is a pattern from the root, or just a file's name."""
+    """The sources that a key of `instantiate` names. A key without a slash names a file in any folder."""
     return globs.select([pattern if "/" in pattern or pattern == "**" else f"**/{pattern}"], sources)
 
 
 def _stem(source: str, macros: dict[str, str]) -> str:
     name = posixpath.splitext(posixpath.basename(source))[0]
-    # A minus sign must survive, or -1 and 1 would share a name.
+    # A minus sign becomes "m", so that it stays visible and the values -1 and 1 get different names.
     values = [re.sub(r"\W+", "_", value.replace("-", "m"), flags=re.ASCII) for value in macros.values()]
     return "_".join([name, *(f"{macro}_{value}" for macro, value in zip(macros, values, strict=True))])

@@ -1,4 +1,7 @@
-"""What a valid matrix may test less of than its author thinks. The comment shows these on every run."""
+"""Finds settings that are valid, but may make a matrix test less than its author thinks.
+
+The bot's comment shows these warnings on every run.
+"""
 
 import posixpath
 import re
@@ -7,7 +10,7 @@ from itertools import pairwise, starmap
 
 from ci_bot import globs
 from ci_bot.errors import listed, quoted, suggestion
-from ci_bot.matrix.inputs import ignored_files, is_absent, named_by, reached_into
+from ci_bot.matrix.inputs import folders_reached, ignored_files, matches_nothing, matching_paths
 from ci_bot.matrix.schema import Matrix, Target
 from ci_bot.model.tree import Tree
 from ci_bot.yamlfile import Key
@@ -20,15 +23,20 @@ _FRESH_INSTALL = re.compile(
     r"|(-m|uv) +venv|virtualenv |(conda|mamba) create|uninstall"
 )
 _SCRIPTS = ("setup", "command", "test")
-_GOES_ON = re.compile(r"([&|;\\]|\b(do|then|else))$")
-_PROGRAM = re.compile(r"[A-Z_]+=\S* \S|\./|\S+\.sh\b|(python[\d.]*|pytest|ctest|make|cmake|bash|sh|pip|cd|export)( |$)")
+_CONTINUES_ON_NEXT_LINE = re.compile(r"([&|;\\]|\b(do|then|else))$")
+_START_OF_A_COMMAND = re.compile(
+    r"[A-Z_]+=\S* \S|\./|\S+\.sh\b|(python[\d.]*|pytest|ctest|make|cmake|bash|sh|pip|cd|export)( |$)"
+)
 
 #: The key of a target that a warning is about, and its text.
 _Warning = tuple[Key, str]
 
 
 def matrix_warnings(matrix: Matrix, tree: Tree) -> tuple[str, ...]:
-    """Each begins with its file and line. A warning that several targets share through an anchor is given once."""
+    """The warnings, each of which starts with its file and line.
+
+    Targets that share keys through a YAML anchor can earn the same warning. It is given once.
+    """
     ignored = set(ignored_files(matrix.ignore, tree))
     linked_folders = [link for link in _links_to_folders(tree) if link not in ignored]
     submodules = [path for path in tree.submodules if path not in ignored]
@@ -40,7 +48,7 @@ def matrix_warnings(matrix: Matrix, tree: Tree) -> tuple[str, ...]:
             *_shallow_globstars(target, tree),
             *_unknown_axes(target),
             *_stale_installs(target),
-            *_slips_of_yaml(matrix, name),
+            *_yaml_mistakes(matrix, name),
             *_without_jobs(matrix, name),
         ):
             warnings.setdefault(text, str(matrix.error(name, key, text)))
@@ -50,11 +58,12 @@ def matrix_warnings(matrix: Matrix, tree: Tree) -> tuple[str, ...]:
 
 
 def _absent_inputs(target: Target, tree: Tree) -> Iterator[_Warning]:
+    """Warns of a pattern of `inputs` that matches no file, or only a submodule that is not checked out."""
     for position, pattern in enumerate(target.inputs):
         if pattern.startswith("!") or pattern == "**":
             continue
-        named = named_by(globs.with_contents([pattern]), tree)
-        if is_absent(pattern, target, tree):
+        named = matching_paths(globs.with_contents([pattern]), tree)
+        if matches_nothing(pattern, target, tree):
             yield ("inputs", position), f"{quoted(pattern)} matches no file. Check its spelling, or remove it."
         elif not target.checkout.submodules and set(tree.submodules).issuperset(named):
             cause = f"{quoted(pattern)} names only the submodule {quoted(named[0])}, which is empty for this job."
@@ -62,7 +71,10 @@ def _absent_inputs(target: Target, tree: Tree) -> Iterator[_Warning]:
 
 
 def _shallow_globstars(target: Target, tree: Tree) -> Iterator[_Warning]:
-    """In a workflow's `paths`, `**.cu` reaches into every folder. Here, as in a shell and in git, it is `*.cu`."""
+    """Warns of a pattern such as `**.cu`, where `**/*.cu` would match more files.
+
+    In a workflow's `paths`, `**.cu` matches in every folder. Here, as in a shell and in git, it means `*.cu`.
+    """
     for key in ("sources", "archives", "inputs"):
         for position, pattern in enumerate(getattr(target, key)):
             deep = re.sub(r"(^|/)\*\*(?=[^/*])", r"\1**/*", pattern)
@@ -74,6 +86,7 @@ def _shallow_globstars(target: Target, tree: Tree) -> Iterator[_Warning]:
 
 
 def _unknown_axes(target: Target) -> Iterator[_Warning]:
+    """Warns of a `${NAME}` in `env` that is not one of the target's axes."""
     for variable, value in target.env.items() if target.axes else ():
         for name in sorted(set(re.findall(r"\$\{(\w+)\}", value)) - target.axes.keys()):
             yield (
@@ -83,14 +96,15 @@ def _unknown_axes(target: Target) -> Iterator[_Warning]:
 
 
 def _unbuilt_folders(target: Target, linked_folders: list[str], submodules: list[str]) -> Iterator[_Warning]:
+    """Warns of `sources` or `archives` that reach into a link to a folder, or a submodule that is not checked out."""
     for key, patterns in (("sources", target.sources), ("archives", target.archives)):
-        # Whoever leaves out all that a folder holds has left out the folder.
+        # A pattern such as `!vendor/**` leaves out all that the folder holds, so it counts as `!vendor` too.
         trimmed = [pattern.removesuffix("/**") if pattern.startswith("!") else pattern for pattern in patterns]
         patterns = (*patterns, *trimmed)
-        if links := reached_into(patterns, linked_folders):
+        if links := folders_reached(patterns, linked_folders):
             cause = f"patterns do not follow links, so files behind {listed(map(quoted, links), 3)} are passed over."
             yield (key,), f"{cause} Name them where they really are, and add {quoted('!' + links[0])}."
-        if not target.checkout.submodules and (empty := reached_into(patterns, submodules)):
+        if not target.checkout.submodules and (empty := folders_reached(patterns, submodules)):
             cause = f"files in the submodule {listed(map(quoted, empty), 3)} are passed over."
             yield (
                 (key,),
@@ -99,7 +113,11 @@ def _unbuilt_folders(target: Target, linked_folders: list[str], submodules: list
 
 
 def _links_to_folders(tree: Tree) -> list[str]:
-    """A tree does not say where a link leads. One whose name ends as that of a file does is taken to lead to a file."""
+    """The symbolic links that probably lead to folders.
+
+    A tree does not say where a link leads. So a link is taken to lead to a file if some real file has the same ending,
+    such as `.cu`, and to a folder otherwise.
+    """
     if not (links := set(tree.links)):
         return []
     endings = {_ending(path) for path in tree.paths if path not in links}
@@ -114,7 +132,10 @@ def _ending(path: str) -> str:
 
 
 def _stale_installs(target: Target) -> Iterator[_Warning]:
-    """A container starts afresh for each job. Any other Python keeps the wheel that the last job installed."""
+    """Warns of a `pip install` of the needed job's outputs that may leave an earlier job's wheel in place.
+
+    A container starts empty for each job. Any other Python still has the wheel that the last job installed.
+    """
     scripts = {key: (getattr(target, key) or "").replace("\\\n", " ") for key in _SCRIPTS}
     if target.container or _FRESH_INSTALL.search("\n".join([*scripts.values(), *target.env])):
         return
@@ -124,8 +145,8 @@ def _stale_installs(target: Target) -> Iterator[_Warning]:
             yield (key,), f"{cause} Install with `--force-reinstall` or `--target`, or into a new venv."
 
 
-def _slips_of_yaml(matrix: Matrix, name: str) -> Iterator[_Warning]:
-    """Each is valid YAML that leaves a command out without a word."""
+def _yaml_mistakes(matrix: Matrix, name: str) -> Iterator[_Warning]:
+    """Warns of mistakes that are valid YAML, but silently lose one of the target's commands."""
     target = matrix.targets[name]
     for key in _SCRIPTS:
         place = ("targets", name, key)
@@ -140,11 +161,16 @@ def _slips_of_yaml(matrix: Matrix, name: str) -> Iterator[_Warning]:
 
 
 def _are_two_commands(above: str, below: str) -> bool:
-    """A line that begins with a bare word may be the value of a flag at the end of the line above."""
+    """Whether two lines that YAML has joined look like two separate commands.
+
+    A line that starts with an unknown word counts as a command, unless the line above ends in a flag whose value that
+    word could be.
+    """
     may_be_a_command = re.match(r"[A-Za-z][\w.-]* ", below) and not re.search(r"(^|\s)-\S+$", above)
-    return bool(_PROGRAM.match(below) or may_be_a_command) and not _GOES_ON.search(above)
+    return bool(_START_OF_A_COMMAND.match(below) or may_be_a_command) and not _CONTINUES_ON_NEXT_LINE.search(above)
 
 
 def _without_jobs(matrix: Matrix, name: str) -> Iterator[_Warning]:
+    """Warns of a target whose `archs` leaves it no job, in the required list or in any tier."""
     if not any(map(matrix.targets[name].archs_among, (matrix.archs, *matrix.tiers.values()))):
         yield ("archs",), f"no architecture of the list or of a tier is in this range, so {name} is never built."

@@ -1,15 +1,15 @@
-"""GPU architectures, their spellings, and what runs where."""
+"""GPU architectures, the ways to write them, and which code runs on which GPU."""
 
 from dataclasses import dataclass
 
-# Tegra parts share no machine code with their desktop neighbours.
+# Tegra GPUs neither run the machine code of other GPUs of their generation, nor can those run theirs.
 _TEGRA = frozenset({32, 53, 62, 72, 87, 101, 110})
 
 _KEPLER = frozenset({35, 37})
 _MAXWELL_TO_VOLTA = frozenset({50, 52, 53, 60, 61, 62, 70, 72})
 _TURING_TO_HOPPER = frozenset({75, 80, 86, 87, 89, 90})
 
-#: The architectures of each CUDA release that changed the set.
+#: The architectures that a CUDA release can build. Only releases that changed the set are listed.
 TOOLKIT_ARCHS: dict[str, frozenset[int]] = {
     "11.8": _KEPLER | _MAXWELL_TO_VOLTA | _TURING_TO_HOPPER,
     "12.8": _MAXWELL_TO_VOLTA | _TURING_TO_HOPPER | {100, 101, 120},
@@ -21,7 +21,10 @@ TOOLKIT_ARCHS: dict[str, frozenset[int]] = {
 
 @dataclass(frozen=True, order=True)
 class Arch:
-    """One entry of an arch list: `9.0a+PTX` is `Arch(90, "a", ptx=True)`. A GPU is an entry with a number alone."""
+    """A GPU architecture, as one item of an arch list. `9.0a+PTX` is `Arch(90, "a", ptx=True)`.
+
+    The architecture of an actual GPU has only a number, with no suffix and no PTX.
+    """
 
     number: int
     suffix: str = ""
@@ -33,22 +36,22 @@ class Arch:
 
     @property
     def dotted(self) -> str:
-        """`9.0a`"""
+        """The form that TORCH_CUDA_ARCH_LIST uses, such as `9.0a`."""
         return f"{self.major}.{self.number % 10}{self.suffix}"
 
     @property
     def digits(self) -> str:
-        """`90a`"""
+        """The form that CMake uses, such as `90a`."""
         return f"{self.number}{self.suffix}"
 
     @property
     def sm(self) -> str:
-        """`sm_90a`"""
+        """nvcc's name for the machine code, such as `sm_90a`."""
         return f"sm_{self.digits}"
 
     @property
     def compute(self) -> str:
-        """`compute_90a`"""
+        """nvcc's name for the PTX, such as `compute_90a`."""
         return f"compute_{self.digits}"
 
     def __str__(self) -> str:
@@ -56,7 +59,7 @@ class Arch:
 
 
 def runs_on(code: Arch, gpu: Arch, *, as_ptx: bool = False) -> bool:
-    """Whether machine code built for `code`, or its PTX, runs on a GPU with `gpu`'s number."""
+    """Whether machine code built for `code` runs on the GPU. With `as_ptx`, whether PTX built for `code` does."""
     if code.number == gpu.number:
         return True
     if code.suffix == "a" or code.number > gpu.number:

@@ -1,4 +1,4 @@
-"""The kinds of value that the two YAML files hold, each read as people write it."""
+"""The types of the values in the matrix and the policy. Each accepts the forms that people write."""
 
 import posixpath
 import re
@@ -12,13 +12,13 @@ from ci_bot.errors import InputError, quoted
 Value = TypeVar("Value")
 
 MAX_PATTERN_CHARACTERS = 1024
-# Matching backtracks over each star, so their number bounds its time.
+# Matching a pattern backtracks at each star, so limiting the stars limits the time that it can take.
 MAX_STARS_IN_A_NAME = 4
 MAX_GLOBSTARS = 4
 
 
 class YamlSection(BaseModel):
-    """A mapping with fixed keys. A key with nothing after it keeps its default."""
+    """A YAML mapping with a fixed set of keys. A key with nothing after it keeps its default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -31,7 +31,7 @@ class YamlSection(BaseModel):
 
 
 def checked_by(parse: Callable[[str], object]) -> AfterValidator:
-    """Keeps the text, once `parse` has taken it."""
+    """A validator that refuses text which `parse` refuses. The value stays text; what `parse` returns is not kept."""
 
     def check(text: str) -> str:
         try:
@@ -43,7 +43,9 @@ def checked_by(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
-def shaped(pattern: str, remedy: str) -> AfterValidator:
+def matching_regex(pattern: str, remedy: str) -> AfterValidator:
+    """A validator that refuses text unless all of it matches the regular expression. `remedy` ends the message."""
+
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{quoted(text)} will not do. {remedy}")
@@ -57,6 +59,7 @@ def as_list(value: object) -> object:
 
 
 def _inside_repository(path: str) -> str:
+    """The path in its normal form. One that leads out of the repository is refused."""
     if re.search(r"\\\w", path):
         raise ValueError(f"{quoted(path)} has a backslash. Separate folders with /.")
     normal = posixpath.normpath(path)
@@ -66,6 +69,7 @@ def _inside_repository(path: str) -> str:
 
 
 def _pattern(text: str) -> str:
+    """A path pattern in its normal form. One that could take too long to match is refused."""
     negation = "!" if text.startswith("!") else ""
     path = _inside_repository(text.removeprefix("!"))
     names = path.split("/")
@@ -80,8 +84,12 @@ def _pattern(text: str) -> str:
 
 #: A list, or one string that stands for a list of one.
 Many = Annotated[tuple[Value, ...], BeforeValidator(as_list, json_schema_input_type=list[str | float] | str | float)]
-Name = Annotated[str, shaped(r"[A-Za-z0-9_.-]{1,40}(?<!^\.)(?<!^\.\.)", "Use 1 to 40 letters, digits, _ . or -.")]
-Variable = Annotated[str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "Use letters, digits and _, starting with a letter.")]
+Name = Annotated[
+    str, matching_regex(r"[A-Za-z0-9_.-]{1,40}(?<!^\.)(?<!^\.\.)", "Use 1 to 40 letters, digits, _ . or -.")
+]
+Variable = Annotated[
+    str, matching_regex(r"[A-Za-z_][A-Za-z0-9_]*", "Use letters, digits and _, starting with a letter.")
+]
 #: Text that YAML lets people write as a number or a boolean.
 Scalar = Annotated[str, BeforeValidator(lambda value: value, json_schema_input_type=str | float | bool)]
 Folder = Annotated[str, AfterValidator(_inside_repository)]

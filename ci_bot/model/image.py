@@ -8,22 +8,22 @@ from ci_bot.model.arch import Arch
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel's resources. A figure is None where the image does not record it."""
+    """One kernel and the resources that it uses. A figure is None if the binary does not record it."""
 
     name: str
     registers: int | None = None
     shared_bytes: int | None = None
     stack_bytes: int | None = None
-    #: From the compiler's log, so known only for what the bot compiled.
+    #: This comes from the compiler's log, so it is known only for kernels that the bot compiled itself.
     spill_bytes: int | None = None
     code_bytes: int | None = None
-    #: Equal for kernels with identical machine code.
+    #: A hash that is the same for kernels with identical machine code.
     code_hash: str = ""
 
 
 @dataclass(frozen=True)
 class GpuImage:
-    """One cubin or one PTX text, alone in its file or among others."""
+    """One cubin or one PTX text, with its kernels. A file such as a library can hold many images."""
 
     path: str
     kind: Literal["cubin", "ptx"]
@@ -37,11 +37,12 @@ class GpuImage:
 
 @dataclass(frozen=True)
 class Problem:
-    """One finding. `path` and `line` are its place; `source` is the file being compiled, if the place is a header."""
+    """One error or warning, with the file and line that it is about, if those are known."""
 
     message: str
     path: str = ""
     line: int | None = None
+    #: For a compile error, the source that was being compiled. It differs from `path` if the error is in a header.
     source: str = ""
 
     def __str__(self) -> str:

@@ -7,17 +7,20 @@ from ci_bot.model.arch import Arch
 from ci_bot.model.recipe import Compiler, Recipe
 from ci_bot.model.runner import Runner
 
-#: GitHub's limit on a job matrix.
+#: GitHub allows this many jobs in one `strategy.matrix`, and each stage of a pipeline is one of those.
 MAX_JOBS_IN_A_STAGE = 256
 FINGERPRINT_DIGITS = 32
 
 
 @dataclass(frozen=True)
 class BuildOptions:
-    """What a comment's flags, or the environment of `ci-bot build`, change. `ci_bot.options` defines the names."""
+    """Changes to a build that a comment's flags ask for, or the environment of `ci-bot build`.
+
+    `ci_bot.options` lists the options that `dump`, `enable` and `disable` can hold.
+    """
 
     compiler: Compiler | None = None
-    #: Each maps an option's name to its arguments.
+    #: Each of these three maps the name of a chosen option to its arguments.
     dump: dict[str, tuple[str, ...]] = field(default_factory=dict)
     enable: dict[str, tuple[str, ...]] = field(default_factory=dict)
     disable: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -26,7 +29,7 @@ class BuildOptions:
 
     @property
     def is_experiment(self) -> bool:
-        """Whether the job is no longer the one that the gate requires."""
+        """Whether these options change the build or skip its test, so that the job does not count toward the gate."""
         return bool(self.compiler or self.enable or self.disable or self.skip_test)
 
 
@@ -40,41 +43,52 @@ class NeededJob:
 
 @dataclass(frozen=True)
 class Job:
+    """A job as a runner is handed it, with all that the runner needs to know.
+
+    This is the second of a job's three shapes. `JobDefinition` is what the matrix asks for, and `JobResult` is what
+    came of it.
+    """
+
     id: str
     target: str
-    #: One entry, or under `per_arch: false` the whole list.
+    #: One architecture, or all of the target's under `per_arch: false`.
     archs: tuple[Arch, ...]
-    #: With the axes filled in, and without its test under `if_no_gpu: build` or `--skip-test`.
+    #: What the job does, with each `${AXIS}` filled in. It has no `test` if the job goes without one, under `if_no_gpu:
+    #: build` or `--skip-test`.
     recipe: Recipe
     runner: Runner
     per_arch: bool = True
+    #: The job's value on each of its target's axes, such as {"CUDA": "cu130"}.
     axes: dict[str, str] = field(default_factory=dict)
-    #: The GPUs that the job must find on its runner.
+    #: How many GPUs the job must find on its runner.
     gpus: int = 0
-    #: The target has a test, and this job goes without it.
+    #: True if the target has a test, but this job goes without it.
     untested: bool = False
     needs: NeededJob | None = None
-    #: Patterns that are never inputs: the matrix's `ignore`.
+    #: The matrix's `ignore` patterns. Files that they match are never inputs.
     ignore: tuple[str, ...] = ()
-    #: The matrix's own path, which is no input either.
+    #: The path of the matrix file, which is never an input either.
     matrix_file: str = ""
+    #: The policy's `epoch`. It is part of the fingerprint, so changing it stops older results from being reused.
     epoch: str = "1"
     options: BuildOptions = field(default_factory=BuildOptions)
-    #: Under `ci-bot local`, a digest of what the machine adds to the job's inputs, such as its variables.
+    #: Under `ci-bot local`, a hash of what else on this machine can change the result, such as its variables.
     circumstances: str = ""
-    #: Empty under `ci-bot build`, which has no gate.
+    #: A hash of all that the result depends on. It is empty under `ci-bot build`, which has no gate.
     fingerprint: str = ""
-    #: Why no runner can take it. Such a job is still required: it can be waived, but not started.
+    #: Why no runner can take the job, or empty if one can. The gate still requires such a job, so it can be waived, but
+    #: it cannot be started.
     no_runner: str = ""
 
     @property
     def stage(self) -> Literal["build", "test"]:
+        """The half of the pipeline that the job runs in. A job that needs another waits for the second half."""
         return "test" if self.needs else "build"
 
 
 @dataclass(frozen=True)
 class JobAssignment:
-    """What `plan` tells the runner that takes a job."""
+    """What the workflow's `plan` sends to the runner that takes a job: the job, and two facts about its pipeline."""
 
     job: Job
     fail_fast: bool

@@ -1,4 +1,4 @@
-"""What a job does: the keys of a target that travel to the runner and enter the fingerprint."""
+"""A recipe is what a job does: those keys of a target that are sent to the runner and go into the fingerprint."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, ValidationInfo
 
 from ci_bot.errors import quoted
-from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Variable, YamlSection, as_list, shaped
+from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Variable, YamlSection, as_list, matching_regex
 
 MAX_VARIANTS = 4096
 
@@ -20,7 +20,8 @@ _ARCH_FLAG = re.compile(r"(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--
 _FLAG_AND_VALUE = re.compile(r"-[\w-]+ +\S")
 
 
-def _words(flags: object) -> object:
+def _split_into_words(flags: object) -> object:
+    """Splits flags that are written as one line into words, as a shell does."""
     if not isinstance(flags, str):
         return flags
     try:
@@ -29,18 +30,21 @@ def _words(flags: object) -> object:
         raise ValueError(f"{quoted(flags)} has a quote that is never closed. Write the flags as a list.") from None
 
 
-def _flags(flags: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+def _check_flags(flags: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    """Refuses a flag that picks an architecture, and separates each flag from its value."""
     if info.mode == "json":
-        # On its way to the runner: splitting again would change the fingerprint.
+        # JSON comes from `plan`, which has split the flags already. Splitting them again on the runner would change the
+        # fingerprint.
         return flags
-    for flag in filter(_ARCH_FLAG.match, flags):
+    if flag := next(filter(_ARCH_FLAG.match, flags), None):
         raise ValueError(f"{quoted(flag)} picks an architecture. Remove it: TORCH_CUDA_ARCH_LIST and `archs` do that.")
     # An item such as "-Xptxas -O2" is two words to the compiler.
     return tuple(word for flag in flags for word in (flag.split(None, 1) if _FLAG_AND_VALUE.match(flag) else [flag]))
 
 
-def _few_enough(grids: tuple[dict[str, tuple[str, ...]], ...]) -> tuple[dict[str, tuple[str, ...]], ...]:
-    for name in (name for grid in grids for name, values in grid.items() if not values):
+def _check_variants(grids: tuple[dict[str, tuple[str, ...]], ...]) -> tuple[dict[str, tuple[str, ...]], ...]:
+    """Checks `variants`. Each grid maps macros to their values, and gives every combination of those values."""
+    if name := next((name for grid in grids for name, values in grid.items() if not values), None):
         raise ValueError(f"{quoted(name)} has no value. Give it at least one.")
     if sum(math.prod(map(len, grid.values())) for grid in grids) > MAX_VARIANTS:
         raise ValueError(f"this is more than {MAX_VARIANTS} combinations. List only those that you ship.")
@@ -48,9 +52,11 @@ def _few_enough(grids: tuple[dict[str, tuple[str, ...]], ...]) -> tuple[dict[str
 
 
 Libraries = Annotated[tuple[Library, ...], BeforeValidator(as_list, json_schema_input_type=list[Library] | Library)]
-Macro = Annotated[str, shaped(r"[^\n\r]{1,200}", "Write one line of at most 200 characters.")]
+Macro = Annotated[str, matching_regex(r"[^\n\r]{1,200}", "Write one line of at most 200 characters.")]
 Flags = Annotated[
-    tuple[str, ...], BeforeValidator(_words, json_schema_input_type=list[str] | str), AfterValidator(_flags)
+    tuple[str, ...],
+    BeforeValidator(_split_into_words, json_schema_input_type=list[str] | str),
+    AfterValidator(_check_flags),
 ]
 Variants = Annotated[
     tuple[dict[Variable, Many[Macro]], ...],
@@ -58,10 +64,12 @@ Variants = Annotated[
         lambda value: [value] if isinstance(value, dict) else value,
         json_schema_input_type=dict[str, object] | list[dict[str, object]],
     ),
-    AfterValidator(_few_enough),
+    AfterValidator(_check_variants),
 ]
 Instantiations = Annotated[
-    dict[Pattern, Many[Annotated[str, shaped(r"[^\n\r;{}#\\\"]+", 'Name one kernel, such as "softmax<float>".')]]],
+    dict[
+        Pattern, Many[Annotated[str, matching_regex(r"[^\n\r;{}#\\\"]+", 'Name one kernel, such as "softmax<float>".')]]
+    ],
     BeforeValidator(
         lambda value: value if isinstance(value, dict) else {"**": value},
         json_schema_input_type=dict[str, list[str] | str] | list[str] | str,
@@ -70,6 +78,8 @@ Instantiations = Annotated[
 
 
 class Budgets(YamlSection):
+    """Limits on the resources that each kernel may use. A kernel over a limit fails the job."""
+
     registers: NonNegativeInt | None = Field(default=None, description="Registers per thread.")
     spill_bytes: NonNegativeInt | None = Field(default=None, description="Bytes of spill stores. Only with `sources`.")
     shared_bytes: NonNegativeInt | None = Field(default=None, description="Static shared memory.")
@@ -77,12 +87,16 @@ class Budgets(YamlSection):
 
 
 class Checkout(YamlSection):
+    """What a job's checkout includes, beyond the plain files of the commit."""
+
     lfs: bool = Field(default=False, description="Fetch Git LFS files.")
     submodules: bool = Field(default=False, description="Check out submodules, recursively.")
     history: bool = Field(default=False, description="Fetch every commit and tag.")
 
 
 class Recipe(YamlSection):
+    """What a job does: what it builds, how it tests, and which files it sees."""
+
     sources: Many[Pattern] = Field(default=(), description="Files that the bot compiles to cubins.")
     compiler: Compiler = Field(default="nvcc", description="What compiles `sources`.")
     include: Many[Folder] = Field(default=(), description="Folders to search for headers.")
@@ -112,10 +126,11 @@ class Recipe(YamlSection):
 
     @property
     def builds(self) -> bool:
+        """Whether the job has anything to build or check, and does not only test."""
         return bool(self.sources or self.command or self.archives)
 
     def macro_sets(self) -> list[dict[str, str]]:
-        """The macros of each cubin of a source: one empty set where there are no `variants`."""
+        """Each combination of macros that a source is compiled with. Without `variants`, that is one empty set."""
         combinations = [
             tuple(zip(grid, values, strict=True))
             for grid in self.variants

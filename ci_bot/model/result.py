@@ -1,4 +1,7 @@
-"""What a job says about itself, in its result file. It adds detail, and never decides whether the gate passes."""
+"""A job result: the file in which a job describes itself.
+
+It only adds detail to what the bot shows. GitHub's own record of the job decides the gate.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,21 +9,25 @@ from typing import Literal
 
 from ci_bot.model.image import GpuImage, Problem
 
-#: Why a job failed, where the code under test is not the cause.
+#: Why a job failed, if its own code is not the cause: the runner is at fault, or the build that it needs failed.
 Fault = Literal["runner", "build failed"]
 
-#: A result lists no more, so a list of this length may be cut.
+#: A result lists at most this many failed tests, so a list of this length may be incomplete.
 MAX_FAILED_TESTS = 1000
 
 
 @dataclass(frozen=True)
 class FailedTest:
+    """One test case that failed, and its message."""
+
     name: str
     message: str
 
 
 @dataclass(frozen=True)
 class CompileTime:
+    """How long one source took to compile for one architecture."""
+
     source: str
     arch: str
     seconds: float
@@ -29,25 +36,33 @@ class CompileTime:
 
 @dataclass(frozen=True)
 class JobResult:
+    """What came of a job: whether it passed, what it built, and what went wrong.
+
+    This is the last of a job's three shapes. `JobDefinition` is what the matrix asks for, and `Job` is what a runner is
+    handed.
+    """
+
     job_id: str
     fingerprint: str
     state: Literal["passed", "failed", "cancelled"]
-    #: What failed the job; for a compile, each failing file's first error.
+    #: The errors that failed the job. For a compile, these are the first error of each file that failed.
     problems: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
-    #: Things to know that are not wrong, such as a source that went to nvcc.
+    #: Remarks that are not faults, such as that a source was compiled by nvcc in place of NVRTC.
     notes: tuple[str, ...] = ()
     fault: Fault | None = None
     runner_name: str = ""
     images: tuple[GpuImage, ...] = ()
+    #: How many cubins were compiled, and how many came from the compile cache.
     compiled: int = 0
     cached: int = 0
     failed_tests: tuple[FailedTest, ...] = ()
     #: The end of the output of the command that failed.
     log_tail: str = ""
-    #: Filled under `--dump compile_times`.
+    #: These are recorded only under `--dump compile_times`.
     compile_times: tuple[CompileTime, ...] = ()
-    #: The job passed, and its `test` ran no test: all were skipped, or `if_no_tests` allows that there is none.
+    #: True if the job passed although its `test` ran no test. Either every test was skipped, or there was none and
+    #: `if_no_tests` allows that.
     ran_no_test: bool = False
 
     @property
@@ -56,7 +71,11 @@ class JobResult:
         return list(dict.fromkeys(problem.source for problem in self.problems if problem.source))
 
     def masked(self, mask: Callable[[str], str]) -> "JobResult":
-        """With no secret in its messages. Logs and failed tests are masked as they are read, before they are cut."""
+        """A copy with the secrets hidden in its problems, warnings and notes.
+
+        Logs and failed tests are not masked here. They are masked as they are read, before they are shortened, because
+        half of a secret would not be recognized.
+        """
         problems, warnings = (
             tuple(replace(each, message=mask(each.message), path=mask(each.path)) for each in some)
             for some in (self.problems, self.warnings)

@@ -14,6 +14,7 @@ THIS_MACHINE = "local"
 
 
 def _gpu(text: str) -> Arch:
+    """The architecture of a GPU, from a runner's `arch`. A suffix or `+PTX` is dropped."""
     first, *others = parse_arch_list(text)
     if others:
         raise InputError(f'{quoted(text)} is several architectures. Give the GPU\'s own, such as "9.0".')
@@ -21,6 +22,8 @@ def _gpu(text: str) -> Arch:
 
 
 class Runner(YamlSection):
+    """A kind of machine that takes jobs: the labels that GitHub finds it by, and its GPUs."""
+
     name: Name = Field(description="What `runner` and `--gpu-type` call it.")
     labels: Many[str] = Field(description="The labels of `runs-on`.")
     arch: Annotated[Scalar, checked_by(_gpu)] | None = Field(default=None, description="Its GPUs' compute capability.")
@@ -32,6 +35,7 @@ class Runner(YamlSection):
 
     @property
     def gpu(self) -> Arch | None:
+        """The architecture of the runner's GPUs, or None if it has none."""
         return _gpu(self.arch) if self.arch else None
 
     def can_run(self, archs: tuple[Arch, ...]) -> bool:

@@ -6,23 +6,27 @@ from functools import cached_property
 
 from ci_bot import globs
 
+#: The modes that git gives a plain file, a symbolic link and a submodule.
 FILE_MODE, LINK_MODE, SUBMODULE_MODE = "100644", "120000", "160000"
 
 
 @dataclass(frozen=True)
 class Tree:
-    #: Each file's and submodule's path, and "MODE OBJECT-ID".
+    """The list of the files in one commit, with git's id of each file's content."""
+
+    #: Maps the path of each file and submodule to "MODE OBJECT-ID", as `git ls-tree` gives them.
     entries: Mapping[str, str]
     _selections: dict[tuple[str, ...], list[str]] = field(default_factory=dict, compare=False)
 
     def select(self, patterns: Sequence[str]) -> Sequence[str]:
-        """The paths that the patterns choose, sorted. Targets share patterns, so each choice is made once."""
+        """The paths that the patterns match, sorted. The answer is cached, because targets often share patterns."""
         key = tuple(patterns)
         if key not in self._selections:
             self._selections[key] = globs.select(patterns, self.paths)
         return self._selections[key]
 
     def has_under(self, prefix: str) -> bool:
+        """Whether any path starts with `prefix`."""
         return globs.any_starts_with(prefix, self.paths)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""From the text of the two files to jobs, with no repository."""
+"""Makes jobs from the text of a matrix and a policy, without a repository."""
 
 import textwrap
 
@@ -22,7 +22,7 @@ runners:
 
 
 def matrix_text(targets, archs="8.0;9.0a", more=""):
-    """Its targets start on line 3."""
+    """The text of a matrix with these targets. The first target is on line 3."""
     return (
         f'TORCH_CUDA_ARCH_LIST: "{archs}"\ntargets:\n{textwrap.indent(textwrap.dedent(targets).strip(), "  ")}\n{more}'
     )
@@ -31,6 +31,8 @@ def matrix_text(targets, archs="8.0;9.0a", more=""):
 def jobs_of(text, *, policy=RUNNERS, files=FILES, tier=None, options=None, commit="c1"):
     matrix, tree = load_matrix(text if isinstance(text, bytes) else text.encode()), Tree(files)
     check_patterns(matrix, tree)
-    cells = tier_definitions(matrix, tier) if tier else required_definitions(matrix)
-    jobs = assign_runners(matrix, cells, AvailableRunners.of(load_policy(policy.encode())), options or BuildOptions())
+    definitions = tier_definitions(matrix, tier) if tier else required_definitions(matrix)
+    jobs = assign_runners(
+        matrix, definitions, AvailableRunners.of(load_policy(policy.encode())), options or BuildOptions()
+    )
     return {job.id: job for job in Fingerprinter(tree, commit).stamp(jobs)}

@@ -1,4 +1,4 @@
-"""`ci-bot event ...` as a step of a workflow: GitHub's variables in, outputs and a summary out."""
+"""Runs `ci-bot event ...` as a workflow's step would: it sets GitHub's variables, and collects what the step wrote."""
 
 import contextlib
 import io
@@ -15,12 +15,14 @@ import yaml
 from ci_bot.cli import main as cli
 from tests.support.project import ROOT, Finished
 
-# Setting argparse up takes a fifth of a step's time, and there are only three command lines.
+# Setting up argparse takes a fifth of a step's time. The tests use only a few command lines, so each is parsed once.
 _parse_once = cache(cli._parse)
 
 
 @dataclass
 class Step(Finished):
+    """A finished step, with its outputs, its summary and the requests that it sent to the server."""
+
     outputs: dict
     summary: str
     requests: list
@@ -33,6 +35,7 @@ def permissions(workflow, job):
 
 
 def read_outputs(text):
+    """Parses the file $GITHUB_OUTPUT, which holds `name=value` lines and `name<<DELIMITER` blocks."""
     outputs, lines = {}, iter(text.splitlines())
     for line in lines:
         name, _, value = line.partition("=")
@@ -47,7 +50,8 @@ def _in_this_process(arguments, environment):
     stdout, stderr = io.StringIO(), io.StringIO()
     with contextlib.ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
-        # The signals stay pytest's. This also lets `Faults.before` run a step from the server's thread.
+        # The bot must not replace pytest's signal handlers. Only the main thread may set one, so this also lets
+        # `Faults.before` run a step from the server's thread.
         patch.setattr(signal, "signal", lambda *_: None)
         patch.setattr(cli, "_parse", _parse_once)
         for name, value in environment.items():
