@@ -1,6 +1,10 @@
-"""API requests per command, counted by the test GitHub: `python -m benchmarks.api_requests`.
+"""Counts the API requests that each command takes, at the test server that stands in for GitHub.
 
-A figure is plan + report, then the pages that only continue a list. The counts are exact, so each is taken once.
+    python -m benchmarks.api_requests
+
+Each row is a pull request with a different past. A cell such as `18+11=29, 2p` means 18 requests by the workflow's
+`plan`, 11 by its `report`, and 2 more that only fetch a further page of a list. The counts are exact, so each is taken
+once.
 """
 
 import sys
@@ -37,7 +41,7 @@ def many_commits(github):
 
 
 def many_partial_runs(github):
-    """Each passes one job of the same commit."""
+    """Each run passes one job, and all the runs are on the same commit."""
     pull = fresh(github)
     for job in JOBS[:HISTORY]:
         pull.comment(f"/bot run --stage-list {job}").finish()
@@ -59,7 +63,7 @@ def many_cancelled_runs(github):
 
 
 def long_chain_of_reuse(github):
-    """Each commit has the same inputs and passes one more job, so the last rests on every run before it."""
+    """Each commit has the same inputs and passes one more job, so the last commit reuses every earlier run."""
     pull = fresh(github)
     for job in JOBS[:HISTORY]:
         pull.comment(f"/bot run --stage-list {job}").finish()
@@ -96,7 +100,7 @@ SHAPES = [
     long_talk,
     jobs_256,
 ]
-#: Each column's comment, and the jobs that fail.
+#: For each column of the table, the comment to post and the jobs that then fail.
 COMMANDS = {
     "run": ("/bot run", ()),
     "run, all fail": ("/bot run --disable-fail-fast", "*"),
@@ -110,13 +114,13 @@ COMMANDS = {
 
 
 def _count(step):
-    """Requests, and further pages."""
+    """Returns two counts for one workflow job: its requests, and apart from those its requests for further pages."""
     pages = sum(request.is_page for request in step.requests) if step else 0
     return (len(step.requests) if step else 0) - pages, pages
 
 
 def _measure(pull, comment, fail):
-    """The history is put back afterwards, so that every command meets the same one."""
+    """Counts one command's requests. The pull request is restored afterwards, so that every command meets the same."""
     repo = pull.repo
     saved = deepcopy({name: getattr(repo, name) for name in ("statuses", "comments", "runs")})
     pipeline = pull.comment(comment).finish(fail=fail)
@@ -145,7 +149,7 @@ def main():
         rows.append([shape.__name__.replace("_", " "), *cells])
     print(table([["history", *COMMANDS], *rows]))
     idle, idle_pages = _idle_reconcile()
-    print(f"\nThe dearest command: {worst[0]} requests (at most {COMMAND_LIMIT}) and {worst[1]} pages.")
+    print(f"\nThe most expensive command: {worst[0]} requests (at most {COMMAND_LIMIT}) and {worst[1]} pages.")
     print(f"GITHUB_TOKEN's {HOURLY_LIMIT} requests an hour allow {HOURLY_LIMIT // sum(worst)} of those.")
     print(f"Idle reconcile, 500 open: {idle} requests and {idle_pages} pages (at most {RECONCILE_LIMIT} in all).")
     return int(worst[0] > COMMAND_LIMIT or idle + idle_pages > RECONCILE_LIMIT)

@@ -1,9 +1,9 @@
-"""How long jobs hold a GPU with `needs` and without, and the bot's own share of a test job. It needs a GPU.
+"""Measures how long jobs hold a GPU with `needs` and without it, and how long the bot takes to start a test.
 
     python -m benchmarks.gpu_time [--runs N] [--build-seconds S]
 
-A job is one whole `ci-bot event job` process with an empty compile cache. Waiting for a runner, installing the bot and
-moving artifacts are GitHub's, and are not counted.
+This benchmark needs a GPU. A job's time is that of one whole `ci-bot event job` process with an empty compile cache. It
+leaves out what happens on GitHub around that process: waiting for a runner, installing the bot and moving artifacts.
 """
 
 import argparse
@@ -47,7 +47,7 @@ targets:
     sources: *sources
     test: *test
 """
-# Slow to compile, as template-heavy kernels are.
+# This kernel is slow to compile, as template-heavy kernels are. Copies of it make the build as long as is asked for.
 BALLAST = """
 extern "C" __global__ void ballast_%d(float* x) {
   float value = x[threadIdx.x];
@@ -58,8 +58,8 @@ extern "C" __global__ void ballast_%d(float* x) {
 """
 
 
-class Project:
-    """The examples, and this many more sources."""
+class ExampleProject:
+    """A git repository with the example kernels, and `ballast` more sources that are slow to compile."""
 
     def __init__(self, folder, gpu, ballast):
         self.folder, self.root = folder, folder / "project"
@@ -79,7 +79,7 @@ class Project:
         self.jobs = {job.target: job for job in stamped}
 
     def run(self, target):
-        """The seconds that the job took, and those before its test's first line."""
+        """Runs the target's job. Returns the seconds that it took, and the seconds until its test's first line ran."""
         job, temporary = self.jobs[target], self.folder / target
         shutil.rmtree(temporary, ignore_errors=True)
         if job.needs:
@@ -111,18 +111,18 @@ def measure(title, project, *, builds, tests):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=5, help="of each job but the long build, which has one")
+    parser.add_argument("--runs", type=int, default=5, help="how often each job runs; the long build runs once")
     parser.add_argument("--build-seconds", type=float, default=60, help="how long the long build is to take")
     args = parser.parse_args()
     gpu, *_ = find_gpus(os.environ) or sys.exit("This benchmark needs a GPU.")
     print(f"{gpu}, {cores()} cores")
     with tempfile.TemporaryDirectory(prefix="ci-bot-") as scratch:
-        examples = Project(Path(scratch, "examples"), gpu, 0)
+        examples = ExampleProject(Path(scratch, "examples"), gpu, 0)
         measure("The examples", examples, builds=args.runs, tests=args.runs)
         overhead, _ = examples.run("build")
-        one_each, _ = Project(Path(scratch, "trial"), gpu, cores()).run("build")
+        one_each, _ = ExampleProject(Path(scratch, "trial"), gpu, cores()).run("build")
         ballast = cores() * math.ceil(args.build_seconds / (one_each - overhead))
-        long = Project(Path(scratch, "long"), gpu, ballast)
+        long = ExampleProject(Path(scratch, "long"), gpu, ballast)
         measure(f"With {ballast} more sources", long, builds=1, tests=args.runs)
 
 

@@ -1,6 +1,8 @@
-"""`ci-bot plan` for 256 jobs of 16 targets, over trees of growing size: `python -m benchmarks.plan`.
+"""Times `ci-bot plan` for 256 jobs of 16 targets, in repositories of growing size.
 
-The peer is what git itself needs to snapshot and list the same tree, which no planner can avoid.
+    python -m benchmarks.plan
+
+It is compared with the time that git itself needs to snapshot and list the same files, which no planner can avoid.
 """
 
 import json
@@ -19,7 +21,7 @@ PEER = ["sh", "-c", "git add --all && git ls-tree -r -z $(git write-tree) > /dev
 
 
 def write_project(root: Path, files: int) -> None:
-    """Every target has inputs of its own, and each set is most of the tree: the dearest case."""
+    """Writes the slowest case: every target has a different set of inputs, and each set is most of the files."""
     for number in range(files):
         folder = root / f"part{number % TARGETS}/group{number // 800}"
         folder.mkdir(parents=True, exist_ok=True)

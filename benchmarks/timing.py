@@ -1,4 +1,4 @@
-"""Timing whole processes against one another."""
+"""Times whole processes, and compares the bot's times with a peer's."""
 
 import os
 import statistics
@@ -14,7 +14,8 @@ from ci_bot.machine.capacity import cores
 
 CI_BOT = [sys.executable, "-m", "ci_bot"]
 
-# An installed package has its bytecode, so the bot gets to keep its own whatever this shell says.
+# An installed package comes with compiled bytecode. So the timed bot may keep its bytecode too, in a temporary folder,
+# even if PYTHONDONTWRITEBYTECODE is set.
 _BYTECODE = tempfile.TemporaryDirectory(prefix="ci-bot-bytecode-")
 _ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": _BYTECODE.name}
 
@@ -23,16 +24,18 @@ Command = Sequence[str | Path]
 
 @dataclass(frozen=True)
 class Timed:
+    """The time and the memory that one command took, and what it printed."""
+
     seconds: float
-    #: Of the processes and all their children. A busy machine disturbs it less.
+    #: The CPU time of the process and all its children. A busy machine disturbs this less than it does `seconds`.
     cpu_seconds: float
-    #: Of the largest single process.
+    #: The peak memory of the largest single process.
     peak_bytes: int
     stdout: str
 
 
 def timed(command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> Timed:
-    """Runs a command that must succeed, with `env` laid over this process's."""
+    """Runs a command that must succeed, with the variables in `env` added to those of this process."""
     with tempfile.TemporaryFile() as stderr:
         started = time.perf_counter()
         with subprocess.Popen(
@@ -52,7 +55,10 @@ def timed(command: Command, cwd: Path, env: Mapping[str, str] | None = None) -> 
 def timed_together(
     commands: Sequence[Command], cwd: Path, env: Mapping[str, str] | None = None, at_once: int | None = None
 ) -> Timed:
-    """Runs calls of one program on every core, or `at_once` at a time: through xargs, as Python would slow them."""
+    """Times many calls of one program, run on every core or `at_once` at a time.
+
+    xargs starts the calls, because starting them from Python would slow them down.
+    """
     ((program, words),) = {(command[0], len(command) - 1) for command in commands}
     with tempfile.NamedTemporaryFile("w") as arguments:
         arguments.write("".join(f"{word}\0" for command in commands for word in command[1:]))
@@ -65,7 +71,10 @@ def spread(figures: Sequence[float], unit: str) -> str:
 
 
 def compare(title: str, ours: Callable[[], Timed], peer: Callable[[], Timed], rounds: int) -> None:
-    """Warms up, then takes turns so that a change in load meets both. Prints medians, with the least and the most."""
+    """Times the bot and its peer, and prints the median, the lowest and the highest figure of each.
+
+    After one run of the bot to warm up, the two take turns, so that a change in the machine's load affects both.
+    """
     ours()
     pairs = [(ours(), peer()) for _ in range(rounds)]
     print(title)

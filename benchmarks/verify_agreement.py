@@ -42,7 +42,7 @@ def compare(wheel: Path) -> bool:
         kernels = sum(len(kernels) for *_, kernels in images.elements())
         print(f"{wheel.name}: {who}: {images.total()} cubins, {len(archs)} architectures, {kernels} kernels")
     differing = (ours - theirs).total(), (theirs - ours).total()
-    print(f"{wheel.name}: cubins that only ci-bot reads so: {differing[0]}; only cuobjdump: {differing[1]}")
+    print(f"{wheel.name}: cubins that differ, in ci-bot's list: {differing[0]}; in cuobjdump's: {differing[1]}")
     return ours == theirs
 
 

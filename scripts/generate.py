@@ -1,4 +1,7 @@
-"""Writes the files that are made from the code: `make generate`. A test fails while one is out of date."""
+"""Writes the two JSON Schemas, the nightly workflow and the tables of commands in docs/comments.md.
+
+Run it with `make generate`. A test fails while one of these files is out of date.
+"""
 
 import json
 import re
@@ -13,11 +16,11 @@ _HELP = re.compile(r"(?<=<!-- generated from the grammar -->\n).*?(?=<!-- end --
 _NIGHTLY = """\
 name: ci-bot-nightly
 
-# `reconcile` knows a scheduled build by this name.
+# The workflow ci-bot-reconcile recognizes a scheduled build by this name.
 run-name: "ci-bot: schedule"
 
-# The jobs are those of ci-bot.yml. They have a workflow of their own because GitHub disables one with a `schedule`,
-# for all of its events, after 60 days without activity in a public repository.
+# This workflow has the same jobs as ci-bot.yml. It is a separate file because, after 60 days without activity in a
+# public repository, GitHub disables any workflow that has a `schedule`, for all of that workflow's events.
 on:
   schedule:
     - cron: "23 3 * * *"
@@ -25,6 +28,7 @@ on:
 
 
 def generated() -> dict[Path, str]:
+    """Maps each generated file to the text that it should have."""
     comments = ROOT / "docs/comments.md"
     pipeline = (ROOT / "workflows/ci-bot.yml").read_text()
     return {

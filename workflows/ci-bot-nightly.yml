@@ -1,10 +1,10 @@
 name: ci-bot-nightly
 
-# `reconcile` knows a scheduled build by this name.
+# The workflow ci-bot-reconcile recognizes a scheduled build by this name.
 run-name: "ci-bot: schedule"
 
-# The jobs are those of ci-bot.yml. They have a workflow of their own because GitHub disables one with a `schedule`,
-# for all of its events, after 60 days without activity in a public repository.
+# This workflow has the same jobs as ci-bot.yml. It is a separate file because, after 60 days without activity in a
+# public repository, GitHub disables any workflow that has a `schedule`, for all of that workflow's events.
 on:
   schedule:
     - cron: "23 3 * * *"
@@ -14,8 +14,9 @@ permissions: {}
 jobs:
   plan:
     name: plan
-    # Only the policy knows the prefix, and any line may hold the command, so this asks for no more than a slash.
-    # A fork's pull_request event has no token to write with. Of the edits, only a change of the base matters.
+    # Any comment with a slash may be a command, because the policy chooses the prefix and any line may start with it.
+    # A fork's pull_request event is skipped, because its token cannot write. An edit to a pull request is skipped
+    # unless it changes the base branch.
     if: >-
       github.event_name == 'issue_comment' && github.event.issue.pull_request
         && contains(github.event.comment.body, '/')
@@ -25,15 +26,16 @@ jobs:
       || github.event_name != 'issue_comment' && github.event_name != 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 10
-    # plan and report take turns at a pull request's gate. Never the whole workflow: `kill` would wait for its target.
+    # `plan` and `report` share this group, so that only one of them at a time writes a pull request's gate. Do not put
+    # the whole workflow in the group: `kill` would then wait for the pipeline that it is meant to stop.
     concurrency:
       group: ci-bot-${{ github.event.issue.number || github.event.pull_request.number || github.ref }}
       queue: max
     permissions:
-      actions: write # cancel older pipelines
-      contents: read # the matrix, the policy and the tree
-      pull-requests: write # react and answer
-      statuses: write # the gate
+      actions: write # to cancel older pipelines
+      contents: read # to read the matrix, the policy and the list of files
+      pull-requests: write # to react to comments and answer them
+      statuses: write # to set the gate
     outputs:
       build: ${{ steps.bot.outputs.build }}
       test: ${{ steps.bot.outputs.test }}
@@ -47,7 +49,8 @@ jobs:
           app-client-id: ${{ vars.CI_BOT_APP_CLIENT_ID }}
           app-private-key: ${{ secrets.CI_BOT_APP_PRIVATE_KEY }}
 
-  # build and test run the code under test: no secret, no token that writes, and no write to the Actions cache.
+  # `build` and `test` run the code under test. So they get no secret and no token that can write, and they cannot
+  # write to the Actions cache.
   build:
     name: ${{ matrix.name }}
     needs: plan
@@ -58,13 +61,13 @@ jobs:
         include: ${{ fromJSON(needs.plan.outputs.build) }}
     runs-on: ${{ matrix.labels }}
     container:
-      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] the target names it; empty is none
+      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] The target names it, or leaves it empty.
       options: ${{ matrix.container_options }}
     timeout-minutes: ${{ matrix.timeout_minutes }}
     cache-mode: read
     permissions:
-      contents: read # the checkout
-      packages: read # a private image in GitHub's own registry
+      contents: read # to check out the commit
+      packages: read # to pull a private image from GitHub's own registry
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -81,7 +84,7 @@ jobs:
   test:
     name: ${{ matrix.name }}
     needs: [plan, build]
-    # Also after a build stage that was empty or, without fail-fast, failed.
+    # The tests also run if there was nothing to build, or if a build failed and fail-fast is off.
     if: >-
       !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.pipeline && needs.plan.outputs.test != '[]'
       && (needs.build.result != 'failure' || needs.plan.outputs.fail_fast != 'true')
@@ -91,14 +94,14 @@ jobs:
         include: ${{ fromJSON(needs.plan.outputs.test) }}
     runs-on: ${{ matrix.labels }}
     container:
-      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] the target names it; empty is none
+      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] The target names it, or leaves it empty.
       options: ${{ matrix.container_options }}
     timeout-minutes: ${{ matrix.timeout_minutes }}
     cache-mode: read
     permissions:
-      actions: read # what an earlier run built
-      contents: read # the checkout
-      packages: read # a private image in GitHub's own registry
+      actions: read # to download what an earlier run built
+      contents: read # to check out the commit
+      packages: read # to pull a private image from GitHub's own registry
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -115,7 +118,8 @@ jobs:
   report:
     name: report
     needs: [plan, build, test]
-    # Also if GitHub withheld `pipeline`, taking it for a secret: this job then fails, and `reconcile` settles the gate.
+    # This job also runs if GitHub withheld the output `pipeline` because it looked like a secret. The job then fails,
+    # and the workflow ci-bot-reconcile sets the gate.
     if: >-
       always() && (needs.plan.outputs.pipeline
       || needs.plan.result == 'success' && (needs.plan.outputs.build != '[]' || needs.plan.outputs.test != '[]'))
@@ -125,11 +129,11 @@ jobs:
       group: ci-bot-${{ github.event.issue.number || github.event.pull_request.number || github.ref }}
       queue: max
     permissions:
-      actions: read # the jobs' records, logs and results
-      contents: read # the matrix, the policy and the tree
-      issues: write # the issue that tracks a failing scheduled build
-      pull-requests: write # the comment
-      statuses: write # the gate
+      actions: read # to read the jobs' records, logs and results
+      contents: read # to read the matrix, the policy and the list of files
+      issues: write # to write the issue that tracks a failing scheduled build
+      pull-requests: write # to write the bot's comment
+      statuses: write # to set the gate
     steps:
       - uses: OWNER/REPO@0000000000000000000000000000000000000000
         with:

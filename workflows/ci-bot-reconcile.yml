@@ -3,7 +3,7 @@ run-name: "ci-bot: reconcile"
 
 on:
   schedule:
-    # Off the hour, when GitHub drops the most scheduled runs.
+    # These minutes avoid the start of the hour, when GitHub drops the most scheduled runs.
     - cron: "17,47 * * * *"
   workflow_dispatch:
 
@@ -18,11 +18,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     permissions:
-      actions: write # cancel pipelines that are outdated, or that no runner took
-      contents: read # the matrix, the policy and the tree
-      issues: write # the issue of a scheduled build whose report was lost, and changes of a pull request's base
-      pull-requests: write # answer commands whose run was lost
-      statuses: write # settle the gate
+      actions: write # to cancel pipelines that are outdated, or that no runner took
+      contents: read # to read the matrix, the policy and the list of files
+      issues: write # to write the issue of a scheduled build whose report was lost, and to see changes of base branch
+      pull-requests: write # to answer commands whose run was lost
+      statuses: write # to set the gate
     steps:
       - uses: OWNER/REPO@0000000000000000000000000000000000000000
         with:
