@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.job import BuildOptions
-from ci_bot.model.recipe import Compiler
+from ci_bot.model.recipe import CompilerName
 
 Kind = Literal["dump", "enable", "disable"]
 Value = TypeVar("Value")
@@ -54,7 +54,7 @@ OPTIONS = (
 )
 
 _ITEM = re.compile(r"([^\s,()]+)\s*(?:\(([^()]*)\))?(?:[\s,]+|$|(?<=\s))")
-_COMPILERS: dict[str, Compiler] = {"nvcc": "nvcc", "nvrtc": "nvrtc"}
+_COMPILERS: dict[str, CompilerName] = {"nvcc": "nvcc", "nvrtc": "nvrtc"}
 
 
 def parse_options(kind: Kind, text: str) -> dict[str, tuple[str, ...]]:
@@ -93,7 +93,7 @@ def _arguments(option: Option, text: str) -> tuple[str, ...]:
     return (str(int(text)),)
 
 
-def parse_compiler(text: str) -> Compiler:
+def parse_compiler(text: str) -> CompilerName:
     if compiler := _COMPILERS.get(text.strip().lower()):
         return compiler
     raise InputError(f"unknown compiler {quoted(text)}. Choose from: {', '.join(_COMPILERS)}.")
@@ -116,7 +116,7 @@ def options_from_environment(environ: Mapping[str, str]) -> BuildOptions:
     )
 
 
-def compiler_flags(options: BuildOptions, compiler: Compiler) -> list[str]:
+def compiler_flags(options: BuildOptions, compiler: CompilerName) -> list[str]:
     """What the chosen options add to a compiler's command line."""
     chosen = {"dump": options.dump, "enable": options.enable, "disable": options.disable}
     rows = [option for option in OPTIONS if option.name in chosen[option.kind]]

@@ -12,7 +12,7 @@ from ci_bot.compile.slot import CompileSlot, StopCondition
 from ci_bot.compile.toolkit import Toolkit
 from ci_bot.errors import BotError
 from ci_bot.model.arch import Arch
-from ci_bot.model.recipe import Compiler as CompilerName
+from ci_bot.model.recipe import CompilerName
 
 _TUNING_VARIABLE = re.compile(r"_*(NVCC|NVRTC|NVVM|LIBNVVM|NV|CICC|PTXAS|CUDAFE)_")
 _INCLUDE_FOLDER = re.compile(r"(?:^|\0)(?:-I|-isystem|--include-path)[=\0 ]*([^\0]+)")

@@ -20,8 +20,7 @@ from ci_bot.compile.source_files import SourceFileReader
 from ci_bot.compile.toolkit import Toolkit, find_toolkit
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
-from ci_bot.model.recipe import Compiler as CompilerName
-from ci_bot.model.recipe import Library
+from ci_bot.model.recipe import CompilerName, Library
 from ci_bot.options import compiler_flags
 
 _log = logging.getLogger(__name__)

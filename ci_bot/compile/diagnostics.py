@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ci_bot.errors import quoted
 from ci_bot.model.image import Problem
-from ci_bot.model.recipe import Compiler
+from ci_bot.model.recipe import CompilerName
 
 #: The file name that NVRTC reports for an error in an `instantiate` name. `nvcc.py` makes nvcc report the same one.
 INSTANTIATE_FILE = "__nv_name_map"
@@ -43,7 +43,7 @@ _GLIBC_TOO_NEW = (
 _USE_NVCC = "set `compiler: nvcc`"
 
 
-def first_error(log: str, status: int, compiler: Compiler, source: str, root: Path) -> Problem:
+def first_error(log: str, status: int, compiler: CompilerName, source: str, root: Path) -> Problem:
     """The first error in a failed compile's log, with a remedy where one is known.
 
     The problem points at a line of the repository if the log names one, and otherwise at the source as a whole. An
@@ -89,7 +89,7 @@ def _in_repository(path: str, root: Path) -> str | None:
     return None if relative.startswith(("../", "<")) or "/site-packages/" in relative else relative
 
 
-def _describe_silent_failure(log: str, status: int, compiler: Compiler) -> str:
+def _describe_silent_failure(log: str, status: int, compiler: CompilerName) -> str:
     """The message for a compiler that failed without printing an error that can be recognized."""
     name = "NVRTC" if compiler == "nvrtc" else "nvcc"
     # nvcc runs each phase in a shell and passes on the shell's status, which is 128 plus the number of a signal.
@@ -118,7 +118,7 @@ def files_named(log: str) -> list[str]:
     ]
 
 
-def _remedy(message: str, compiler: Compiler) -> str:
+def _remedy(message: str, compiler: CompilerName) -> str:
     header = missing_header(message)
     if compiler == "nvrtc":
         if header and _HOST_HEADER.fullmatch(header):

@@ -21,7 +21,7 @@ from ci_bot.compile.compiler import (
 from ci_bot.compile.diagnostics import INSTANTIATE_FILE, first_error
 from ci_bot.compile.slot import CompileSlot, StopCondition
 from ci_bot.errors import EnvironmentFault, quoted
-from ci_bot.model.recipe import Compiler as CompilerName
+from ci_bot.model.recipe import CompilerName
 
 _FIRST_WITH_SEED = (12, 9)
 # nvcc pastes file names into shell commands, between double quotes. There a shell still acts on these characters.

@@ -18,7 +18,7 @@ from ci_bot.compile.compiler import (
 )
 from ci_bot.compile.slot import CompileSlot, FinishedProcess, StopCondition
 from ci_bot.errors import quoted
-from ci_bot.model.recipe import Compiler as CompilerName
+from ci_bot.model.recipe import CompilerName
 
 _FIRST_WITH_SEED_AND_CACHE = (12, 9)
 _FIRST_TO_TRACE_HEADERS = (13, 0)

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
 from ci_bot.errors import EnvironmentFault, InputError, quoted
 from ci_bot.machine.processes import ProcessGroup
 from ci_bot.model.arch import TOOLKIT_ARCHS, Arch
+from ci_bot.model.recipe import CompilerName
 
 INSTALL = 'Run `pip install ".[cuda]"` in a clone of gpu-ci-bot, or set CUDA_HOME to a CUDA toolkit.'
 
@@ -87,13 +87,13 @@ class Toolkit:
                 return [folder, folder / "cccl"]
         return []
 
-    def path_of(self, compiler: Literal["nvcc", "nvrtc"]) -> Path:
+    def path_of(self, compiler: CompilerName) -> Path:
         if path := self.nvcc if compiler == "nvcc" else self.nvrtc:
             return path
         missing = "bin/nvcc" if compiler == "nvcc" else "libnvrtc.so"
         raise EnvironmentFault(f"the CUDA toolkit in {self.home} has no {missing}. {INSTALL}")
 
-    def abilities(self, compiler: Literal["nvcc", "nvrtc"]) -> CompilerAbilities:
+    def abilities(self, compiler: CompilerName) -> CompilerAbilities:
         return (_ask_nvcc if compiler == "nvcc" else _ask_nvrtc)(self.path_of(compiler))
 
     def program(self, name: str, environ: Mapping[str, str]) -> Path:

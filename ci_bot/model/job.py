@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ci_bot.model.arch import Arch
-from ci_bot.model.recipe import Compiler, Recipe
+from ci_bot.model.recipe import CompilerName, Recipe
 from ci_bot.model.runner import Runner
 
 #: GitHub allows this many jobs in one `strategy.matrix`, and each stage of a pipeline is one of those.
@@ -19,7 +19,7 @@ class BuildOptions:
     `ci_bot.options` lists the options that `dump`, `enable` and `disable` can hold.
     """
 
-    compiler: Compiler | None = None
+    compiler: CompilerName | None = None
     #: Each of these three maps the name of a chosen option to its arguments.
     dump: dict[str, tuple[str, ...]] = field(default_factory=dict)
     enable: dict[str, tuple[str, ...]] = field(default_factory=dict)

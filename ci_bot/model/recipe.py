@@ -13,7 +13,7 @@ from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Variable, YamlSec
 
 MAX_VARIANTS = 4096
 
-Compiler = Literal["nvcc", "nvrtc"]
+CompilerName = Literal["nvcc", "nvrtc"]
 Library = Literal["thrust", "nvshmem"]
 
 _ARCH_FLAG = re.compile(r"(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--generate-code)($|[= ])")
@@ -98,7 +98,7 @@ class Recipe(YamlSection):
     """What a job does: what it builds, how it tests, and which files it sees."""
 
     sources: Many[Pattern] = Field(default=(), description="Files that the bot compiles to cubins.")
-    compiler: Compiler = Field(default="nvcc", description="What compiles `sources`.")
+    compiler: CompilerName = Field(default="nvcc", description="What compiles `sources`.")
     include: Many[Folder] = Field(default=(), description="Folders to search for headers.")
     flags: Flags = Field(default=(), description="More flags for the compiler.")
     variants: Variants = Field(default=(), description="Macros and their values: one cubin per combination.")

@@ -14,7 +14,7 @@ from ci_bot.errors import BotError, EnvironmentFault, listed
 from ci_bot.git import GitError, Repository
 from ci_bot.machine.gpu import CudaDriver, Gpu, GpuFault
 from ci_bot.model.arch import Arch
-from ci_bot.model.recipe import Compiler, Recipe
+from ci_bot.model.recipe import CompilerName, Recipe
 from ci_bot.model.runner import Runner
 from ci_bot.onboarding import trial
 from ci_bot.onboarding.finding import Finding
@@ -62,7 +62,7 @@ def check_machine() -> MachineDiagnosis:
     return machine
 
 
-def _check_compiler(toolkit: Toolkit | None, compiler: Compiler) -> Finding:
+def _check_compiler(toolkit: Toolkit | None, compiler: CompilerName) -> Finding:
     check = "host compiler" if compiler == "nvcc" else "NVRTC"
     if toolkit is None:
         return Finding(check, "not checked", "this needs a toolkit. See above.")
