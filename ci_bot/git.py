@@ -3,7 +3,7 @@
 import logging
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -25,6 +25,11 @@ _SNAPSHOT_AUTHOR = {
 
 class GitError(EnvironmentFault):
     """A git command ran and failed. The message holds what git printed."""
+
+
+def nul_terminated(paths: Iterable[str]) -> str:
+    """The paths as a git command reads them from standard input under `-z`."""
+    return "".join(f"{path}\0" for path in paths)
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,10 @@ class Repository:
             mode, _, object_id = about.split(" ")
             entries[path] = f"{mode} {object_id}"
         return entries
+
+    def list_files(self, *arguments: str) -> list[str]:
+        """The paths that `git ls-files` gives with these arguments. Without any, those are the tracked files."""
+        return self.git("ls-files", "-z", *arguments).split("\0")[:-1]
 
     def read(self, revision: str, path: str) -> bytes | None:
         """The content of the matrix or the policy in a commit or tree, or None if there is no such file.

@@ -6,6 +6,7 @@ from pathlib import Path
 from ci_bot.binaries.archive import ARCHIVE_SUFFIX
 from ci_bot.binaries.names import archs_in_name
 from ci_bot.binaries.scan import scan
+from ci_bot.git import nul_terminated
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
 from ci_bot.onboarding.files import ProjectFiles
@@ -29,7 +30,7 @@ def find_archives(files: ProjectFiles) -> RepositoryArchives | None:
     found = scan([Path(path) for path in own], root=files.root)
     # An archive that cannot be read, such as a Git LFS pointer, may still give its architecture in its name.
     named = {arch for problem in found.problems for arch in archs_in_name(problem.path)}
-    filters = files.repository.git("check-attr", "-z", "--stdin", "filter", stdin="".join(f"{path}\0" for path in own))
+    filters = files.repository.git("check-attr", "-z", "--stdin", "filter", stdin=nul_terminated(own))
     return RepositoryArchives(
         patterns=patterns_for(own, everything, ARCHIVE_SUFFIX),
         archs=tuple(sorted({image.arch for image in found.images} | named)),

@@ -25,12 +25,11 @@ class ProjectFiles:
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         self.root = repository.root
-        listed = self._listed("--cached", "--others", "--exclude-standard")
-        self.submodules = sorted(path for path in self._listed("--cached") if (self.root / path).is_dir())
+        listed = set(repository.list_files("--cached", "--others", "--exclude-standard"))
+        listed.update(repository.list_files("--recurse-submodules"))
+        self.submodules = sorted(path for path in set(repository.list_files()) if (self.root / path).is_dir())
         #: The sorted paths, including the tracked files of submodules that are checked out.
-        self.paths = sorted(
-            path for path in listed | self._listed("--recurse-submodules") if (self.root / path).is_file()
-        )
+        self.paths = sorted(path for path in listed if (self.root / path).is_file())
         self._known = set(self.paths)
 
     def __contains__(self, path: str) -> bool:
@@ -66,6 +65,3 @@ class ProjectFiles:
         for path in self.paths:
             by_name[posixpath.basename(path)].append(path)
         return by_name
-
-    def _listed(self, *flags: str) -> set[str]:
-        return set(self.repository.git("ls-files", "-z", *flags).split("\0")[:-1])

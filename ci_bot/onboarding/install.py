@@ -123,4 +123,4 @@ def _diff(path: str, before: str, after: str) -> str:
 
 
 def _ignored(repository: Repository, paths: list[str]) -> list[str]:
-    return repository.git("ls-files", "--others", "--ignored", "--exclude-standard", "--", *paths).splitlines()
+    return repository.list_files("--others", "--ignored", "--exclude-standard", "--", *paths)

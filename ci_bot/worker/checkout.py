@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_bot.errors import EnvironmentFault
-from ci_bot.git import GitError, Repository
+from ci_bot.git import GitError, Repository, nul_terminated
 from ci_bot.model.recipe import Checkout
 from ci_bot.model.tree import Tree
 
@@ -64,9 +64,9 @@ class CheckoutMaker:
         copy = self._new_repository(folder, wanted)
         copy.git("read-tree", self.id)
         if hidden := self.tree.entries.keys() - set(inputs):
-            copy.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=_nul_terminated(sorted(hidden)))
+            copy.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=nul_terminated(sorted(hidden)))
         try:
-            copy.git("checkout-index", "--index", "-z", "--stdin", stdin=_nul_terminated(inputs))
+            copy.git("checkout-index", "--index", "-z", "--stdin", stdin=nul_terminated(inputs))
         except GitError as error:
             if not wanted.lfs or "lfs" not in str(error).lower():
                 raise
@@ -136,7 +136,3 @@ class CheckoutMaker:
         if head and self.origin.resolve("HEAD^{tree}") == self.id:
             return head
         return copy.commit_of(self.id, head if wanted.history else None)
-
-
-def _nul_terminated(paths: Sequence[str]) -> str:
-    return "".join(f"{path}\0" for path in paths)

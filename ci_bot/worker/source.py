@@ -45,13 +45,12 @@ class WorkingTree:
         left_out = {path for path in found if path.startswith((f"{STATE_FOLDER}/", in_out))}
         if in_git and any(path.startswith(in_out) for path in left_out):
             # A file under `out` that git tracks belongs to the project. Leaving out a source would hide its errors.
-            left_out -= set(Repository(root).git("ls-files", "-z", "--", f":(literal){in_out}").split("\0"))
+            left_out -= set(Repository(root).list_files("--", f":(literal){in_out}"))
         return Tree({path: entry for path, entry in found.items() if path not in left_out})
 
 
 def _unignored(root: Path) -> Iterator[tuple[str, str]]:
-    listed = Repository(root).git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    for path in listed.split("\0")[:-1]:
+    for path in Repository(root).list_files("--cached", "--others", "--exclude-standard"):
         if os.path.isfile(f"{root}/{path}"):  # noqa: PTH113 - a Path for each of 100,000 files is slow
             yield path, ORDINARY_FILE
         elif (root / path).is_symlink():
