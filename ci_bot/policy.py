@@ -79,8 +79,8 @@ class Policy(YamlSection):
     )
 
 
-# This is cached because each history entry names the commit that its policy came from, and those commits usually have
-# the same policy.
+# This is cached because each command in the status history names the commit that its policy came from, and those
+# commits usually have the same policy.
 @lru_cache(8)
 def load_policy(content: bytes | None, file: str = POLICY_FILE) -> Policy:
     """Reads and checks the policy in a file's bytes. If there is no file, every key has its default."""

@@ -16,6 +16,8 @@ _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 class _JsonObject(BaseModel):
+    """The base of the models below."""
+
     # No value is converted: "7" and true are not sizes. Unknown keys are ignored.
     model_config = ConfigDict(strict=True)
 
@@ -26,7 +28,7 @@ class _JsonObject(BaseModel):
             return cls.model_validate(data)
         except ValidationError as error:
             key = error.errors()[0]["loc"][-1]
-            # The place ends in an index if an item of `files` is not an object. Such an item lacks its first key.
+            # The error's location ends in a number if an item of `files` is not an object. Such an item lacks its first key.
             raise damaged(f'"{key if isinstance(key, str) else "path"}" is missing or of the wrong type') from None
 
 

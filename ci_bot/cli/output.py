@@ -33,7 +33,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    """The rows as text in aligned columns. The first row is the heading."""
+    """The rows as text in aligned columns. A heading, if there is one, is the first row."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

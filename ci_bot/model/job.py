@@ -53,8 +53,8 @@ class Job:
     target: str
     #: One architecture, or all of the target's under `per_arch: false`.
     archs: tuple[Arch, ...]
-    #: What the job does, with each `${AXIS}` filled in. It has no `test` if the job goes without one, under `if_no_gpu:
-    #: build` or `--skip-test`.
+    #: What the job does, with each `${AXIS}` filled in. It has no `test` if the job goes without one, under
+    #: `if_no_gpu: build` or `--skip-test`.
     recipe: Recipe
     runner: Runner
     per_arch: bool = True

@@ -80,7 +80,7 @@ def test_a_machine_without_gcc_or_git_and_with_an_old_driver_fails_each(tmp_path
 
 
 def test_doctor_and_init_blame_a_glibc_that_clashes_with_the_toolkit_on_the_machine(project, tmp_path):
-    # What the math.h of Ubuntu 26.04 declares.
+    # The math.h of Ubuntu 26.04 has this declaration.
     (tmp_path / "math.h").write_text('#include_next <math.h>\nextern "C" double rsqrt(double) noexcept(true);\n')
     project.write({"k.cu": kernel(), "Dockerfile": "ENV TORCH_CUDA_ARCH_LIST=8.0\n"})
     doctor, init = (project.run(name, "--json", env={"CPATH": str(tmp_path)}) for name in ("doctor", "init"))

@@ -57,7 +57,7 @@ class Project:
         ).stdout.strip()
 
     def write(self, files):
-        """Text is dedented, bytes are written as they are, and None deletes."""
+        """Writes the files. Text is dedented, bytes are written as they are, and None deletes the file."""
         for name, content in files.items():
             path = self.root / name
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -73,9 +73,9 @@ class Act:
         self.project.commit({path: _UNKNOWN_TO_ACT.sub("", text) for path, text in first_release(ACTION).items()})
 
     def play(self, pipeline, *flags):
-        """Takes a run that is queued to its end."""
+        """Plays a queued run under act, until the run ends."""
         run, repo = pipeline.run, self.github.repo
-        # The test GitHub has made the records that it would play; here act decides which jobs there are.
+        # The test server has made job records of its own. They go, because here act decides which jobs there are.
         run.jobs.clear()
         run.attempt.completed = run.attempt.conclusion = None
         home = Path(tempfile.mkdtemp(dir=self.folder))
@@ -110,7 +110,7 @@ class Act:
                         )
                     if event.get("raw_output") and event["msg"].startswith(CALL):
                         marketplace.answer(event["msg"])
-                    # Once one job of a matrix has failed, act calls the later ones failed too. Their steps tell.
+                    # Once one job of a matrix has failed, act calls the later ones failed too. Their steps show the truth.
                     if event.get("stepResult") == "failure" and len(event["stepID"]) == 1:
                         failed.add(job)
                     if "jobResult" in event and job in records:

@@ -20,7 +20,7 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 @pytest.fixture(scope="session")
 def uv_cache(tmp_path_factory):
-    """For installs from the folder of wheels."""
+    """A cache for uv, which the tests use when they install from the folder of wheels."""
     if not any(WHEELS.glob("*.whl")):
         pytest.skip("no folder of wheels: run `pip download --dest .tools/wheels -r requirements/dev.txt`")
     if not find_uv():

@@ -38,7 +38,7 @@ def outside_steps():
 
 
 def write_stand_ins(folder):
-    """Gives each action's reference, and the folder that stands in for its repository."""
+    """Writes the stand-ins. Returns each action's reference with the folder that stands in for its repository."""
     inputs = {}
     for step in outside_steps():
         inputs.setdefault(step["uses"], {}).update(step["with"])
@@ -65,7 +65,7 @@ def write_stand_ins(folder):
 
 
 class Marketplace:
-    """What the actions do, for one run. Each method gives the step's output, or False if the step fails."""
+    """Does the outside actions' work in one run. Each method returns its step's output, or False if the step fails."""
 
     def __init__(self, repo, run):
         self.repo, self.run = repo, run

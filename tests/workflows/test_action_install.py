@@ -70,7 +70,7 @@ def test_the_machines_uv_serves_where_setup_uv_could_not_download_one(uv_cache, 
 
 @pytest.fixture
 def runner_folder():
-    """A runner's, in which a container has worked as root. It lies where another user can reach it."""
+    """A runner's folder in which a container has worked as root. It lies where another user can reach it."""
     if os.geteuid():
         pytest.skip("only root can act as two users")
     with tempfile.TemporaryDirectory(dir="/tmp") as name:

@@ -30,7 +30,7 @@ def uv(uv_cache):
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
-    """The working tree as one commit."""
+    """A repository that holds the bot's working tree as one commit."""
     copy = Project(tmp_path_factory.mktemp("clone"))
     for path in Repository(ROOT).git("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):
         if (ROOT / path).is_file():
@@ -40,7 +40,7 @@ def clone(tmp_path_factory):
 
 
 def install(uv, folder, requirement):
-    """Gives a function that runs that `ci-bot`."""
+    """Installs the bot, and returns a function that runs the installed `ci-bot`."""
     uv("venv", folder)
     uv("pip", "install", "--python", folder / "bin/python", requirement)
     path = [
@@ -60,7 +60,7 @@ def install(uv, folder, requirement):
 
 @pytest.fixture(scope="module")
 def wheel(uv, clone, tmp_path_factory):
-    """Built from the sdist, so that this shows both to be whole."""
+    """The bot's wheel. It is built from the sdist, so a file that is missing from either one is noticed."""
     folder = tmp_path_factory.mktemp("dist")
     uv("build", "--out-dir", folder, clone)
     return next(folder.glob("*.whl"))
@@ -84,7 +84,7 @@ def test_without_extras_all_but_compiling_works(uv, wheel, project, tmp_path):
     matrix = 'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets: {k: {sources: k.cu}}\n'
     project.write({"arch_matrix.yaml": matrix, "k.cu": kernel()})
     assert [job["id"] for job in ci_bot(project, "plan", "--json").json["jobs"]] == ["k-sm_80"]
-    # A toolkit of the system's would serve, and only CUDA_HOME hides it.
+    # The bot would use a toolkit that the system has, and only CUDA_HOME can hide that one.
     hidden = {"CUDA_HOME": str(tmp_path)} if ci_bot(project, "doctor", "--json").json["toolkit"] else {}
     for command in (["build", "--out", "out"], ["local", "/bot run"]):
         done = ci_bot(project, *command, **hidden)

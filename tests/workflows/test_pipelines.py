@@ -78,7 +78,7 @@ def test_a_merge_queue_entry_gets_the_gate(act):
 
 
 def test_outputs_reach_the_test_stage_of_this_run_and_of_a_later_one(act):
-    """With an App, whose key and token no job under test may see."""
+    """The bot writes as a GitHub App here. No job that runs the code under test may see the App's key or token."""
     app = ("--var", "CI_BOT_APP_CLIENT_ID=Iv1", "-s", "CI_BOT_APP_PRIVATE_KEY=not-a-real-key")
     act.github.commit({MATRIX_FILE: STAGES, "check.sh": "set -e\n" + CHECK})
     pull = act.github.open_pull({"check.sh": f"set -e\n{CHECK}exit 1\n"}, queued=True)
@@ -108,7 +108,7 @@ def test_only_what_could_be_a_command_starts_a_job(act):
     assert pull.gate.state == "pending"
 
 
-def test_reconcile_settles_a_gate_whose_report_was_lost(act):
+def test_reconcile_sets_a_gate_whose_report_was_lost(act):
     github, pull = act.github, act.github.open_pull()
     pull.comment("/bot run").finish(lose_report=True)
     assert pull.gate.state == "pending"

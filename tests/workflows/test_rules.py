@@ -1,4 +1,4 @@
-"""What act ignores, and what the promises need of the YAML."""
+"""Checks the workflows' YAML for the settings that act ignores, and for those that docs/trust.md relies on."""
 
 import re
 

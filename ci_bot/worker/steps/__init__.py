@@ -5,7 +5,7 @@
 A step fails its job by raising `JobFailed`, and the first step that fails ends the job. To add a step, write its module
 and put one line in a list below. `run_setup.py` is the shortest example.
 
-The order is that of the table in docs/jobs.md. Its row "Budgets" has no module here, because each step that finds
+The order is that of the table in docs/jobs.md. Its row "Check budgets" has no module here, because each step that finds
 kernels applies the budgets to them at once, through `worker/budgets.py`.
 """
 

@@ -1,0 +1,3 @@
+from tests.binaries.conftest import folder
+
+__all__ = ["folder"]
