@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from ci_bot import yamlfile
 from ci_bot.git import STATE_FOLDER, GitError, Repository, nul_terminated
-from ci_bot.model.tree import SUBMODULE_MODE
 
 # These settings make git look at every file. Otherwise it could skip one because of a sparse checkout, or because a
 # file system monitor says that it has not changed.
 _SEE_EVERYTHING = ("core.sparseCheckout=false", "index.sparse=false", "core.fsmonitor=false", "core.ignoreStat=false")
+_SUBMODULE_MODE = "160000"
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,9 @@ class _IndexCopy:
         """
         for line in self.git("ls-files", "--stage", "-z").split("\0"):
             path = line.partition("\t")[2]
-            if line.startswith(SUBMODULE_MODE) and (self.repository.root / path / ".git").exists():
+            if line.startswith(_SUBMODULE_MODE) and (self.repository.root / path / ".git").exists():
                 inner = _InnerRepository(self.repository.root / path)
                 tree, head = take_snapshot(inner).tree, inner.resolve("HEAD")
                 if tree != inner.resolve("HEAD^{tree}"):
-                    self.git("update-index", "--cacheinfo", SUBMODULE_MODE, inner.commit_of(tree, head), path)
+                    self.git("update-index", "--cacheinfo", _SUBMODULE_MODE, inner.commit_of(tree, head), path)
                     yield path

@@ -28,7 +28,7 @@ class _JsonObject(BaseModel):
             return cls.model_validate(data)
         except ValidationError as error:
             key = error.errors()[0]["loc"][-1]
-            # The error's location ends in a number if an item of `files` is not an object. Such an item lacks its first key.
+            # The location ends in a number if an item of `files` is not an object. Such an item lacks its first key.
             raise damaged(f'"{key if isinstance(key, str) else "path"}" is missing or of the wrong type') from None
 
 

@@ -110,7 +110,7 @@ class Act:
                         )
                     if event.get("raw_output") and event["msg"].startswith(CALL):
                         marketplace.answer(event["msg"])
-                    # Once one job of a matrix has failed, act calls the later ones failed too. Their steps show the truth.
+                    # Once one job of a matrix has failed, act calls the later ones failed too. So their steps decide.
                     if event.get("stepResult") == "failure" and len(event["stepID"]) == 1:
                         failed.add(job)
                     if "jobResult" in event and job in records:
