@@ -1,4 +1,8 @@
-"""The dump, enable and disable sets: one table, read from comments and from the environment in nvFuser's syntax."""
+"""The options that `--dump`, `--enable` and `--disable` take, and their parser.
+
+They come from a comment's flags, or from variables such as CI_BOT_DUMP. Both use the syntax of nvFuser's options:
+`name,name(argument)`.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -8,7 +12,7 @@ from typing import Literal, TypeVar
 
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.job import BuildOptions
-from ci_bot.model.recipe import Compiler
+from ci_bot.model.recipe import CompilerName
 
 Kind = Literal["dump", "enable", "disable"]
 Value = TypeVar("Value")
@@ -18,6 +22,8 @@ MAX_CHARACTERS = 4096
 
 @dataclass(frozen=True)
 class Option:
+    """One option of `--dump`, `--enable` or `--disable`, with the flags that it adds for each compiler."""
+
     kind: Kind
     name: str
     help: str
@@ -27,7 +33,7 @@ class Option:
     argument: str = ""
 
 
-# A dump has no flags: a run with one counts toward the gate, so it must build the same bytes.
+# A dump option must add no compiler flags. A run with one counts toward the gate, so it must build the same bytes.
 OPTIONS = (
     Option("dump", "ptx", "Write the PTX of each cubin, as `*.ptx`."),
     Option("dump", "sass", "Write the disassembly of each cubin, as `*.sass`."),
@@ -48,11 +54,11 @@ OPTIONS = (
 )
 
 _ITEM = re.compile(r"([^\s,()]+)\s*(?:\(([^()]*)\))?(?:[\s,]+|$|(?<=\s))")
-_COMPILERS: dict[str, Compiler] = {"nvcc": "nvcc", "nvrtc": "nvrtc"}
+_COMPILERS: dict[str, CompilerName] = {"nvcc": "nvcc", "nvrtc": "nvrtc"}
 
 
 def parse_options(kind: Kind, text: str) -> dict[str, tuple[str, ...]]:
-    """`name,name(argument)` as each name and its arguments. The last repeat wins."""
+    """Parses `name,name(argument)` into each name and its arguments. If a name is repeated, the last one wins."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"the {kind} options are longer than {MAX_CHARACTERS} characters. Name each one once.")
     chosen = {}
@@ -87,13 +93,15 @@ def _arguments(option: Option, text: str) -> tuple[str, ...]:
     return (str(int(text)),)
 
 
-def parse_compiler(text: str) -> Compiler:
+def parse_compiler(text: str) -> CompilerName:
     if compiler := _COMPILERS.get(text.strip().lower()):
         return compiler
     raise InputError(f"unknown compiler {quoted(text)}. Choose from: {', '.join(_COMPILERS)}.")
 
 
 def options_from_environment(environ: Mapping[str, str]) -> BuildOptions:
+    """The options that CI_BOT_COMPILE_MODE, CI_BOT_DUMP, CI_BOT_ENABLE and CI_BOT_DISABLE choose."""
+
     def read(variable: str, parse: Callable[[str], Value]) -> Value:
         try:
             return parse(environ.get(variable, ""))
@@ -108,7 +116,7 @@ def options_from_environment(environ: Mapping[str, str]) -> BuildOptions:
     )
 
 
-def compiler_flags(options: BuildOptions, compiler: Compiler) -> list[str]:
+def compiler_flags(options: BuildOptions, compiler: CompilerName) -> list[str]:
     """What the chosen options add to a compiler's command line."""
     chosen = {"dump": options.dump, "enable": options.enable, "disable": options.disable}
     rows = [option for option in OPTIONS if option.name in chosen[option.kind]]

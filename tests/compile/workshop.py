@@ -1,11 +1,10 @@
-"""A folder of sources and a cache, built with the real compile step."""
+"""Lets a test write sources into a folder, and build them with the real compilers and a cache of its own."""
 
 import os
 import shutil
 import tempfile
 import textwrap
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +18,8 @@ from ci_bot.model.runner import Runner
 from tests.support.project import kernel
 
 USES_VALUE = '#include "value.h"\n' + kernel(body="x[0] = VALUE;")
-#: Expands to 10**12 tokens inside an `#if`, which neither compiler can be asked to stop.
+#: A source that never finishes compiling. It expands to 10**12 tokens inside an `#if`, and neither compiler can be
+#: asked to stop there.
 ENDLESS = (
     "#define A0 0+\n"
     + "".join(f"#define A{level} {f'A{level - 1} ' * 10}\n" for level in range(1, 13))
@@ -33,6 +33,8 @@ def value(number):
 
 @dataclass
 class Built:
+    """One job's `CompiledJob`, with shortcuts to it and to the files in its output folder."""
+
     result: CompiledJob
     out: Path
 
@@ -41,6 +43,7 @@ class Built:
 
     @property
     def counts(self):
+        """(cubins compiled, cubins from the cache). It also asserts that the job had no problem."""
         assert not self.problems, self.problems
         return self.compiled, self.cached
 
@@ -63,6 +66,8 @@ class Built:
 
 
 class Workshop:
+    """A checkout under `base` to write sources into and build. The checkouts of one `base` share a cache."""
+
     def __init__(self, base, name="checkout", compiler="nvrtc"):
         self.base = base
         self.root = base / name
@@ -71,6 +76,7 @@ class Workshop:
         self.root.mkdir(parents=True, exist_ok=True)
 
     def write(self, files):
+        """Writes the files. A content of None deletes the file."""
         for name, content in files.items():
             path = self.root / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +91,8 @@ class Workshop:
         return Workshop(self.base, name, self.compiler)._settled()
 
     def _settled(self):
-        # A file stamped in the same tick as its compile began may have changed since, and is not cached.
+        # Wait for the file clock to tick. The cache does not store a compile that began in the same tick as one of its
+        # files was written, because the file may have changed after the compiler read it.
         time.sleep(0.011)
         return self
 
@@ -112,20 +119,3 @@ class Workshop:
 
     def build(self, archs="8.0", *, cached=True, **keys):
         return self.run(self.order(archs, **keys), cached=cached)[0]
-
-
-def processes_with(mark):
-    """The id and the command line of each live process whose environment holds the mark."""
-    found = {}
-    for file in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if mark.encode() in file.read_bytes():
-                found[int(file.parent.name)] = (file.parent / "cmdline").read_bytes().decode()
-    return found
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
