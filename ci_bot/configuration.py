@@ -33,7 +33,7 @@ class ConfigPaths:
 
 @dataclass(frozen=True)
 class CommitJobs:
-    """The jobs that one commit's matrix asks for, with their runners and fingerprints. Each file is read when needed."""
+    """The jobs that one commit's matrix asks for, with their runners and fingerprints. Files are read on demand."""
 
     forge: Forge
     commit: str

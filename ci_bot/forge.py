@@ -89,7 +89,7 @@ class Forge(Protocol):
         """A hash of what else a job's result depends on here, such as the shell's variables, for its fingerprint."""
 
     def may_have_moved(self, pull: PullRequest, since: Time) -> bool:
-        """Whether someone may have pushed since that time. It is False only where the forge can show that nobody did."""
+        """Whether someone may have pushed since that time. It is False only if the forge can show that nobody did."""
 
     def statuses(self, commit: str) -> list[CommitStatus]:
         """Every status that the bot has written on the commit, of any context."""

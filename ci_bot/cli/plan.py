@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> CommandOutput:
     repository = Repository.containing(Path.cwd())
     paths = ConfigPaths(located(args.matrix, repository.root), located(args.policy, repository.root))
-    # The policy's runners are used and not this machine, so that the jobs and their fingerprints are those that GitHub would get.
+    # This uses the policy's runners and not this machine, so that the jobs and their fingerprints are as on GitHub.
     forge = LocalForge(repository, this_machine=None, paths=paths)
     bot = Bot(forge, forge.head, paths, run_id=0)
     command = parse_comment(f"{bot.policy.prefix} run" if args.comment is None else args.comment, bot.policy.prefix)

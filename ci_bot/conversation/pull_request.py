@@ -16,7 +16,7 @@ from ci_bot.render.comment import render_report
 from ci_bot.render.marker import CommentMarker, read_marker, with_marker
 from ci_bot.render.report import CommitReport
 
-#: A command looks for earlier results on this many commits. `reconcile` looks for a lost run on all that are remembered.
+#: A command looks for earlier results on this many commits. `reconcile` looks for lost runs on all remembered ones.
 RECENT_COMMITS = 3
 REMEMBERED_COMMITS = 12
 REMEMBERED_EXPERIMENTS = 8
@@ -55,7 +55,7 @@ class Conversation:
         return any(comment_id in marker.answers for _, marker in self._marked)
 
     def has_refused(self, run_id: int) -> bool:
-        """Whether the run's first attempt refused its command. Later attempts are always refused, so they do not count."""
+        """Whether the run's first attempt refused its command. Later attempts always refuse, and do not count."""
         return any(marker.refused and marker.by == f"{run_id}.1" for _, marker in self._marked)
 
     def has_spoken_of(self, run_id: int) -> bool:
@@ -112,5 +112,5 @@ class Conversation:
 
     @property
     def _signature(self) -> str:
-        # It makes each comment's text unique. If GitHub's answer to a post is lost, the forge finds the post by its text.
+        # It makes each comment's text unique. If GitHub's answer to a post is lost, the forge looks for that text.
         return f"{self.bot.run_id}.{self.bot.attempt}"

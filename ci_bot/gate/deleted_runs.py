@@ -73,8 +73,8 @@ def with_failures_noted(
 ) -> HistoryEntry:
     """The entry with `failed` filled in, ready to be written as the next status of the history.
 
-    A job with an overturned pass is noted too, unless this history notes it already. The status that overturned the pass
-    may be on another commit, which a later verdict would not read.
+    A job with an overturned pass is noted too, unless this history notes it already. The status that overturned the
+    pass may be on another commit, which a later verdict would not read.
     """
     latest = latest_results(evidence.records)
     results = [latest[job.fingerprint] for job in jobs if job.fingerprint in latest]

@@ -188,8 +188,8 @@ class StatusHistory:
     def runs_to_read(self) -> list[int]:
         """The runs whose job records decide the verdict.
 
-        The entry of the last `run` names, in `reuses`, every earlier run that still mattered when it was planned. So the
-        number of runs to read does not grow with the commit's history. A run that it does not name counts again as soon
+        The entry of the last `run` names, in `reuses`, every earlier run that still mattered when it was planned. So
+        the number of runs to read does not grow with the commit's history. A run that it does not name counts again as soon
         as that run writes another status, as the report of a re-run does.
         """
         last = self.last("run")

@@ -78,7 +78,7 @@ class EvidenceReader:
         return sorted([*named, *(entry.run_id for entry in older if self._attempt(entry) > max(entry.reported, 1))])
 
     def evidence(self, history: StatusHistory) -> Evidence:
-        """All that the verdict on this history needs. Raises if a list of jobs is behind in a way that could mislead."""
+        """All that this history's verdict needs. Raises if a list of jobs is behind in a way that could mislead."""
         runs = self.runs_to_read(history)
         own = [entry for entry in history.entries if entry.run_id in runs]
         running = frozenset(entry.run_id for entry in own if self._is_running(entry))

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class StatusKeeper:
-    """Keeps statuses in line with their verdicts: it reads the evidence, asks `verdict.decide`, and writes the answer."""
+    """Keeps statuses current: it reads the evidence, asks `verdict.decide`, and writes the answer."""
 
     forge: Forge
     config: Configuration
@@ -54,7 +54,7 @@ class StatusKeeper:
         )
 
     def refresh_verdict(self, commit: str, context: str) -> StatusSnapshot | None:
-        """Writes the status again if its verdict has changed without a new command. Returns None if it wrote nothing."""
+        """Writes the status again if its verdict has changed without a new command. Otherwise it returns None."""
         history = self.reader.history(commit, context)
         if not (history.entries and history.current):
             return None

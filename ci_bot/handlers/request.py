@@ -107,6 +107,7 @@ class CommandRequest:
         if not self.holds(role):
             raise Refusal(
                 f"{quoted(self.author)} does not hold the {name} role, which takes {role.permission} permission or a "
-                f"place in `roles.{name}.users` of {self.bot.config.paths.policy}. Someone who does can paste this line.",
+                f"place in `roles.{name}.users` of {self.bot.config.paths.policy}. "
+                "Someone who does can paste this line.",
                 self.line_to_paste(command),
             )

@@ -155,7 +155,7 @@ def _changed_inputs(
         if other != commit_jobs.commit and (there := [job for job in jobs if short_id(job) in ran]):
             by_commit[other] = there
         jobs = [job for job in jobs if short_id(job) not in ran]
-    changed = {}
+    changed: dict[str, ChangedInputs] = {}
     for other, there in list(by_commit.items())[:MAX_COMMITS_COMPARED]:
         # A force-push can take the earlier commit away. The job runs all the same, with a vaguer reason.
         with suppress(EnvironmentFault):

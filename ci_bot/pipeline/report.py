@@ -15,6 +15,7 @@ from ci_bot.gate.evidence import Evidence
 from ci_bot.gate.history import StatusHistory
 from ci_bot.gate.verdict import StatusSnapshot
 from ci_bot.model.record import JobRecord
+from ci_bot.model.result import JobResult
 from ci_bot.pipeline.start import Pipeline
 from ci_bot.render.comment import MAX_KERNEL_ROWS
 from ci_bot.render.report import CommitReport
@@ -65,7 +66,8 @@ def pipeline_report(
 
 def with_details(bot: Bot, report: CommitReport) -> CommitReport:
     """Adds what the jobs said of themselves: their errors, their failed tests, their outputs and their kernels."""
-    results, artifacts = {}, {}
+    results: dict[tuple[int, str], JobResult] = {}
+    artifacts: dict[tuple[int, str], str] = {}
     for run_id, fingerprints in list(_results_to_fetch(report).items())[:MAX_RUNS_WITH_DETAILS]:
         with suppress(EnvironmentFault):
             artifacts |= {(run_id, name): url for name, url in bot.forge.artifacts(run_id).items()}

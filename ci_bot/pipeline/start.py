@@ -42,7 +42,7 @@ class Pipeline:
     reasons: dict[str, str] = field(default_factory=dict)
 
     def reporting_bot(self, forge: Forge, attempt: int) -> Bot:
-        """The bot of the `report` job. It takes the policy and the required jobs from here, and so reads neither file."""
+        """The bot of the `report` job. It takes the policy and the required jobs from here, and reads no file."""
         pinned = self.entry.pinned
         bot = Bot(forge, pinned.policy_commit, self.paths, self.entry.run_id, attempt)
         bot.config.preload(self.policy, {(self.commit, each.context, pinned): each.required for each in self.statuses})
@@ -52,7 +52,7 @@ class Pipeline:
 def refuse_second_attempt(bot: Bot, commit: str, context: str) -> None:
     """Raises if "Re-run all jobs" has started the `plan` of an event again after it wrote a status.
 
-    The run must fail here. `reconcile` passes over a run that succeeded, and this one's first report may have been lost.
+    The run must fail here. `reconcile` passes over a run that succeeded, and this one's first report may be lost.
     """
     if bot.reader.history(commit, context).entry_of(bot.run_id):
         raise InputError('This run has had its pipeline. Use "Re-run failed jobs", or start a new run.')

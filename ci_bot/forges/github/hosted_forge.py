@@ -125,7 +125,7 @@ class GitHubHostedForge(GitHubForge):
 
 def _as_run(run: payloads.RunPayload) -> WorkflowRun | None:
     """Returns None for a run of another workflow, and for a run whose jobs were all skipped."""
-    # Anyone can give a run such a title through a commit's message. No status history has that run, so it is left alone.
+    # Anyone can give a run such a title through a commit's message. No status history has that run, so it is ignored.
     title = _TITLE.fullmatch(run.display_title)
     if title is None or run.conclusion == "skipped":
         return None

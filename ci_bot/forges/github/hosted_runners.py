@@ -12,5 +12,5 @@ _HOSTED_LABEL = re.compile(r"ubuntu-(latest|\d\d\.\d\d)(-arm)?", re.IGNORECASE)
 
 
 def is_hosted(runner: Runner) -> bool:
-    """This knows only the standard labels. A larger hosted runner has any label, and is recognised once a job is on it."""
+    """This knows only the standard labels. A larger hosted runner has any label, and is known once a job is on it."""
     return all(map(_HOSTED_LABEL.fullmatch, runner.labels))

@@ -26,7 +26,7 @@ def run_entry(step: WorkflowStep, listener: JobListener) -> JobResult:
     job, repository = assignment.job, Repository(Path.cwd())
     temporary = step.environ.get("RUNNER_TEMP")
     folder = (Path(temporary) if temporary else repository.state_folder()) / "ci-bot-job"
-    # A job that was killed on this runner may have left these folders, and the workflow would upload them as this job's.
+    # A job that was killed on this runner may have left these folders, which would be uploaded as this job's.
     for name in ("out", "result"):
         remove_tree(folder / name)
     restore_names(folder / "in")

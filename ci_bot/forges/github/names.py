@@ -1,4 +1,4 @@
-"""Escapes file names for their trip through an artifact. One name that upload-artifact refuses fails the whole upload."""
+"""Escapes the names of files in an artifact. One name that upload-artifact refuses fails the whole upload."""
 
 import os
 import re

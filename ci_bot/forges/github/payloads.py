@@ -146,7 +146,7 @@ class JobPayload(GitHubPayload):
     def as_record(self, run_id: int) -> JobRecord:
         unfinished: RecordState = "running" if self.status == "in_progress" else "waiting"
         state = _RESULTS.get(self.conclusion, "cancelled") if self.status == "completed" else unfinished
-        # GitHub gives a job a start time while it still waits, and keeps that time if the job is cancelled in the queue.
+        # GitHub gives a job a start time while it still waits, and keeps it if the job is cancelled in the queue.
         had_runner = bool(self.runner_name) or state in ("running", "passed", "failed")
         ends = {step.conclusion for step in self.steps}
         return JobRecord(

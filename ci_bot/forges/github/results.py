@@ -1,4 +1,4 @@
-"""Reads what a job left behind: its job result, or its log. Neither is trusted, as the code under test can write both."""
+"""Reads a job's result or its log. Neither is trusted, because the code under test can write both."""
 
 import io
 import re

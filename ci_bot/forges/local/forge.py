@@ -99,7 +99,7 @@ class LocalForge:
         ]
 
     def cancel(self, run_id: int) -> bool:
-        """Unlike on GitHub, this waits for the run to end, because the next jobs need the same cores and the same GPU."""
+        """Unlike on GitHub, this waits for the run to end, because the next jobs need the same cores and GPU."""
         run = self.store.run(run_id)
         if not run.is_alive():
             return False

@@ -1,4 +1,4 @@
-"""A comment on a pull request. This finds its command, hands that to its verb, and makes sure that it gets an answer."""
+"""A comment on a pull request. This finds its command, hands that to its verb, and sees that it gets an answer."""
 
 import logging
 from contextlib import suppress
@@ -91,7 +91,7 @@ def _hand_to_verb(bot: Bot, command: Command, conversation: Conversation, commen
 
 
 def _prefix(bot: Bot, comment: Comment) -> str:
-    """What a command starts with. If the policy cannot be read, a command with the usual prefix still gets an answer."""
+    """What a command starts with. If the policy cannot be read, one with the usual prefix still gets an answer."""
     try:
         return bot.policy.prefix
     except BotError:

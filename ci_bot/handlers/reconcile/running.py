@@ -46,7 +46,7 @@ def _why_unwanted(bot: Bot, forge: HostedForge, run: WorkflowRun, conversation: 
 
 
 def _idle_seconds(records: Sequence[JobRecord], now: Time) -> float:
-    """How long it is since a runner last worked for the pipeline. A slow one that still moves is never idle for long."""
+    """How long it is since a runner last worked for the pipeline. A slow pipeline is never idle for long."""
     if any(record.state == "running" for record in records):
         return 0
     first_waiting = min(record.created_at for record in records if record.state == "waiting")
