@@ -11,7 +11,7 @@ import sys
 from copy import deepcopy
 
 from ci_bot.cli.output import table
-from tests.support.github.hub import MATRIX_FILE, GitHub, gemm
+from tests.support.github.scene import MATRIX_FILE, GitHub, gemm
 
 COMMAND_LIMIT = 40
 RECONCILE_LIMIT = 10

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.project import Project
 
-pytest_plugins = ["tests.support.skips"]
+pytest_plugins = ["tests.support.skips", "tests.support.github.fixtures"]
 
 _INHERITED = ("CI_BOT_", "GITHUB_", "GIT_", "RUNNER_", "NVCC_", "TORCH_CUDA_ARCH_LIST", "CUDAARCHS")
 

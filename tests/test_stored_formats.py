@@ -10,6 +10,7 @@ from ci_bot.model.image import GpuImage, Kernel, Problem
 from ci_bot.model.result import FailedTest, JobResult
 from ci_bot.model.status import CommitStatus, PinnedVersions
 from ci_bot.model.tree import Tree
+from ci_bot.pipeline.start import Pipeline
 from ci_bot.render.marker import CommentMarker, read_marker
 from tests.matrix.planning import FILES, jobs_of, matrix_text
 
@@ -86,3 +87,17 @@ def test_local_state(project):
     assert store.state().statuses == {"t1": [CommitStatus("gpu-ci", "success", "d", "u", 2)]}
     assert (store.state().live_comment.body, store.next_id()) == ("b", 3)
     assert [(record.state, record.seconds) for record in store.run(1).records()] == [("passed", 3)]
+
+
+def test_what_plan_hands_to_report():
+    output = (
+        "eNrlkt2OmzAQhd/F12Rlg/FPXmWFosGMg1X+ZMyqq4h373iJ0k0rRep1keDCM+c7czzcmJvHMSR2ZgrQtJ2x0kKpKi1kh6UoFUrjjOcWaiON"
+        "1K5iBcMpxU92vrG4TZfQsbPg90eUBQOXwjwRkarU3MIa1ty8zENwn5eHoVe6NFwq3jlrwFmO1pey9dCh9roGqLvOKGeJ8YFxPZj8Tbzxg4r/"
+        "wtgLtmzDQKMWX5Epwh+TUwG21M+RsCOEKdGLkazWBDFh7s2QrxD37FSnZO83NsGYp+mJRoIBWhxyga04+FM/r1leHOWGbKLrqdtSkL14iOG1"
+        "GJ7F5lnslu2FNlebvaHxfRgwL2PPzRMe07t5Svgzr+S6bCcX/uMNU4dPdPZbxTWBXY/uxxDWlFOGhONxcRnPrjiOp3W8mDy0D9MV4xIJTiXk"
+        "WlalVq0X9BGgPK+UrUA4KU3ZGhKQ8xXTHcMe6z14ecFPHpbDXyaOo6hK9IZsagQDXLfKaOC1kt7V9qVJBtKPsTffLuH9e6Rm/wURPT7+"
+    )
+    pipeline = wire.decode(Pipeline, output, "it")
+    [status] = pipeline.statuses
+    assert (status.context, status.entry.pinned.version, pipeline.started) == ("gpu-ci", "0.1.0", ("gemm-sm_80",))
+    assert [job.id for job in status.required.jobs] == ["gemm-sm_80", "gemm-sm_90a"]

@@ -189,8 +189,8 @@ class StatusHistory:
         """The runs whose job records decide the verdict.
 
         The entry of the last `run` names, in `reuses`, every earlier run that still mattered when it was planned. So
-        the number of runs to read does not grow with the commit's history. A run that it does not name counts again as soon
-        as that run writes another status, as the report of a re-run does.
+        the number of runs to read does not grow with the commit's history. A run that it does not name counts again as
+        soon as that run writes another status, as the report of a re-run does.
         """
         last = self.last("run")
         known_to_last = {entry.run_id for status_id, entry in self._writes if last and status_id <= last.after}

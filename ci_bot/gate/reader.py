@@ -175,5 +175,5 @@ class EvidenceReader:
         if insist:
             raise EnvironmentFault(
                 f"GitHub's list of the jobs of run {run_id} is behind, so the gate was left as it is. "
-                "`reconcile` settles a pipeline that has ended; give a command again in a few minutes."
+                "`reconcile` reports a pipeline that has ended. If this was a command, give it again in a few minutes."
             )

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import re
 import signal
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from ci_bot.cli import archs
 from ci_bot.cli.main import main
 from ci_bot.cli.output import CommandOutput
-from tests.support.github.hub import FILES, GitHub
+from tests.support.github.scene import FILES, GitHub
 
 LOG = logging.getLogger("ci_bot.example")
 
@@ -56,6 +57,9 @@ def test_a_workflow_step_logs_under_debug_logging(monkeypatch):
         planned = github.open_pull({"README.md": "Other words."}).comment("/bot run").planned
         tokens = list(github.repo.tokens)
     assert "runs `event`" in planned.stderr
+    assert len(re.findall(r": (?:GET|POST|PATCH) \S+: \d{3} in ", planned.stderr)) == len(planned.requests) > 0
+    assert re.search(r"gemm-sm_80 \(\w+\) starts: no earlier result was found", planned.stderr)
+    assert re.search(r"Setting gpu-ci on \w+ to pending: Running 2 jobs", planned.stderr)
     assert tokens
     assert not [token for token in tokens if token in planned.stderr]
 

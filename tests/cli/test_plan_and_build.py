@@ -6,7 +6,7 @@ import pytest
 
 from ci_bot import __version__
 from ci_bot.cli.main import SUBCOMMANDS
-from tests.support.github.hub import FILES, GitHub
+from tests.support.github.scene import FILES, GitHub
 from tests.support.project import CI_BOT, ci_bot, kernel
 
 MATRIX = """\

@@ -77,7 +77,7 @@ def test_what_the_flags_of_run_mean(flags, fail_fast, reuse, is_experiment):
     ['"*-sm_80, *-sm_90a"', "*-sm_80,*-sm_90a", "*-sm_80, *-sm_90a", '"*-sm_80", "*-sm_90a"', "“*-sm_80 *-sm_90a”"],
 )
 def test_globs_keep_their_stars(value):
-    assert parse(f"/bot run --stage-list {value}").stages == ("*-sm_80", "*-sm_90a")
+    assert parse(f"/bot run --stage-list {value}").job_patterns == ("*-sm_80", "*-sm_90a")
 
 
 @pytest.mark.parametrize(

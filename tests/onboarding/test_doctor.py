@@ -9,7 +9,7 @@ from ci_bot.model.arch import Arch
 from ci_bot.onboarding.machine import MachineDiagnosis
 from ci_bot.onboarding.repository import check_repository
 from ci_bot.policy import load_policy
-from tests.support.github.hub import GitHub
+from tests.support.github.scene import GitHub
 from tests.support.project import ci_bot, kernel
 from tests.worker.fake_driver import FakeDriver, build_fake_driver
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support.github.hub import GitHub
+from tests.support.github.scene import GitHub
 from tests.support.project import ROOT
 from tests.workflows.act import WHEELS, Act
 from tests.workflows.stand_ins import find_uv

@@ -11,7 +11,7 @@ import pytest
 
 from ci_bot.git import Repository
 from tests.support.github.bot import permissions
-from tests.support.github.hub import GitHub
+from tests.support.github.scene import GitHub
 from tests.support.project import ROOT, Finished, Project, kernel
 from tests.workflows.act import ACTION, offline_uv
 from tests.workflows.stand_ins import find_uv

@@ -1,7 +1,7 @@
 """The shipped workflows and the action, run by act against the test GitHub, with real installs and real compiles."""
 
-from tests.support.github.hub import MATRIX_FILE, POLICY_FILE, gemm
 from tests.support.github.runs import RECONCILE_WORKFLOW, WORKFLOW
+from tests.support.github.scene import MATRIX_FILE, POLICY_FILE, gemm
 from tests.support.github.workflow import WorkflowRun
 
 ONE_JOB = {MATRIX_FILE: 'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets:\n  gemm: {sources: [kernels/gemm.cu]}\n'}

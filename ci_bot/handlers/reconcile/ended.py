@@ -26,7 +26,9 @@ def finish(bot: Bot, forge: HostedForge, run: WorkflowRun) -> str | None:
     """Returns what it did, in words, or None if nothing was left undone."""
     deeds = [_finish_its_own(bot, forge, run)]
     if run.attempt > 1:
-        deeds += [f"settled {commit[:12]}" for commit in refresh_waiting_statuses(bot, forge, run.id, run.pull)]
+        deeds += [
+            f"wrote the verdict on {commit[:12]}" for commit in refresh_waiting_statuses(bot, forge, run.id, run.pull)
+        ]
     return ", ".join(filter(None, deeds)) or None
 
 
@@ -84,7 +86,7 @@ def _conclude(
     report = conclude(bot, _pipeline_of(bot, commit, entries), run.attempt, _LOST_REPORT)
     if run.event == "schedule":
         track_schedule(forge, report, run.id)
-    return f"settled {commit[:12]}"
+    return f"wrote the verdict on {commit[:12]}"
 
 
 def _answer(bot: Bot, run: WorkflowRun, conversation: Conversation) -> str | None:

@@ -1,6 +1,7 @@
 """`ci-bot local`, as a process, with real compilers."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -43,6 +44,19 @@ def test_partial_runs_reuse_and_a_clean_tree(kernels):
     kernels.write({"README.md": "Other words."})
     assert comment(kernels, "/bot status")[1] == "pending"
     assert comment(kernels, "/bot reuse-pipeline") == (0, "success", {"k-sm_80": "reused", "k-sm_90a": "reused"})
+
+
+def test_each_job_of_the_json_has_its_reason(kernels):
+    def reasons(body):
+        return [job["reason"] for job in kernels.run("local", body, "--json", env=NO_GPU).json["jobs"]]
+
+    assert reasons("/bot run --archs 8.0") == ["no earlier result was found", "not chosen by the command"]
+    assert reasons("/bot status") == ["passed in run 1", "no earlier result was found"]
+    assert reasons("/bot run") == ["passed in run 1", "no earlier result was found"]
+    kernels.write({"src/a.cu": kernel("other"), "README.md": "Other words."})
+    assert [re.sub("[0-9a-f]{12}", "X", reason) for reason in reasons("/bot run")] == 2 * [
+        "these inputs differ from X: src/a.cu"
+    ]
 
 
 def test_a_compile_error_in_an_untracked_file_is_a_red_gate_with_the_compilers_message(kernels):

@@ -2,9 +2,9 @@
 
 from tests.gate.promises import world
 from tests.gate.promises.commands import RUN_THE_TIER
-from tests.gate.promises.ledger import Order
 from tests.gate.promises.oracle import Oracle, Seen, Written
-from tests.support.github.hub import GitHub
+from tests.gate.promises.truth import Order
+from tests.support.github.scene import GitHub
 
 
 def _written(request):
@@ -19,7 +19,7 @@ class Conversation:
         lax = self.github.branch(world.LAX, world.MATRIX_EDITS[0])
         self.pull = self.github.open_pull(world.EDITS[1], base=lax if on_lax_base else None, fork=fork, queued=True)
         self.oracle = Oracle(self.pull)
-        self.orders = self.oracle.ledger.orders
+        self.orders = self.oracle.truth.orders
         self.heads = [self.pull.sha]
         self.transcript = [f"{fork=}, {run_on_push=}, {base_passed=}, {on_lax_base=}, head {self.pull.sha[:7]}"]
         self._steps = 0
@@ -34,7 +34,7 @@ class Conversation:
         self.transcript.append(f"#{self.orders.index(order)} {text}" if order else text)
 
     def _add(self, pipeline, text, **more):
-        order = Order(pipeline, **{"meant": pipeline.run.sha, "pushes": self.oracle.ledger.pushes, **more})
+        order = Order(pipeline, **{"meant": pipeline.run.sha, "pushes": self.oracle.truth.pushes, **more})
         self.orders.append(order)
         self.tell(order, text)
         return order
@@ -55,7 +55,7 @@ class Conversation:
 
     def _pushed(self, pipeline, what):
         self.heads.append(self.pull.sha)
-        self.oracle.ledger.pushes += 1
+        self.oracle.truth.pushes += 1
         return self._add(pipeline, f"push {self.pull.sha[:7]}: {what[:60]}")
 
     def push_to_main(self, files):
@@ -70,7 +70,7 @@ class Conversation:
 
     def retarget(self, *, by_github):
         """To the other base. Gives the order of its event, if there is one."""
-        bases, old = self.oracle.ledger.bases, self.pull.issue.head.base
+        bases, old = self.oracle.truth.bases, self.pull.issue.head.base
         new = "main" if old == world.LAX else world.LAX
         bases.update({sha: {*bases.get(sha, [old]), new} for sha in self.heads})
         self.oracle.retargeted = self.pull.sha

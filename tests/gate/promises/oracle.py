@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from tests.gate.promises.ledger import Ledger, Order
+from tests.gate.promises.truth import GroundTruth, Order
 from tests.gate.promises.world import BUILD, GATE, PUSH, TEST, TIER
 from tests.support.github import runner
 from tests.support.github.repository import DAY
@@ -51,7 +51,7 @@ class Seen:
 
 class Oracle:
     def __init__(self, pull):
-        self.pull, self.repo, self.ledger = pull, pull.repo, Ledger(pull)
+        self.pull, self.repo, self.truth = pull, pull.repo, GroundTruth(pull)
         #: The head when the base last changed, until reconcile has come.
         self.retargeted = None
         self._fingerprints = {}
@@ -60,18 +60,18 @@ class Oracle:
     # 1. No false green
 
     def _why_not_green(self, sha, context, seen):
-        ledger = self.ledger
-        if context == GATE and ledger.skips(sha):
+        truth = self.truth
+        if context == GATE and truth.skips(sha):
             return None
-        for order in ledger.on(sha):
+        for order in truth.on(sha):
             unseen = seen.lagged_to is not None and len(order.pipeline.run.attempts) > 1
             is_awaited = order.gates if context == GATE else context in order.tiers
             if is_awaited and order.at_work and not order.pipeline.cancelled and not unseen:
                 return f"{order.pipeline.waiting} are still running"
-        if context == GATE and ledger.drop_is_unapproved(sha):
+        if context == GATE and truth.drop_is_unapproved(sha):
             return "it drops a job, and no run came from the override role"
-        for job in ledger.required(sha, context) - ledger.waived(sha):
-            results = [result for result in ledger.results(sha, job) if self._bears_on(sha, context, result, seen)]
+        for job in truth.required(sha, context) - truth.waived(sha):
+            results = [result for result in truth.results(sha, job) if self._bears_on(sha, context, result, seen)]
             if not results:
                 return f"{job} has not passed on these inputs"
             if not results[-1].passed:
@@ -82,7 +82,7 @@ class Oracle:
         """A pass elsewhere may be reused for 14 days; a failure elsewhere need not be known."""
         order = result.order
         if order.sha != sha:
-            return result.passed and any(other.planned - result.moment < REUSE_WINDOW for other in self.ledger.on(sha))
+            return result.passed and any(other.planned - result.moment < REUSE_WINDOW for other in self.truth.on(sha))
         if result.passed:
             return True
         # A limit: a re-run that is deleted before any report of it leaves no trace.
@@ -90,12 +90,12 @@ class Oracle:
             return False
         # Nor does a first attempt, where it failed only after a run that superseded it had passed.
         if order.deleted and not order.told:
-            later_runs = [each for each in self.ledger.results(sha, result.job) if each.order.planned > order.planned]
+            later_runs = [each for each in self.truth.results(sha, result.job) if each.order.planned > order.planned]
             if any(each.passed and each.moment < result.moment for each in later_runs):
                 return False
         # A tier's status is that of the runs that asked for the tier, and of what they found.
         if context != GATE and context not in order.tiers:
-            return any(context in other.tiers and other.planned > result.moment for other in self.ledger.on(sha)) and (
+            return any(context in other.tiers and other.planned > result.moment for other in self.truth.on(sha)) and (
                 result.attempt <= order.told
             )
         # A lagging list hides a re-run of another pipeline whole, and nothing else tells of it.
@@ -118,28 +118,28 @@ class Oracle:
 
     def _hold_verdict(self, sha, seen, context=GATE):
         """After a step that had to decide and met no trouble, the status is right whether or not that step wrote it."""
-        ledger, status = self.ledger, self.repo.statuses_of(sha, context)[-1]
+        truth, status = self.truth, self.repo.statuses_of(sha, context)[-1]
         self._hold_green(status, seen)
-        # A cancel ends a re-run that has not begun, without a report. It is for reconcile to settle that.
+        # A cancel ends a re-run that has not begun, without a report. It is for reconcile to report that.
         if any(len(order.pipeline.run.attempts) > order.told + 1 for order in seen.cancelled):
             return
         self._hold_not_stuck(sha, context)
-        jobs = ledger.required(sha, context, beyond_doubt=True) - ledger.waived(sha)
-        results = [ledger.results(sha, job) for job in jobs]
+        jobs = truth.required(sha, context, beyond_doubt=True) - truth.waived(sha)
+        results = [truth.results(sha, job) for job in jobs]
         if status.state == "failure":
             assert not all(result.passed for each in results for result in each), "a red status, and no job failed"
-        under_way = any(order.jobs and not order.pipeline.ended for order in ledger.on(sha)) or self._reruns()
-        if under_way or (context == GATE and ledger.drop_is_unapproved(sha, beyond_doubt=True)):
+        under_way = any(order.jobs and not order.pipeline.ended for order in truth.on(sha)) or self._reruns()
+        if under_way or (context == GATE and truth.drop_is_unapproved(sha, beyond_doubt=True)):
             return
         # 6. Partial runs add up to a pass.
-        own = [order for order in ledger.on(sha) if context == GATE or context in order.tiers]
-        if results and all(any(result.order in own for result in self._standing(each)) for each in results):
+        own = [order for order in truth.on(sha) if context == GATE or context in order.tiers]
+        if results and all(any(result.order in own for result in self._passes_that_count(each)) for each in results):
             assert status.state == "success", f"every job has passed on this commit, and {context} is not green"
 
-    def _standing(self, results):
+    def _passes_that_count(self, results):
         """The passes that no failure anywhere came after, and that no deleted run can have put in doubt."""
         last_failure = max((result.moment for result in results if not result.passed), default=0)
-        deleted = [order for order in self.ledger.orders if order.deleted and order.jobs]
+        deleted = [order for order in self.truth.orders if order.deleted and order.jobs]
         if deleted and (last_failure or any(not order.told for order in deleted)):
             return []
         # The bot keeps track of a job's last pass only, so the ones before a deleted pass are gone with it.
@@ -147,7 +147,7 @@ class Oracle:
         return [result for result in results if result.moment > max(last_failure, last_deleted)]
 
     def _reruns(self):
-        return [each for each in self.ledger.orders if len(each.pipeline.run.attempts) > 1 and not each.pipeline.ended]
+        return [each for each in self.truth.orders if len(each.pipeline.run.attempts) > 1 and not each.pipeline.ended]
 
     # 2. No stuck gate
 
@@ -157,15 +157,15 @@ class Oracle:
         if not status or status.state != "pending":
             return
         # A limit: reconcile cannot find a run that was deleted before its report.
-        if any(order.deleted and order.told < len(order.pipeline.run.attempts) for order in self.ledger.orders):
+        if any(order.deleted and order.told < len(order.pipeline.run.attempts) for order in self.truth.orders):
             return
         if status.description.startswith("Waiting"):
             is_wanted = sha == self.pull.sha or "/bot" not in status.description
             # A limit: a waiting status is found through the runs that worked on its commit.
-            is_wanted &= not all(order.deleted for order in self.ledger.on(sha))
+            is_wanted &= not all(order.deleted for order in self.truth.on(sha))
             assert self._reruns() or not is_wanted, f"{context} on {sha[:7]} waits for a re-run that has ended"
         elif "/bot" not in status.description:
-            behind = [order for order in self.ledger.on(sha) if order.jobs and not order.pipeline.ended]
+            behind = [order for order in self.truth.on(sha) if order.jobs and not order.pipeline.ended]
             assert behind, f"{context} is stuck on {sha[:7]}: {status.description!r}"
 
     def after_report(self, seen):
@@ -190,7 +190,7 @@ class Oracle:
 
     def after_reconcile(self, seen):
         self._every_step(seen)
-        for order in self.ledger.orders:
+        for order in self.truth.orders:
             names = (str(order.id), str(order.pipeline.run.id))
             order.answered |= bool(order.line) and any(name in text for name in names for text in seen.comments)
         for order in seen.cancelled:
@@ -203,7 +203,7 @@ class Oracle:
         if self.retargeted == self.pull.sha and len(seen.heads) == 1:
             self._hold_base_is_heard()
         self.retargeted = None
-        for order in self.ledger.orders:
+        for order in self.truth.orders:
             if order.pipeline.ended and not order.deleted:
                 order.told = len(order.pipeline.run.attempts)
                 assert order.answered or not order.line, f"{order.line} was never answered"
@@ -211,11 +211,11 @@ class Oracle:
                 assert order.pipeline.cancelled, "reconcile left an outdated pipeline running"
 
     def _hold_base_is_heard(self):
-        ledger, sha = self.ledger, self.pull.sha
-        if self.pull.issue.state == "open" and not ledger.skips(sha):
-            ledger.bases.pop(sha, None)
+        truth, sha = self.truth, self.pull.sha
+        if self.pull.issue.state == "open" and not truth.skips(sha):
+            truth.bases.pop(sha, None)
             if self.pull.gate and self.pull.gate.state == "success":
-                assert not ledger.drop_is_unapproved(sha), "the gate is green against a base that is gone"
+                assert not truth.drop_is_unapproved(sha), "the gate is green against a base that is gone"
 
     def _outdated(self, order, seen):
         return order.on_the_pull and ({order.sha} != set(seen.heads) or self.pull.issue.state == "closed")
@@ -229,7 +229,7 @@ class Oracle:
             self._enter(seen, entries)
         self._every_step(seen)
         if order.gates and entries:
-            assert self.pull.github.gate(order.sha).state == "pending" or self.ledger.skips(order.sha), (
+            assert self.pull.github.gate(order.sha).state == "pending" or self.truth.skips(order.sha), (
                 "jobs started, and the gate does not wait for them"
             )
         if order.kind == "pull_request" and not (seen.troubled or seen.status) and len(seen.heads) == 1:
@@ -253,7 +253,7 @@ class Oracle:
     def _enter(self, seen, entries):
         order = seen.order
         order.planned, order.wrote_gate, order.announced = self.repo.clock.now(), bool(seen.gates), bool(seen.comments)
-        order.overtaken = not order.named and order.pushes != self.ledger.pushes
+        order.overtaken = not order.named and order.pushes != self.truth.pushes
         order.jobs |= {entry["name"]: entry["id"] for entry in entries}
         commits = {entry["sha"] for entry in entries} | {status.sha for status in seen.statuses}
         order.tiers = {status.context for status in seen.statuses if order.kind != "waive"} & {TIER, PUSH}
@@ -262,14 +262,14 @@ class Oracle:
         order.sha = next(iter(commits), None)
         if order.sha:
             # The queue and a push stand on the default branch, whose matrix never changes.
-            order.merge_base = self.ledger.merge_base(order.sha, None if order.on_the_pull else "main")
+            order.merge_base = self.truth.merge_base(order.sha, None if order.on_the_pull else "main")
         if order.kind in ("run", "reuse") and order.wrote_gate:
-            self.ledger.bases.pop(order.sha, None)
+            self.truth.bases.pop(order.sha, None)
         assert not (entries and order.on_the_pull and self.pull.is_fork and not order.named), (
             "a fork's code ran unnamed"
         )
         for entry in entries:
-            work = "experiment" if order.kind == "experiment" else self.ledger.work(order.sha, entry["id"])
+            work = "experiment" if order.kind == "experiment" else self.truth.work(order.sha, entry["id"])
             known = self._fingerprints.setdefault(runner.fingerprint(entry), work)
             assert known == work, f"{work} and {known} share a fingerprint"
 
@@ -281,20 +281,20 @@ class Oracle:
             return "a fork needs --commit"
         if order.named and order.meant not in seen.heads:
             return "--commit is not the head"
-        if line.overrides and not order.named and self.ledger.pushes - order.pushes > len(seen.heads) - 1:
+        if line.overrides and not order.named and self.truth.pushes - order.pushes > len(seen.heads) - 1:
             return "there was a push since the comment"
-        later = [other for other in self.ledger.on(seen.heads[0]) if other.id > order.id and other.wrote_gate]
+        later = [other for other in self.truth.on(seen.heads[0]) if other.id > order.id and other.wrote_gate]
         if later and len(seen.heads) == 1 and line.kind in ("run", "reuse", "skip", "waive"):
             return "a later command is in the index"
         return None
 
     def _is_newest(self, order):
-        return not any(other.id > order.id and other.planned for other in self.ledger.orders)
+        return not any(other.id > order.id and other.planned for other in self.truth.orders)
 
     def _hold_obeyed(self, order, seen):
-        ledger, sha, started = self.ledger, self.pull.sha, set(order.jobs.values())
+        truth, sha, started = self.truth, self.pull.sha, set(order.jobs.values())
         if order.kind in ("kill", "skip") or (order.kind in ("run", "reuse") and order.wrote_gate):
-            older = [other for other in ledger.orders if other.on_the_pull and other.gates and other is not order]
+            older = [other for other in truth.orders if other.on_the_pull and other.gates and other is not order]
             if order.kind != "kill" or seen.troubled:
                 # A limit: on an earlier commit, a re-run or a pipeline with no comment is left to reconcile.
                 first_attempts = [other for other in older if len(other.pipeline.run.attempts) == 1]
@@ -307,9 +307,9 @@ class Oracle:
         if order.kind == "waive":
             assert order.wrote_gate, "the waiver was not recorded"
         if order.kind == "run":
-            wanted = set(order.line.jobs).intersection(ledger.required(sha)) - ledger.waived(sha)
+            wanted = set(order.line.jobs).intersection(truth.required(sha)) - truth.waived(sha)
             assert order.wrote_gate or not wanted, "the run was refused"
-            assert not started & ledger.waived(sha), "a waived job was started"
+            assert not started & truth.waived(sha), "a waived job was started"
             self._hold_selection(order, sha, wanted, started)
         else:
             assert not started, "it started jobs"
@@ -320,21 +320,21 @@ class Oracle:
     # 6. No work twice
 
     def _hold_selection(self, order, sha, wanted, started):
-        ledger = self.ledger
-        recent = [other for other in ledger.orders if other.on_the_pull and other.sha and other is not order]
+        truth = self.truth
+        recent = [other for other in truth.orders if other.on_the_pull and other.sha and other is not order]
         recent = sorted(recent, key=lambda other: other.planned)[-3:]
-        merge_base = ledger.merge_base(sha)
-        searched = [*recent, *(other for other in ledger.on(merge_base) if other.kind == "push")]
+        merge_base = truth.merge_base(sha)
+        searched = [*recent, *(other for other in truth.on(merge_base) if other.kind == "push")]
         for job in wanted - started:
-            passed = any(result.passed for result in ledger.results(sha, job))
+            passed = any(result.passed for result in truth.results(sha, job))
             assert passed and not order.line.repeats, f"{job} was not started"
         if TEST in started and BUILD not in started:
             entry = order.pipeline.entry(TEST)
             assert not runner.build_failed(self.repo, order.pipeline.run, entry), "the test's build is not to be had"
         if order.line.repeats or self._ever_troubled:
             return
-        for job in started.intersection(ledger.required(sha)):
-            passes = self._standing(ledger.results(sha, job))
+        for job in started.intersection(truth.required(sha)):
+            passes = self._passes_that_count(truth.results(sha, job))
             if job == BUILD and TEST in started and not all(self._has_outputs(result.order) for result in passes):
                 continue
             fresh = [result for result in passes if order.planned - result.order.planned < REUSE_WINDOW]

@@ -75,7 +75,7 @@ def test_an_old_failure_does_not_bring_its_runs_old_passes_back(talk):
     assert talk.pull.gate.state == "pending"
 
 
-def test_a_plan_that_dies_after_its_status_is_settled_though_the_head_moved(talk):
+def test_a_plan_that_dies_after_its_status_is_reported_though_the_head_moved(talk):
     def fail_from_now_on():
         talk.github.faults.fail("GET", times=ALWAYS)
 

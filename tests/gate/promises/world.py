@@ -1,6 +1,6 @@
 """The repository that the conversations are about, and what each of its commits requires."""
 
-from tests.support.github.hub import MATRIX_FILE, POLICY, POLICY_FILE
+from tests.support.github.scene import MATRIX_FILE, POLICY, POLICY_FILE
 
 GATE, TIER, PUSH = "gpu-ci", "gpu-ci/nightly", "gpu-ci/post-merge"
 WITHOUT_SORT = """\

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.github.hub import MATRIX_FILE, POLICY_FILE
+from tests.support.github.scene import MATRIX_FILE, POLICY_FILE
 from tests.support.project import ci_bot
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.github.hub import MATRIX_FILE
+from tests.support.github.scene import MATRIX_FILE
 
 AGAIN = "/bot run --disable-reuse-test --disable-fail-fast"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.github.hub import MATRIX, MATRIX_FILE, gemm
+from tests.support.github.scene import MATRIX, MATRIX_FILE, gemm
 
 WHOLE_LIST = MATRIX + "    per_arch: false\n"
 WITHOUT_AMPERE = {MATRIX_FILE: MATRIX.replace("8.0;", "")}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.github.hub import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
+from tests.support.github.scene import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
 
 GONE = "a" * 40
 

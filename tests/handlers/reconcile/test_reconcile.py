@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.github.faults import ALWAYS
-from tests.support.github.hub import gemm
+from tests.support.github.scene import gemm
 
 
 def test_a_lost_report_is_made_up_for_once(github, pull):
@@ -17,7 +17,7 @@ def test_a_lost_report_is_made_up_for_once(github, pull):
     assert (len(pull.statuses), len(pull.replies)) == written
 
 
-def test_a_forced_cancel_is_settled_on_a_commit_that_is_no_longer_the_head(github, pull):
+def test_a_forced_cancel_is_reported_on_a_commit_that_is_no_longer_the_head(github, pull):
     tested = pull.sha
     pull.comment("/bot run").cancel(force=True)
     pull.push(gemm(3))
@@ -98,7 +98,7 @@ def test_an_entry_that_left_the_merge_queue_is_cancelled(github):
     assert (kept.cancelled, removed.cancelled) == (False, True)
 
 
-def test_a_run_that_can_never_be_settled_does_not_hold_reconcile_back(github, pull):
+def test_a_run_that_can_never_be_reported_does_not_hold_reconcile_back(github, pull):
     github.start("pull_request", {}, title="pull 999", queued=True).cancel(force=True)
     assert github.reconcile().status == 0
 
@@ -115,7 +115,7 @@ def test_a_merge_queue_entry_whose_plan_never_ran_is_failed(github, pull):
     assert github.gate(queued.run.sha).state == "error"
 
 
-def test_rerunning_all_jobs_of_a_reported_run_leaves_nothing_to_settle(github, pull):
+def test_rerunning_all_jobs_of_a_reported_run_leaves_nothing_to_report(github, pull):
     pull.comment("/bot run").finish().rerun_all_jobs()
     written = len(pull.statuses), len(pull.replies)
     github.reconcile()
@@ -133,7 +133,7 @@ def test_the_rerun_of_an_old_run_counts_though_its_report_is_lost(github, pull, 
     assert pull.gate.state == after
 
 
-def test_a_lost_run_that_is_cancelled_before_its_second_plan_is_settled(github, pull):
+def test_a_lost_run_that_is_cancelled_before_its_second_plan_is_reported(github, pull):
     pull.comment("/bot run").finish(lose_report=True).rerun_all_jobs(queued=True)
     pull.comment("/bot run")
     github.reconcile()

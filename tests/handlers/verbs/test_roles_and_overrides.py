@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.github.faults import ALWAYS
-from tests.support.github.hub import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
+from tests.support.github.scene import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
 
 SKIP = '/bot skip --comment "docs only"'
 

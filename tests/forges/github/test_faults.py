@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.github.faults import ALWAYS
-from tests.support.github.hub import MATRIX_FILE
+from tests.support.github.scene import MATRIX_FILE
 
 STRIKES = {
     "502": lambda faults, pattern: faults.fail(pattern, 502, times=2),

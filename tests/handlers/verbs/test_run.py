@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.github.hub import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
+from tests.support.github.scene import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
 
 BOTH = ["gemm-sm_80", "gemm-sm_90a"]
 

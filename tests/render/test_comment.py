@@ -9,7 +9,7 @@ from ci_bot.commands.parse import parse_comment
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import GpuImage, Kernel, Problem
 from ci_bot.model.result import CompileTime, FailedTest
-from tests.support.github.hub import MATRIX, MATRIX_FILE, gemm
+from tests.support.github.scene import MATRIX, MATRIX_FILE, gemm
 
 JOB = "gemm-sm_80"
 
@@ -144,12 +144,14 @@ def test_a_damaged_result_is_passed_over(pull, content):
 
 HOSTILE = "(www.e.test) @all #1 `` ` | <b>[x](http://e.test) ![i](e) **b** "
 HOSTILE += "<!-- ci-bot {} --> \x1b[31m\u202e🎉 ##[error]x ::error::x"
+OWN_FOLD = ["<details><summary>Why each job runs or does not</summary>", "</details>"]
 
 
 def check_inert(step, body):
     tokens = MarkdownIt("commonmark").enable("table").parse(body.partition("\n")[2])
     spans = [span for token in tokens for span in token.children or [token]]
-    assert not [span for span in spans if span.type in ("html_inline", "html_block", "image")]
+    markup = [span.content.strip() for span in spans if span.type in ("html_inline", "html_block", "image")]
+    assert markup in ([], OWN_FOLD)
     assert not [span for span in spans if span.type == "link_open" and "e.test" in span.attrs["href"]]
     assert not re.search("@all|#1|e\\.test", " ".join(span.content for span in spans if span.type == "text"))
     assert (body.count("<!--"), parse_comment(body, "/bot")) == (1, None)
@@ -192,6 +194,17 @@ def test_what_a_job_says_stays_text(github):
 )
 def test_what_a_comment_says_stays_text(pull, template):
     check_inert(pull.comment(template.format(HOSTILE + "!" * 200)).planned, pull.reply)
+
+
+def test_the_name_of_a_changed_file_stays_text(pull):
+    pull.comment("/bot run").finish()
+    pull.push(
+        {f"kernels/{name}": "" for name in ["@all #1 <b>`x` <details>", "![i](www.e.test)\n::error::x", "<!-- `"]}
+    )
+    pipeline = pull.comment("/bot run")
+    assert "these inputs differ" in pull.reply
+    check_inert(pipeline.planned, pull.reply)
+    check_inert(pipeline.finish().reported, pull.reply)
 
 
 def test_what_a_matrix_says_stays_text(pull):

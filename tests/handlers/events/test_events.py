@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.github.hub import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
+from tests.support.github.scene import MATRIX, MATRIX_FILE, POLICY, POLICY_FILE, gemm
 
 
 def test_a_hint_goes_only_where_there_is_no_gate(pull):

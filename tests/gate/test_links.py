@@ -8,7 +8,7 @@ from ci_bot.gate.history import HistoryEntry, entry_in
 from ci_bot.gate.links import links_for
 from ci_bot.model.status import PinnedVersions
 from tests.support.github.faults import ALWAYS
-from tests.support.github.hub import MATRIX_FILE
+from tests.support.github.scene import MATRIX_FILE
 
 RANDOM = random.Random(0)
 CHINESE = "".join(chr(RANDOM.randrange(0x4E00, 0x9FA5)) for _ in range(100))

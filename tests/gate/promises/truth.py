@@ -73,7 +73,7 @@ class Result(NamedTuple):
     job: str
 
 
-class Ledger:
+class GroundTruth:
     def __init__(self, pull):
         self.pull, self.repo = pull, pull.repo
         self.orders = []
