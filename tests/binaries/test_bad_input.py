@@ -179,7 +179,7 @@ def test_what_is_no_plain_file_is_never_opened(make, folder):
 def test_a_folder_that_cannot_be_read_is_a_problem(folder, monkeypatch):
     # Permissions would not stop root, who may be running this test.
     def scandir(path, real=os.scandir):
-        if str(path).endswith("closed"):
+        if Path(str(path)).name == "closed":
             raise PermissionError(errno.EACCES, "Permission denied", path)
         return real(path)
 

@@ -57,7 +57,7 @@ def test_a_workflow_step_logs_under_debug_logging(monkeypatch):
         planned = github.open_pull({"README.md": "Other words."}).comment("/bot run").planned
         tokens = list(github.repo.tokens)
     assert "runs `event`" in planned.stderr
-    assert len(re.findall(r": (?:GET|POST|PATCH) \S+: \d{3} in ", planned.stderr)) == len(planned.requests) > 0
+    assert len(re.findall(r": (?:GET|POST|PATCH) \S+: ok in ", planned.stderr)) == len(planned.requests) > 0
     assert re.search(r"gemm-sm_80 \(\w+\) starts: no earlier result was found", planned.stderr)
     assert re.search(r"Setting gpu-ci on \w+ to pending: Running 2 jobs", planned.stderr)
     assert tokens
