@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ci_bot import FIRST_VERSION, __version__
+from ci_bot.errors import counted
 from ci_bot.matrix.inputs import select_inputs
 from ci_bot.model.job import FINGERPRINT_DIGITS, Job, NeededJob
 from ci_bot.model.tree import Tree
@@ -65,6 +66,10 @@ class Fingerprinter:
             listing = "".join([f"{entries[path]} {path}\0" for path in paths])
             self._input_hashes[key] = hashlib.sha256(listing.encode(errors="surrogatepass")).hexdigest()
             _log.debug(
-                "At %.12s, the %d inputs of %s hash to %.12s.", self.commit, len(paths), job.id, self._input_hashes[key]
+                "At %.12s, %s has %s, with the hash %.12s.",
+                self.commit,
+                job.id,
+                counted(len(paths), "input"),
+                self._input_hashes[key],
             )
         return self._input_hashes[key]
