@@ -11,14 +11,14 @@ from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.arch import Arch
 from ci_bot.model.archlist import is_range, parse_arch_list, within_range
 from ci_bot.model.fields import Many, Name, Pattern, Variable, Version, YamlSection, checked_by
-from ci_bot.model.recipe import Recipe
+from ci_bot.model.recipe import INSTALLABLE_LIBRARIES, Recipe
 from ci_bot.policy import OFF
 
 MATRIX_FILE = "arch_matrix.yaml"
 #: Where a tier's name is expected, this name means the list that every pull request must pass.
 REQUIRED = "required"
 
-_COMPILE_KEYS = ("compiler", "include", "flags", "variants", "instantiate", "libs")
+_COMPILE_KEYS = ("compiler", "include", "flags", "arch_flags", "variants", "instantiate")
 _BOT_VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CI_BOT_ARCH", "CI_BOT_SM", "CI_BOT_OUT", "CI_BOT_IN")
 
 
@@ -118,6 +118,8 @@ def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
     for key in _COMPILE_KEYS:
         if key in target.model_fields_set and not target.sources:
             return key, "this applies to `sources` only, and the target has none. Remove it."
+    if not target.sources and (library := next((n for n in target.libs if n not in INSTALLABLE_LIBRARIES), None)):
+        return "libs", f"{library} applies to `sources` only, and the target has none. Remove it."
     if target.if_no_tests and not target.test:
         return "if_no_tests", "this applies to `test` only, and the target has none. Remove it."
     if target.if_no_gpu == "build" and not target.builds:

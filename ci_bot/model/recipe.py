@@ -9,12 +9,25 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, ValidationInfo
 
 from ci_bot.errors import quoted
-from ci_bot.model.fields import Folder, Many, Pattern, Scalar, Variable, YamlSection, as_list, matching_regex
+from ci_bot.model.archlist import within_range
+from ci_bot.model.fields import (
+    Folder,
+    Many,
+    Pattern,
+    Scalar,
+    Variable,
+    YamlSection,
+    as_list,
+    checked_by,
+    matching_regex,
+)
 
 MAX_VARIANTS = 4096
 
 CompilerName = Literal["nvcc", "nvrtc"]
-Library = Literal["thrust", "nvshmem"]
+Library = Literal["thrust", "nvshmem", "cublas", "curand", "cusparse", "cusolver", "cufft", "nccl"]
+#: These libraries are installed for a job whose toolkit lacks them. Unlike the other two, they serve commands as well.
+INSTALLABLE_LIBRARIES: tuple[Library, ...] = ("cublas", "curand", "cusparse", "cusolver", "cufft", "nccl")
 
 _ARCH_FLAG = re.compile(r"(-arch|-code|-gencode|--gpu-architecture|--gpu-code|--generate-code)($|[= ])")
 _FLAG_AND_VALUE = re.compile(r"-[\w-]+ +\S")
@@ -58,6 +71,7 @@ Flags = Annotated[
     BeforeValidator(_split_into_words, json_schema_input_type=list[str] | str),
     AfterValidator(_check_flags),
 ]
+ArchRange = Annotated[str, checked_by(lambda text: within_range(text, ()))]
 Variants = Annotated[
     tuple[dict[Variable, Many[Macro]], ...],
     BeforeValidator(
@@ -101,12 +115,15 @@ class Recipe(YamlSection):
     compiler: CompilerName = Field(default="nvcc", description="What compiles `sources`.")
     include: Many[Folder] = Field(default=(), description="Folders to search for headers.")
     flags: Flags = Field(default=(), description="More flags for the compiler.")
+    arch_flags: dict[ArchRange, Flags] = Field(default={}, description='More flags by a range, such as ">=9.0".')
     variants: Variants = Field(default=(), description="Macros and their values: one cubin per combination.")
     instantiate: Instantiations = Field(default={}, description="Template kernels that no host code launches.")
-    libs: Libraries = Field(default=(), description="Libraries that the sources may include: thrust, nvshmem.")
+    libs: Libraries = Field(default=(), description="CUDA libraries that the sources or the commands use.")
+    toolkit: Scalar | None = Field(default=None, description='The CUDA release that the job gets, such as "13.0".')
     setup: str | None = Field(default=None, description="A command to run before all else.")
     command: str | None = Field(default=None, description="The project's own build.")
     outputs: Many[Pattern] = Field(default=(), description="What `command` builds.")
+    outputs_root: Folder | None = Field(default=None, description="`outputs` keep their paths below this folder.")
     archives: Many[Pattern] = Field(default=(), description="Cubin archives kept in the repository.")
     exact: bool = Field(default=False, description="Fail on code for other architectures.")
     budgets: Budgets = Field(default_factory=Budgets, description="Limits for every kernel.")
@@ -128,6 +145,10 @@ class Recipe(YamlSection):
     def builds(self) -> bool:
         """Whether the job has anything to build or check, and does not only test."""
         return bool(self.sources or self.command or self.archives)
+
+    @property
+    def installable_libs(self) -> tuple[Library, ...]:
+        return tuple(library for library in INSTALLABLE_LIBRARIES if library in self.libs)
 
     def macro_sets(self) -> list[dict[str, str]]:
         """Each combination of macros that a source is compiled with. Without `variants`, that is one empty set."""
