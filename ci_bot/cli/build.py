@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> CommandOutput:
     warn(matrix_warnings(matrix, files))
     jobs = _chosen_jobs(_build_only_jobs(matrix, args.detailed_log), args.jobs)
     revision = _resolve_commit(root, args.against) if args.against else None
-    results = _build(jobs, tree, out, args, RunnerLimits(out_is_the_users=args.out is not None))
+    results = _build(jobs, tree, out, args, RunnerLimits(out_may_hold_user_files=args.out is not None))
 
     if os.environ.get("GITHUB_ACTIONS") == "true":
         annotate(results)

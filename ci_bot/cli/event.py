@@ -32,9 +32,9 @@ def run(args: argparse.Namespace) -> CommandOutput:
 def _job(step: WorkflowStep) -> CommandOutput:
     from ci_bot.cli.progress import LogPrinter
     from ci_bot.cli.results import annotate, job_data, job_text
-    from ci_bot.forges.github.job import run_entry
+    from ci_bot.forges.github.job import run_assigned_job
 
-    result = run_entry(step, LogPrinter())
+    result = run_assigned_job(step, LogPrinter())
     annotate([result])
     exit_status = 0 if result.state == "passed" else 3 if result.fault == "runner" else 1
     return CommandOutput(job_text(result), {"jobs": [job_data(result)]}, exit_status)

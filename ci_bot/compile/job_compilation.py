@@ -15,7 +15,7 @@ from ci_bot.model.result import CompileTime
 
 
 class JobCompilation(FailureRecorder):
-    """The compiling of one job's `sources`. Its own `problem` is one that kept the tasks from being planned."""
+    """The compiling of one job's `sources`. `problem` is set if the job failed before any compile was queued."""
 
     def __init__(self, order: CompileOrder, shared: SharedCompilers, stop: threading.Event) -> None:
         super().__init__(order)

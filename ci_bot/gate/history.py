@@ -160,8 +160,8 @@ class StatusHistory:
     def deciding(self) -> HistoryEntry | None:
         """The entry whose pinned versions say which jobs are required.
 
-        That is the last `run`, so that a green status stays green when the policy or the bot is updated. Only its merge
-        base is replaced, by the newest that is known for the pull request, as the base says which jobs a change drops.
+        That is the last `run`, so that a green status stays green when the policy or the bot is updated. But the merge
+        base comes from the pull request's newest entry, because dropped jobs are found by comparing with it.
         """
         entry = self.last("run") or self.last(*get_args(Action))
         if entry is None:
@@ -172,8 +172,9 @@ class StatusHistory:
 
     @property
     def last_builds(self) -> list[HistoryEntry]:
-        """The last runs that no pull request asked for, newest first, back to one in which every job had a result.
+        """The recent runs of pushes, schedules and dispatches, newest first.
 
+        The list ends at the first run whose jobs all have a result. Older ones are needed for the following reason.
         A schedule or a dispatch reuses nothing, so its entry names no earlier run. But if it is cancelled before a job
         has a result, that job's result from the run before must still count.
         """

@@ -161,7 +161,10 @@ class EvidenceReader:
     def _wait_until(
         self, run_id: int, is_current: Callable[[Sequence[JobRecord]], bool], *, insist: bool, patient: bool = False
     ) -> None:
-        """Reads a run's jobs again until they are current. If they never are, it raises only under `insist`."""
+        """Reads a run's jobs again until they are current. If they never are, it raises only under `insist`.
+
+        It waits for a few seconds, or if `patient`, for all that is left of `CI_BOT_PATIENCE`.
+        """
         if is_current(self.records([run_id])):
             return
         end = self._end(run_id)

@@ -45,7 +45,7 @@ class StatusKeeper:
             self.reader.reread_statuses(commit)
             written = {new.url for new in self.reader.history(commit, context).statuses if new.id > before.last_id}
             is_alone = written <= {status.url for status in (*parts, snapshot.status)}
-            if is_alone and not self._has_waited_too_long(snapshot.status):
+            if is_alone and not self._awaited_rerun_has_ended(snapshot.status):
                 return snapshot
             _log.debug("Another run has moved on since %s was read, so its verdict is worked out again.", context)
             self.reader.forget_runs(but=self.run_id)
@@ -65,7 +65,7 @@ class StatusKeeper:
         return self.write_verdict(commit, context, history.entries[-1])
 
     def write_error(self, commit: str, context: str, cause: str, run_id: int) -> CommitStatus:
-        """Says that an event could not be planned. There is no place for a reply, and a merge queue must not wait."""
+        """Says that an event could not be planned. It has no pull request to comment on, so the status says why."""
         status = CommitStatus(context, "error", fit_description(cause), self.forge.run_url(run_id))
         self._write(commit, status, self.reader.history(commit, context))
         return status
@@ -103,7 +103,7 @@ class StatusKeeper:
         _log.debug("Setting %s on %.12s to %s: %s", status.context, commit, status.state, status.description)
         self.forge.set_status(commit, status, after=before.last_id)
 
-    def _has_waited_too_long(self, status: CommitStatus) -> bool:
+    def _awaited_rerun_has_ended(self, status: CommitStatus) -> bool:
         """Whether the status waits for a re-run whose jobs have ended by now.
 
         That run's report refreshes the statuses that wait for it, but it may have looked before this one was written.

@@ -25,7 +25,7 @@ class RequiredJob:
     uses_gpu: bool = False
     #: Its runner has GPUs. No other job can have them while this one runs, whether or not it uses them.
     holds_gpu: bool = False
-    #: Its target has a `test`, and this job goes without it.
+    #: Its target has a `test`, which is left out because of `--skip-test` or `if_no_gpu: build`.
     untested: bool = False
     #: The job runs its target's `test`.
     tests: bool = False

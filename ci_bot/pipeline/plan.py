@@ -131,7 +131,7 @@ def _runs_to_name(status: StatusFacts, reuse: ReuseFacts) -> tuple[int, ...]:
             # A result that this status has counted before keeps counting at any age.
             if record.run_id in status.runs or is_recent(record, reuse.now):
                 runs.add(record.run_id)
-    # A deleted run is named for as long as it overturns a pass, so that later verdicts find it missing too.
+    # A deleted run stays named while it may hold a failure newer than a pass, so later verdicts distrust that pass too.
     for record in lost_passes(status.required.jobs, evidence).values():
         runs.update([record.run_id, *evidence.deleted])
     return tuple(sorted(runs))

@@ -88,7 +88,7 @@ def _results_to_fetch(report: CommitReport) -> dict[int, list[str]]:
     # A pass after a failure is called flaky, unless the job result of that failure blames the runner.
     earlier = [record for row in rows if row.state == "passed" for record in report.records_of(row.job)]
     overcome = [record for record in earlier if record.state == "failed"]
-    # The kernel diff needs both sides of each job whose fingerprint is not the base's.
+    # The kernel diff needs this commit's result and the base's, for each job whose fingerprint has changed.
     on_base = [row.base for row in rows if row.base and row.record and row.base.fingerprint != row.job.fingerprint]
     compared = [row.record for row in rows if row.record and row.base in on_base]
     wanted: dict[int, list[str]] = {}

@@ -38,7 +38,7 @@ class KernelRow:
 
 
 @dataclass
-class ArchTally:
+class KernelChangeCounts:
     """How many kernels of one architecture stayed the same, and how many did not."""
 
     identical: int = 0
@@ -48,32 +48,32 @@ class ArchTally:
 
 
 @dataclass
-class KernelReport:
+class KernelDiffReport:
     """What a change did to the kernels of all its jobs."""
 
-    tallies: dict[str, ArchTally] = field(default_factory=dict)
+    tallies: dict[str, KernelChangeCounts] = field(default_factory=dict)
     #: The changed kernels, worst first, and then those that were added or removed.
     rows: list[KernelRow] = field(default_factory=list)
     #: The jobs that have kernels, but no figures from the base to compare them with.
     without_base: list[str] = field(default_factory=list)
 
-    def with_names(self, readable: Mapping[str, str]) -> "KernelReport":
+    def with_names(self, readable: Mapping[str, str]) -> "KernelDiffReport":
         """The report with readable C++ names in place of mangled ones, as far as `readable` has them."""
         return replace(self, rows=[replace(row, name=readable.get(row.name, row.name)) for row in self.rows])
 
 
 def kernel_report(
     pairs: Iterable[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]],
-) -> KernelReport:
+) -> KernelDiffReport:
     """Each of `pairs` is a job's id, its images on the base if those are known, and its images now."""
-    report, diffs = KernelReport(), list[tuple[str, ArchDiff]]()
+    report, diffs = KernelDiffReport(), list[tuple[str, ArchDiff]]()
     for job, before, after in pairs:
         if before is None:
             report.without_base.append(job)
         else:
             diffs += [(job, diff) for diff in diff_kernels(before, after)]
     for _, diff in diffs:
-        tally = report.tallies.setdefault(diff.arch, ArchTally())
+        tally = report.tallies.setdefault(diff.arch, KernelChangeCounts())
         tally.identical += diff.identical
         tally.changed += len(diff.changed)
         tally.added += len(diff.added)

@@ -13,7 +13,7 @@ from ci_bot.model.image import GpuImage
 from ci_bot.model.record import JobRecord
 from ci_bot.model.required import RequiredJob
 from ci_bot.model.result import JobResult
-from ci_bot.render.kernels import KernelReport, has_figures, kernel_report
+from ci_bot.render.kernels import KernelDiffReport, has_figures, kernel_report
 
 #: A `lost` job was cancelled because its runner went away.
 RowState = Literal["passed", "failed", "reused", "waived", "running", "cancelled", "lost", "not_run"]
@@ -75,7 +75,7 @@ class CommitReport:
     untested: frozenset[str] = frozenset()
     #: The link of each artifact, by run and name.
     artifacts: Mapping[tuple[int, str], str] = field(default_factory=dict)
-    kernels: KernelReport = field(default_factory=KernelReport)
+    kernels: KernelDiffReport = field(default_factory=KernelDiffReport)
 
     @property
     def is_outdated(self) -> bool:
@@ -146,7 +146,7 @@ class CommitReport:
         known = (self.untested, *(snapshot.evidence.ran_no_test for snapshot in self.snapshots))
         return any(row.job.fingerprint in fingerprints for fingerprints in known)
 
-    def compare_kernels(self) -> KernelReport:
+    def compare_kernels(self) -> KernelDiffReport:
         """Compares each job's kernels with the base's. The names in what it returns are still mangled."""
         added = self.snapshots[0].required.changes.added
         pairs: list[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]] = []

@@ -37,7 +37,7 @@ def end_job(running: RunningJob, failure: JobFailed | None) -> None:
     try:
         run_steps(EVEN_AFTER_A_FAILURE, running)
         running.folder.write_manifest(passed=not failure)
-        if running.limits.out_is_the_users:
+        if running.limits.out_may_hold_user_files:
             mark_as_own(running.folder.staging)
         running.folder.put_in_place()
     except OSError as error:

@@ -13,4 +13,4 @@ class RunnerLimits:
     #: If the machine's own CUDA_HOME lacks a job's compiler, the toolkit that came with the bot may be used instead.
     has_spare_toolkit: bool = False
     #: The user chose where the jobs' folders go, and may keep other files there. A job must not replace those.
-    out_is_the_users: bool = False
+    out_may_hold_user_files: bool = False

@@ -28,7 +28,7 @@ from ci_bot.worker.ownership import require_own_folders
 from ci_bot.worker.running_job import RunningJob
 from ci_bot.worker.source import CommitSource, WorkingTree
 from ci_bot.worker.steps.compile_sources import compile_in_one_pool, record_outcome
-from ci_bot.worker.workspace import CheckoutWorkspaces, WorkingTreeWorkspaces
+from ci_bot.worker.workspace import CheckoutWorkspaces, InPlaceWorkspaces
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def run_jobs(
     `jobs`, and otherwise those in the folder `received[job.needs.id]`.
     """
     out = out.resolve()
-    workspaces = WorkingTreeWorkspaces(source, out) if isinstance(source, WorkingTree) else CheckoutWorkspaces(source)
+    workspaces = InPlaceWorkspaces(source, out) if isinstance(source, WorkingTree) else CheckoutWorkspaces(source)
     folders = {**received, **{job.id: out / job.id for job in jobs}}
     by_id = {
         job.id: RunningJob(job, workspaces, out, folders.get(job.needs.id) if job.needs else None, listener, host)
@@ -66,7 +66,7 @@ def run_jobs(
     with ExitStack() as stack:
         for folder in sorted({out, source.scratch.resolve()} if isinstance(source, CommitSource) else {out}):
             stack.enter_context(locked_folder(folder, announce_waiting))
-        if host.out_is_the_users:
+        if host.out_may_hold_user_files:
             require_own_folders(out, by_id)
         remove_tree(out / UNFINISHED)
         stack.callback(remove_tree, out / UNFINISHED)

@@ -29,7 +29,7 @@ class Workspace:
     warnings: Sequence[Problem] = ()
 
 
-class WorkingTreeWorkspaces:
+class InPlaceWorkspaces:
     """Gives every job the working tree itself as its workspace, as `ci-bot build` does."""
 
     def __init__(self, source: WorkingTree, out: Path) -> None:
@@ -95,7 +95,7 @@ class CheckoutWorkspaces:
         return Fingerprinter(self._maker.tree, self._maker.id)
 
 
-Workspaces = WorkingTreeWorkspaces | CheckoutWorkspaces
+Workspaces = InPlaceWorkspaces | CheckoutWorkspaces
 
 
 def _links_to_hidden_files(root: Path, tree: Tree) -> list[Problem]:

@@ -20,7 +20,7 @@ from ci_bot.worker.run import run_jobs
 from ci_bot.worker.source import CommitSource
 
 
-def run_entry(step: WorkflowStep, listener: JobListener) -> JobResult:
+def run_assigned_job(step: WorkflowStep, listener: JobListener) -> JobResult:
     """The workflow fills `in/` before this, and uploads `out/` and `result/` after it."""
     assignment = _assignment(step.text("CI_BOT_JOB"))
     job, repository = assignment.job, Repository(Path.cwd())
