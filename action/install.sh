@@ -36,6 +36,9 @@ fi
 # here unless the action's commit pins it.
 cp -R "$GITHUB_ACTION_PATH/ci_bot" "$environment"/lib/python3.*/site-packages/
 
+# The bot downloads the toolkit that a job asks for with the uv beside its Python.
+ln -s "$UV" "$environment/bin/uv"
+
 install base
 if [[ $COMMAND == job ]] && ! "$python" -I "$GITHUB_ACTION_PATH/action/has_toolkit.py"; then
   echo "This machine lacks the job's compiler. Installing the bot's CUDA toolkit."

@@ -27,14 +27,22 @@ Progress = Callable[[Job, int, int], None]
 
 
 def check_compilers(jobs: Sequence[Job], environ: Mapping[str, str] = os.environ) -> None:
-    """Raises an error if this machine cannot compile one of the jobs, for example because it has no toolkit."""
+    """Raises an error if this machine cannot compile one of the jobs, for example because it has no toolkit.
+
+    A job that asks for a toolkit is left out, because it gets that toolkit only when it runs.
+    """
     for job in (job for job in jobs if job.recipe.sources):
-        env = {**environ, **job.runner.env, **job.recipe.env}
-        toolkit = find_toolkit(env)
-        require_compiler(toolkit, compiler_of(job), job, env)
-        if "sass" in job.options.dump:
-            toolkit.program("nvdisasm", env)
+        if not job.recipe.asks_for_toolkit:
+            check_compiler(job, {**environ, **job.runner.env, **job.recipe.env})
         size_limit(environ)
+
+
+def check_compiler(job: Job, env: Mapping[str, str]) -> None:
+    """Raises an error unless the toolkit that these variables lead to can compile the job."""
+    toolkit = find_toolkit(env)
+    require_compiler(toolkit, compiler_of(job), job, env)
+    if "sass" in job.options.dump:
+        toolkit.program("nvdisasm", env)
 
 
 def names_its_toolkit(job: Job) -> bool:

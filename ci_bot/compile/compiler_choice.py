@@ -18,9 +18,10 @@ from ci_bot.compile.order import CompileOrder
 from ci_bot.compile.slot import CompileSlot, StopCondition
 from ci_bot.compile.source_files import SourceFileReader
 from ci_bot.compile.toolkit import Toolkit, find_toolkit
+from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
 from ci_bot.model.job import Job
-from ci_bot.model.recipe import CompilerName, Library
+from ci_bot.model.recipe import INSTALLABLE_LIBRARIES, CompilerName, Library
 from ci_bot.options import compiler_flags
 
 _log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def require_compiler(toolkit: Toolkit, name: CompilerName, job: Job, env: Mappin
     """Raises an error unless this compiler is installed and can build all of the job's architectures."""
     toolkit.abilities(name).require(job.archs)
     if name == "nvcc":
-        require_host_compiler(job.recipe.flags, env)
+        require_host_compiler(job.recipe.all_flags, env)
 
 
 class CompilerWithCache(NamedTuple):
@@ -75,7 +76,7 @@ class SharedCompilers:
 
 
 class JobCompilers:
-    """The compilers of one job: one for each combination of opt-in libraries that its sources use."""
+    """The compilers of one job: one for each set of flags, and each combination of opt-in libraries in its sources."""
 
     def __init__(self, order: CompileOrder, shared: SharedCompilers, stop_when: StopCondition) -> None:
         self.toolkit = find_toolkit(order.env)
@@ -86,18 +87,21 @@ class JobCompilers:
         self._shared = shared
         self._stop_when = stop_when
         self._cache_folder = None if "kernel_reuse" in order.job.options.disable else shared.cache_folder
-        self._compilers: dict[frozenset[Library], CompilerWithCache] = {}
+        self._compilers: dict[tuple[frozenset[Library], tuple[str, ...]], CompilerWithCache] = {}
 
-    def compiler_for(self, source: str) -> CompilerWithCache:
-        used = frozenset(library for library in self._job.recipe.libs if library in self._libraries_of(source))
-        if used not in self._compilers:
-            self._compilers[used] = self._choose(used)
+    def compiler_for(self, source: str, arch: Arch) -> CompilerWithCache:
+        recipe = self._job.recipe
+        opted_in = (library for library in recipe.libs if library in libraries.OPT_IN)
+        used = frozenset(library for library in opted_in if library in self._libraries_of(source))
+        key = used, recipe.flags_for(arch)
+        if key not in self._compilers:
+            self._compilers[key] = self._choose(*key)
         if used and compiler_of(self._job) == "nvrtc":
             titles = " and ".join(libraries.TITLES[library] for library in sorted(used))
             self.notes.append(f"{source} includes {titles}, so nvcc compiled it and not NVRTC.")
-        return self._compilers[used]
+        return self._compilers[key]
 
-    def _choose(self, used: frozenset[Library]) -> CompilerWithCache:
+    def _choose(self, used: frozenset[Library], flags: tuple[str, ...]) -> CompilerWithCache:
         job = self._job
         name = "nvcc" if used else compiler_of(job)
         require_compiler(self.toolkit, name, job, self._env)
@@ -106,7 +110,7 @@ class JobCompilers:
             self.toolkit,
             self.root,
             (*job.recipe.include, *map(str, folders)),
-            (*job.recipe.flags, *compiler_flags(job.options, name)),
+            (*flags, *compiler_flags(job.options, name)),
             tuple(sorted(item for item in self._env.items() if item[0] not in _PER_JOB_VARIABLES)),
             tuple(link),
         )
@@ -123,7 +127,10 @@ class JobCompilers:
         The value is the first file that includes the library, and the header's name as that file writes it.
         """
         files, recipe = self._shared.files, self._job.recipe
-        folders = [*recipe.include, *(folder for folder in include_folders(recipe.flags) if not folder.startswith("/"))]
+        folders = [
+            *recipe.include,
+            *(folder for folder in include_folders(recipe.all_flags) if not folder.startswith("/")),
+        ]
         named = libraries.libraries_named(files, self.root, [*files.reachable(self.root, source, folders), *headers])
         return {library: (path, header) for library, path, header in reversed(list(named))}
 
@@ -140,6 +147,8 @@ class JobCompilers:
                 return Problem(f"includes <{named[1]}>. {remedy}", named[0], source=source)
         if error and missing and libraries.library_of(missing) == "nvshmem":
             return replace(error, message=f"cannot find {missing}. {libraries.INSTALL_NVSHMEM}")
+        if error and missing and (absent := libraries.library_of(missing)) in INSTALLABLE_LIBRARIES:
+            return replace(error, message=f"cannot find {missing}. Add `libs: [{absent}]` to the target.")
         if error and missing and name == "nvrtc" and not self.toolkit.include_folders:
             return replace(error, message=f"{error.message} The toolkit in {self.toolkit.home} has no headers either.")
         return error

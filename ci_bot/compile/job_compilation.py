@@ -28,13 +28,14 @@ class JobCompilation(FailureRecorder):
             stop_when.check()
             compilers = JobCompilers(order, shared, stop_when)
             units = compile_units(order.job.recipe, order.paths)
-            by_source = {
-                source: compilers.compiler_for(source) for source in dict.fromkeys(unit.source for unit in units)
+            sources = dict.fromkeys(unit.source for unit in units)
+            chosen = {
+                (source, arch): compilers.compiler_for(source, arch) for source in sources for arch in order.job.archs
             }
             if not units:
                 self._fail("`sources` matches no file that the job sees. Correct it, or widen `inputs`.")
             self.tasks = [
-                CubinTask(order, compilers, by_source[unit.source], unit, arch, stop_when)
+                CubinTask(order, compilers, chosen[unit.source, arch], unit, arch, stop_when)
                 for unit in units
                 for arch in order.job.archs
             ]

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,9 @@ from ci_bot.model.arch import TOOLKIT_ARCHS, Arch
 from ci_bot.model.recipe import CompilerName
 
 INSTALL = 'Run `pip install ".[cuda]"` in a clone of gpu-ci-bot, or set CUDA_HOME to a CUDA toolkit.'
+
+#: The release of the `[cuda]` extra. It is the oldest one that works with glibc 2.42 and later.
+DEFAULT_RELEASE = "13.2"
 
 Release = tuple[int, int]
 
@@ -87,6 +91,12 @@ class Toolkit:
                 return [folder, folder / "cccl"]
         return []
 
+    @property
+    def library_folders(self) -> list[Path]:
+        """The folders of the toolkit's libraries, without those that are only another name for one of them."""
+        folders = (folder for pattern in _LIBRARY_FOLDERS for folder in sorted(self.home.glob(f"{pattern}/")))
+        return list({folder.resolve(): folder for folder in reversed(list(folders))}.values())[::-1]
+
     def path_of(self, compiler: CompilerName) -> Path:
         if path := self.nvcc if compiler == "nvcc" else self.nvrtc:
             return path
@@ -107,7 +117,7 @@ class Toolkit:
 def find_toolkit(environ: Mapping[str, str]) -> Toolkit:
     """The toolkit in CUDA_HOME if that is set, or else the one that the `[cuda]` extra installed, or the system's."""
     if named := environ.get("CUDA_HOME", "").strip():
-        toolkit = _toolkit_in(Path(named).absolute())
+        toolkit = toolkit_in(Path(named).absolute())
         if toolkit.nvcc or toolkit.nvrtc:
             return toolkit
         raise EnvironmentFault(
@@ -117,15 +127,29 @@ def find_toolkit(environ: Mapping[str, str]) -> Toolkit:
     # A toolkit with nvcc is preferred. PyTorch also installs NVRTC from PyPI, and that must not hide a complete toolkit
     # on the system.
     without_nvcc = None
-    for toolkit in map(_toolkit_in, _candidate_homes(environ)):
+    for toolkit in map(toolkit_in, _candidate_homes(environ)):
         if toolkit.nvcc:
-            # If there are no headers here, this nvcc is a wrapper script. Ask it where the real toolkit is.
-            return toolkit if toolkit.include_folders else _toolkit_behind(toolkit.nvcc) or toolkit
+            return _without_wrapper(toolkit, toolkit.nvcc)
         if toolkit.nvrtc:
             without_nvcc = without_nvcc or toolkit
     if without_nvcc:
         return without_nvcc
     raise EnvironmentFault(f"there is no CUDA toolkit on this machine. {INSTALL}")
+
+
+def toolkits_of_release(release: str, environ: Mapping[str, str]) -> Iterator[Toolkit]:
+    """This machine's toolkits that have an nvcc of the release, such as "13.0". The one in CUDA_HOME comes first."""
+    named = [Path(home).absolute()] if (home := environ.get("CUDA_HOME", "").strip()) else []
+    for toolkit in map(toolkit_in, [*named, *_candidate_homes(environ), Path(f"/usr/local/cuda-{release}")]):
+        # A broken toolkit is no reason to fail, as long as another one has the release.
+        with suppress(EnvironmentFault):
+            if toolkit.nvcc and toolkit.version == release:
+                yield _without_wrapper(toolkit, toolkit.nvcc)
+
+
+def _without_wrapper(toolkit: Toolkit, nvcc: Path) -> Toolkit:
+    """If there are no headers beside an nvcc, it is a wrapper script. This asks it where the real toolkit is."""
+    return toolkit if toolkit.include_folders else _toolkit_behind(nvcc) or toolkit
 
 
 def installed_by_pip(name: str) -> list[Path]:
@@ -144,7 +168,7 @@ def _candidate_homes(environ: Mapping[str, str]) -> Iterator[Path]:
     yield from _SYSTEM_HOMES
 
 
-def _toolkit_in(home: Path) -> Toolkit:
+def toolkit_in(home: Path) -> Toolkit:
     nvcc = home / "bin/nvcc"
     libraries = (path for folder in _LIBRARY_FOLDERS for path in sorted(home.glob(f"{folder}/libnvrtc.so*")))
     nvrtc = next((path.resolve() for path in libraries if path.is_file()), None)
@@ -156,7 +180,7 @@ def _toolkit_in(home: Path) -> Toolkit:
 def _toolkit_behind(nvcc: Path) -> Toolkit | None:
     """The toolkit that a wrapper script calls. The script stays in use as that toolkit's nvcc."""
     top = re.search(r"^#\$ TOP=(.+)$", _run_queries(nvcc, "--dryrun -E -x=cu /dev/null"), re.MULTILINE)
-    return replace(_toolkit_in(Path(top[1]).resolve()), nvcc=nvcc) if top else None
+    return replace(toolkit_in(Path(top[1]).resolve()), nvcc=nvcc) if top else None
 
 
 def _run_queries(nvcc: Path, *questions: str) -> str:

@@ -13,10 +13,12 @@ from dataclasses import dataclass, replace
 from ci_bot.errors import listed, quoted, suggestion
 from ci_bot.matrix.schema import Matrix, Target
 from ci_bot.model.arch import Arch, runs_on
+from ci_bot.model.archlist import within_range
 from ci_bot.model.job import MAX_JOBS_IN_A_STAGE
 from ci_bot.model.recipe import Recipe
 from ci_bot.model.required import MatrixChanges
 
+_RELEASE = re.compile(r"[1-9][0-9]?\.(0|[1-9][0-9]?)")
 _AXIS = re.compile(r"\$\{(\w+)\}")
 # A container image's name. It is passed to `docker create` on the runner, where a space or a leading dash would start
 # an option.
@@ -156,7 +158,7 @@ def _define_job(matrix: Matrix, name: str, archs: tuple[Arch, ...], axes: dict[s
     def fill_axes(text: str) -> str:
         return _AXIS.sub(lambda match: axes.get(match[1], match[0]), text)
 
-    for key in ("container", "runner"):
+    for key in ("container", "runner", "toolkit"):
         if unfilled := _AXIS.search(fill_axes(getattr(target, key) or "")):
             axis = unfilled[1]
             raise matrix.error(name, key, f"there is no axis {quoted(axis)}. {suggestion(axis, axes)}")
@@ -165,8 +167,16 @@ def _define_job(matrix: Matrix, name: str, archs: tuple[Arch, ...], axes: dict[s
         raise matrix.error(
             name, "container", f"{quoted(container)} is not an image. Write NAME:TAG or NAME@sha256:DIGEST."
         )
+    toolkit = target.toolkit and fill_axes(target.toolkit)
+    if toolkit is not None and not _RELEASE.fullmatch(toolkit):
+        raise matrix.error(
+            name, "toolkit", f'{quoted(toolkit)} is not a CUDA release. Write two numbers, such as "13.0".'
+        )
+    # A job keeps only its own ranges, so that an edit to another architecture's flags leaves its fingerprint alone.
+    arch_flags = {bounds: flags for bounds, flags in target.arch_flags.items() if within_range(bounds, archs)}
     keys = {key: getattr(target, key) for key in Recipe.model_fields}
     keys.update(container=container, env={variable: fill_axes(value) for variable, value in target.env.items()})
+    keys.update(toolkit=toolkit, arch_flags=arch_flags)
     return JobDefinition(
         id="-".join([name, *([archs[0].sm] if target.per_arch else []), *axes.values()]),
         target=name,

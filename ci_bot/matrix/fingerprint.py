@@ -37,6 +37,8 @@ class Fingerprinter:
             # The order of the macros decides the names of the archives. It is listed here because the JSON below sorts
             # its keys, which would lose it.
             "variants": [list(grid) for grid in job.recipe.variants],
+            # Of two flags that disagree the later one wins, so the order of the ranges counts too.
+            **({"ranges": list(job.recipe.arch_flags)} if job.recipe.arch_flags else {}),
             "gpus": job.gpus,
             "runner": job.runner.model_dump(mode="json", exclude_defaults=True),
             "epoch": job.epoch,

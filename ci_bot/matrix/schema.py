@@ -45,7 +45,7 @@ class Target(Recipe):
     )
     per_arch: bool = Field(default=True, description="False: one job, given the whole list.")
     axes: dict[Variable, Many[Name]] = Field(
-        default={}, description="A job per value; ${NAME} in container, runner, env."
+        default={}, description="A job per value; ${NAME} in container, runner, toolkit, env."
     )
     runner: str | None = Field(default=None, description="A runner of the policy, by name.")
     needs: Name | None = Field(default=None, description="The target whose outputs this one tests.")
@@ -120,6 +120,10 @@ def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
             return key, "this applies to `sources` only, and the target has none. Remove it."
     if not target.sources and (library := next((n for n in target.libs if n not in INSTALLABLE_LIBRARIES), None)):
         return "libs", f"{library} applies to `sources` only, and the target has none. Remove it."
+    if target.toolkit and "CUDA_HOME" in {*target.env, *target.axes}:
+        return "toolkit", "the target also sets CUDA_HOME, and only one of the two can choose its toolkit. Remove one."
+    if target.toolkit and not (target.sources or target.setup or target.command or target.test):
+        return "toolkit", "the target neither compiles nor runs a command, so it needs none. Remove it."
     if target.if_no_tests and not target.test:
         return "if_no_tests", "this applies to `test` only, and the target has none. Remove it."
     if target.if_no_gpu == "build" and not target.builds:

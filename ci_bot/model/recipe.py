@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, ValidationInfo
 
 from ci_bot.errors import quoted
+from ci_bot.model.arch import Arch
 from ci_bot.model.archlist import within_range
 from ci_bot.model.fields import (
     Folder,
@@ -149,6 +150,21 @@ class Recipe(YamlSection):
     @property
     def installable_libs(self) -> tuple[Library, ...]:
         return tuple(library for library in INSTALLABLE_LIBRARIES if library in self.libs)
+
+    @property
+    def asks_for_toolkit(self) -> bool:
+        """Whether the bot must see to it that the job has a certain toolkit, and install one if it has to."""
+        return bool(self.toolkit or self.installable_libs)
+
+    @property
+    def all_flags(self) -> tuple[str, ...]:
+        """Every flag that the compile for some architecture gets."""
+        return (*self.flags, *itertools.chain(*self.arch_flags.values()))
+
+    def flags_for(self, arch: Arch) -> tuple[str, ...]:
+        """`flags`, followed by those of each range of `arch_flags` that the architecture is in."""
+        more = (flags for bounds, flags in self.arch_flags.items() if within_range(bounds, [arch]))
+        return (*self.flags, *itertools.chain(*more))
 
     def macro_sets(self) -> list[dict[str, str]]:
         """Each combination of macros that a source is compiled with. Without `variants`, that is one empty set."""

@@ -54,7 +54,9 @@ def run_jobs(
     workspaces = InPlaceWorkspaces(source, out) if isinstance(source, WorkingTree) else CheckoutWorkspaces(source)
     folders = {**received, **{job.id: out / job.id for job in jobs}}
     by_id = {
-        job.id: RunningJob(job, workspaces, out, folders.get(job.needs.id) if job.needs else None, listener, host)
+        job.id: RunningJob(
+            job, workspaces, out, folders.get(job.needs.id) if job.needs else None, listener, host, cache
+        )
         for job in jobs
     }
     scheduler = _Scheduler(by_id, fail_fast, parallelism, cache, listener)

@@ -37,10 +37,13 @@ class RunningJob:
         needed_folder: Path | None,
         listener: JobListener,
         limits: RunnerLimits,
+        cache: Path | None,
     ) -> None:
         self.job, self.workspaces, self.listener, self.limits = job, workspaces, listener, limits
         #: The folder that holds the folders of all jobs.
         self.out = out
+        #: The bot's cache, or None if the compile cache is off.
+        self.cache = cache
         #: The folder of the build that this job `needs`, if there is one.
         self.needed_folder = needed_folder
         self.folder = JobFolder(job, out)
@@ -55,6 +58,8 @@ class RunningJob:
 
         #: The files that the step `receive` copied to `CI_BOT_IN`.
         self.received_files: Sequence[str] = ()
+        #: The variables that the step `provide_toolkit` set. They are part of `environment`.
+        self.toolkit_variables: dict[str, str] = {}
         #: The variables that the step `choose_toolkit` chose for the compilers.
         self.compiler_environment: dict[str, str] = {}
         #: What the step `check_gpu` learned when it loaded the job's cubins.
@@ -78,7 +83,8 @@ class RunningJob:
     def environment(self) -> dict[str, str]:
         """Returns the variables that the job's scripts get."""
         root, received = self.workspace.root, self.folder.received if self.job.needs else None
-        return job_environment(self.job, os.environ, root=root, out=self.folder.staging, received=received)
+        variables = job_environment(self.job, os.environ, root=root, out=self.folder.staging, received=received)
+        return variables | self.toolkit_variables
 
     def announce(self, activity: str) -> None:
         """Tells the user what the job is doing, such as "checking out"."""

@@ -37,6 +37,7 @@ BEFORE_COMPILING = (
     JobStep("receive", only_if=lambda job: job.needs),
     JobStep("check_out"),
     JobStep("look_for_gpus", only_if=lambda job: job.gpus or job.runner.gpu),
+    JobStep("provide_toolkit", only_if=lambda job: job.recipe.asks_for_toolkit),
     JobStep("run_setup", only_if=lambda job: job.recipe.setup),
     JobStep("choose_toolkit", only_if=lambda job: job.recipe.sources),
 )

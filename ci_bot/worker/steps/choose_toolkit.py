@@ -1,8 +1,6 @@
 """Checks that a CUDA toolkit can compile the job's `sources`, and sets the variables that the compilers get."""
 
-import os
-
-from ci_bot.compile.build import check_compilers, names_its_toolkit
+from ci_bot.compile.build import check_compiler, names_its_toolkit
 from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.errors import EnvironmentFault, quoted
 from ci_bot.worker.running_job import RunningJob
@@ -15,12 +13,16 @@ def run(running: RunningJob) -> None:
     """
     job, env = running.job, running.environment()
     try:
-        check_compilers([job])
+        check_compiler(job, env)
     except EnvironmentFault:
-        if not (running.limits.has_spare_toolkit and env.get("CUDA_HOME")) or names_its_toolkit(job):
+        if (
+            not (running.limits.has_spare_toolkit and env.get("CUDA_HOME"))
+            or names_its_toolkit(job)
+            or job.recipe.asks_for_toolkit
+        ):
             raise
-        check_compilers([job], {**os.environ, "CUDA_HOME": ""})
         home = env.pop("CUDA_HOME")
+        check_compiler(job, env)
         spare = find_toolkit(env)
         note = f"CUDA_HOME is {quoted(home, 200)}, which lacks the compiler, so CUDA {spare.version} was used."
         running.add_notes([note])
