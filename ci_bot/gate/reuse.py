@@ -4,6 +4,7 @@ A job is left out only if it is waived, if the command does not choose it, or if
 fingerprint. The plan, the comment, the JSON of `ci-bot local` and the log all show the reasons that are given here.
 """
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -31,6 +32,7 @@ Cause = Literal[
     "build changed",
     "changed",
     "no result",
+    "unreadable",
 ]
 _WORDS: dict[Cause, str] = {
     "waived": "waived on this commit",
@@ -50,6 +52,7 @@ _WORDS: dict[Cause, str] = {
         "or the bot's version may have changed"
     ),
     "no result": "no earlier result was found",
+    "unreadable": "an earlier commit, its results or its outputs could not be read",
 }
 #: These causes are given for a job that has run before with another fingerprint, when no changed input is known.
 CAUSES_OF_ANOTHER_FINGERPRINT: tuple[Cause, ...] = ("tied to commit", "build changed", "changed")
@@ -107,10 +110,12 @@ class ReuseFacts:
     now: Time = 0
     #: By the fingerprint of a passed build, the run from which its outputs can still be handed to a test.
     kept_outputs: Mapping[str, int] = field(default_factory=dict)
-    #: The next two only explain a decision, and never change one. These records are of runs too old to count.
+    #: The next three only explain a decision, and never change one. These records are of runs too old to count.
     expired: Sequence[JobRecord] = ()
     #: By job id.
     changed_inputs: Mapping[str, ChangedInputs] = field(default_factory=dict)
+    #: The causes that could be untrue, because a request for what they speak of has failed.
+    in_doubt: Collection[Cause] = ()
 
 
 def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
@@ -129,7 +134,7 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
         passed = passes.get(job.fingerprint)
         if job.id in wanted or job.id in rebuilt:
             reason = ReuseReason("outputs expired", passed.run_id) if passed else earlier.why_no_pass_counts(job)
-            return ReuseDecision(job, True, reason)
+            return ReuseDecision(job, True, ReuseReason("unreadable") if reason.cause in facts.in_doubt else reason)
         if job.id in facts.waived:
             return ReuseDecision(job, False, ReuseReason("waived"))
         return ReuseDecision(job, False, ReuseReason("passed", passed.run_id) if passed else ReuseReason("not chosen"))
@@ -171,14 +176,14 @@ class _EarlierRuns:
             return ReuseReason("run deleted" if result in self.facts.evidence.overturned else "too old", result.run_id)
         if record := self._last_records.get(job.fingerprint):
             return ReuseReason("unfinished", record.run_id)
-        if short_id(job) not in self._short_ids:
+        if (last_run := self._last_runs.get(short_id(job))) is None:
             return ReuseReason("no result")
         # The job has run before, with another fingerprint.
         if (changed := self.facts.changed_inputs.get(job.id)) and changed.files:
             return ReuseReason("inputs changed", commit=changed.commit, files=changed.files)
         if not job.recipe.reuse or job.recipe.checkout.history:
             return ReuseReason("tied to commit")
-        if job.needs and job.needs.fingerprint not in self._last_records:
+        if job.needs and self._first_runs.get(job.needs.fingerprint, math.inf) > last_run:
             return ReuseReason("build changed")
         return ReuseReason("changed")
 
@@ -195,5 +200,11 @@ class _EarlierRuns:
         return {record.fingerprint: record for record in sorted(self._records, key=lambda record: record.run_id)}
 
     @cached_property
-    def _short_ids(self) -> set[str]:
-        return {record.short_id for record in self._records}
+    def _last_runs(self) -> dict[str, int]:
+        """By short id, the last run that had the job, with any fingerprint."""
+        return dict(sorted((record.short_id, record.run_id) for record in self._records))
+
+    @cached_property
+    def _first_runs(self) -> dict[str, int]:
+        """By fingerprint, the first run that had it."""
+        return dict(sorted(((record.fingerprint, record.run_id) for record in self._records), reverse=True))

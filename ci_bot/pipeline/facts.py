@@ -1,8 +1,9 @@
 """Reads all that the plan of a pipeline depends on: the jobs, their earlier results, and the outputs that are kept."""
 
+import logging
 import time
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from ci_bot.bot import Bot
@@ -13,6 +14,7 @@ from ci_bot.gate.evidence import latest_results
 from ci_bot.gate.history import HistoryEntry, StatusHistory
 from ci_bot.gate.reuse import (
     CAUSES_OF_ANOTHER_FINGERPRINT,
+    Cause,
     ChangedInputs,
     ReuseDecision,
     ReuseFacts,
@@ -21,7 +23,6 @@ from ci_bot.gate.reuse import (
 )
 from ci_bot.gate.verdict import waivers
 from ci_bot.matrix.inputs import changed_inputs
-from ci_bot.model.job import Job
 from ci_bot.model.record import JobRecord, short_id
 from ci_bot.model.required import RequiredJob, RequiredJobs
 from ci_bot.pipeline.plan import PlanFacts, StatusFacts
@@ -29,6 +30,8 @@ from ci_bot.pipeline.selection import select
 
 #: To say which inputs changed, the trees of at most this many earlier commits are read. Each costs a request.
 MAX_COMMITS_COMPARED = 2
+
+_log = logging.getLogger(__name__)
 
 #: By commit, the histories of its statuses. The commits are in the order in which they were looked at.
 _Histories = dict[str, list[StatusHistory]]
@@ -53,7 +56,8 @@ def read_facts(
     if command.options.is_experiment:
         return PlanFacts(commit, command, bot.policy.prefix, entry, replace(reuse, may_reuse=False))
     contexts = [bot.config.context_of(tier) for tier in tiers]
-    histories = _histories_to_reuse(bot, commit, entry.pinned.base, reuse_from)
+    in_doubt: set[Cause] = set()
+    histories = _histories_to_reuse(bot, commit, entry.pinned.base, reuse_from, in_doubt)
     runs = _runs_that_count(bot, commit, contexts, histories) if reuse_from else []
     reuse = replace(
         reuse,
@@ -64,8 +68,8 @@ def read_facts(
     )
     # Outputs and earlier trees cost requests, so a first decision without them tells which of them matter.
     first = decide_reuse(reuse)
-    changed = _changed_inputs(bot, commit_jobs, first, histories)
-    reuse = replace(reuse, kept_outputs=_kept_outputs(bot, first), changed_inputs=changed)
+    changed = _changed_inputs(bot, commit_jobs, first, histories, in_doubt)
+    reuse = replace(reuse, kept_outputs=_kept_outputs(bot, first, in_doubt), changed_inputs=changed, in_doubt=in_doubt)
     statuses = [_status_facts(bot, commit, context, entry, runs) for context in contexts]
     return PlanFacts(commit, command, bot.policy.prefix, entry, reuse, statuses, base_results(bot, entry, tiers))
 
@@ -100,11 +104,13 @@ def base_results(bot: Bot, entry: HistoryEntry, tiers: Sequence[str | None]) -> 
     return {}
 
 
-def _histories_to_reuse(bot: Bot, commit: str, base: str | None, reuse_from: Sequence[str | None]) -> _Histories:
+def _histories_to_reuse(
+    bot: Bot, commit: str, base: str | None, reuse_from: Sequence[str | None], in_doubt: set[Cause]
+) -> _Histories:
     """If one of the base's runs cannot be read, the base is left out as a whole: that run may hold a failure."""
     histories = {}
     for other in dict.fromkeys(filter(None, reuse_from)):
-        with suppress(EnvironmentFault) if other == base != commit else nullcontext():
+        with _if_unreadable(in_doubt, "no result") if other == base != commit else nullcontext():
             found = list(bot.reader.histories(other).values())
             bot.reader.results_of(_runs_of(found), found)
             histories[other] = found
@@ -129,10 +135,10 @@ def _status_facts(bot: Bot, commit: str, context: str, entry: HistoryEntry, runs
     return StatusFacts(context, history, required, own_runs, running)
 
 
-def _kept_outputs(bot: Bot, decisions: Sequence[ReuseDecision]) -> dict[str, int]:
+def _kept_outputs(bot: Bot, decisions: Sequence[ReuseDecision], in_doubt: set[Cause]) -> dict[str, int]:
     """Looks for the outputs of each passed build that a test needs. If GitHub cannot tell, the build runs again."""
     kept = {}
-    with suppress(EnvironmentFault):
+    with _if_unreadable(in_doubt, "outputs expired"):
         for decision in decisions:
             run_id, fingerprint = decision.reason.run_id, decision.job.fingerprint
             if decision.reason.cause == "outputs expired" and run_id and bot.forge.has_outputs(run_id, fingerprint):
@@ -141,27 +147,36 @@ def _kept_outputs(bot: Bot, decisions: Sequence[ReuseDecision]) -> dict[str, int
 
 
 def _changed_inputs(
-    bot: Bot, commit_jobs: CommitJobs, decisions: Sequence[ReuseDecision], histories: _Histories
+    bot: Bot, commit_jobs: CommitJobs, decisions: Sequence[ReuseDecision], histories: _Histories, in_doubt: set[Cause]
 ) -> dict[str, ChangedInputs]:
     """Compares the inputs of each job that has a new fingerprint with those of the nearest commit that ran the job."""
     jobs = [decision.job for decision in decisions if decision.reason.cause in CAUSES_OF_ANOTHER_FINGERPRINT]
-    by_commit: dict[str, list[Job]] = {}
-    for other, found in histories.items():
-        runs = set(_runs_of(found))
-        if other == commit_jobs.commit:
-            # A run that this commit only reuses tested another commit.
-            runs &= {entry.run_id for history in found for entry in history.entries}
-        ran = {record.short_id for record in bot.reader.records(runs)}
-        if other != commit_jobs.commit and (there := [job for job in jobs if short_id(job) in ran]):
-            by_commit[other] = there
-        jobs = [job for job in jobs if short_id(job) not in ran]
     changed: dict[str, ChangedInputs] = {}
-    for other, there in list(by_commit.items())[:MAX_COMMITS_COMPARED]:
-        # A force-push can take the earlier commit away. The job runs all the same, with a vaguer reason.
-        with suppress(EnvironmentFault):
-            files = changed_inputs(there, bot.forge.tree(other), commit_jobs.tree)
-            changed |= {job_id: ChangedInputs(other, paths) for job_id, paths in files.items()}
+    trees_read = 0
+    for other, found in histories.items():
+        records = bot.reader.records(_runs_of(found))
+        known = {record.short_id for record in records}
+        there = [job for job in jobs if short_id(job) in known] if other != commit_jobs.commit else []
+        if there and (trees_read := trees_read + 1) <= MAX_COMMITS_COMPARED:
+            # A force-push can take the earlier commit away. The job runs all the same, with a vaguer reason.
+            with _if_unreadable(in_doubt, "changed"):
+                files = changed_inputs(there, bot.forge.tree(other), commit_jobs.tree)
+                changed |= {job_id: ChangedInputs(other, paths) for job_id, paths in files.items() if paths}
+        # A commit also names runs that tested older commits. A job that ran only in those may differ from an older one.
+        own_runs = {entry.run_id for history in found for entry in history.entries}
+        ran_there = {record.short_id for record in records if record.run_id in own_runs}
+        jobs = [job for job in jobs if job.id not in changed and short_id(job) not in ran_there]
     return changed
+
+
+@contextmanager
+def _if_unreadable(in_doubt: set[Cause], cause: Cause) -> Iterator[None]:
+    """Goes on after a failed request, and notes which cause could now be given to a job by mistake."""
+    try:
+        yield
+    except EnvironmentFault as fault:
+        _log.debug("Planning goes on without this, so a job may run again that need not: %s", fault)
+        in_doubt.add(cause)
 
 
 def _all_of(histories: _Histories) -> list[StatusHistory]:

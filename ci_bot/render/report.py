@@ -25,7 +25,6 @@ _CAUSE_OF_STATE: dict[RowState, Cause] = {
     "waived": "waived",
     "cancelled": "unfinished",
     "lost": "unfinished",
-    "not_run": "no result",
 }
 
 
@@ -138,6 +137,8 @@ class CommitReport:
         """Why the pipeline started the job or left it out. Without a pipeline, it tells of the job's latest result."""
         if row.job.id in self.reasons and row.state != "waived":
             return self.reasons[row.job.id]
+        if row.state == "not_run":
+            return "has not run on this commit"
         if row.state == "running":
             return f"is running in run {self.run_id}"
         return ReuseReason(_CAUSE_OF_STATE[row.state], row.record.run_id if row.record else self.run_id).describe()

@@ -52,6 +52,7 @@ CASES = {
     "build changed": (CHECK, decide(before_a_change(BUILD), before_a_change(CHECK)), True, None),
     "changed": (BUILD, decide(before_a_change(BUILD)), True, None),
     "no result": (BUILD, decide(), True, None),
+    "unreadable": (BUILD, decide(in_doubt=["no result"]), True, None),
 }
 
 
@@ -83,6 +84,12 @@ def test_a_pass_of_an_expired_run_explains_and_never_counts():
 def test_a_job_whose_inputs_seem_the_same_still_runs_if_its_fingerprint_is_new():
     unchanged = {BUILD.id: ChangedInputs("c" * 40, ())}
     assert decide(before_a_change(BUILD), changed_inputs=unchanged)[BUILD.id] == (True, "changed", None)
+
+
+def test_a_test_follows_its_changed_build_though_that_has_passed_since():
+    records = before_a_change(BUILD), before_a_change(CHECK), record(BUILD, run=2)
+    assert decide(*records)[CHECK.id] == (True, "build changed", None)
+    assert decide(record(BUILD), before_a_change(CHECK))[CHECK.id] == (True, "changed", None)
 
 
 def test_a_reason_names_the_first_files_and_the_end_of_a_long_path():

@@ -55,7 +55,9 @@ def test_expired_outputs_a_failure_and_a_waiver(two_stages):
     ]
 
 
-def test_a_new_flag_is_not_blamed_on_a_file(pull):
+def test_a_new_flag_is_not_blamed_on_a_file(github):
+    github.push().finish()
+    pull = github.open_pull()
     pull.comment("/bot run").finish()
     pull.push({MATRIX_FILE: MATRIX + "    flags: -O2\n"})
     pull.comment("/bot run")
@@ -67,4 +69,27 @@ def test_the_jobs_run_though_the_earlier_commit_cannot_be_read(github, pull):
     github.faults.fail(f"GET .*/git/trees/{pull.sha}", 404, times=ALWAYS)
     pull.push(gemm(3))
     assert len(pull.comment("/bot run").job_ids) == 2
-    assert "no changed input was found" in reasons(pull)[0]
+    assert "could not be read" in reasons(pull)[0]
+
+
+def test_a_job_that_did_not_run_on_the_last_commit_is_compared_with_an_older_one(github, two_targets):
+    github.push().finish()
+    pull = github.open_pull({**gemm(3), "sort/sort.cu": "2"})
+    pull.comment("/bot run --stage-list gemm").finish()
+    pull.push({"README.md": "Other words."})
+    pull.comment("/bot run")
+    assert reasons(pull)[0] == f"Started sort-sm_90a: these inputs differ from {github.sha[:12]}: sort/sort.cu."
+
+
+def test_outputs_that_cannot_be_listed_are_not_called_expired(github, two_stages):
+    two_stages.comment("/bot run").finish(fail="check-sm_80")
+    github.faults.fail("GET .*/artifacts", 403, times=ALWAYS)
+    two_stages.comment("/bot run")
+    assert "Started gemm-sm_80: an earlier commit, its results or its outputs could not be read." in reasons(two_stages)
+
+
+def test_a_refused_reuse_gives_each_job_its_reason(github, two_targets):
+    github.push().finish()
+    reply = github.open_pull({**gemm(3), "sort/sort.cu": "2"}).comment("/bot reuse-pipeline").reply.replace("`", "")
+    for name, file in [("gemm", "kernels/gemm.cu"), ("sort", "sort/sort.cu")]:
+        assert f"For {name}-sm_90a: these inputs differ from {github.sha[:12]}: {file}." in reply

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ci_bot.errors import InputError
 from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
@@ -12,6 +13,7 @@ from ci_bot.model.record import job_name, outputs_artifact, result_artifact
 
 #: GitHub allows 1 MB for a job's outputs, counted in UTF-16, and the `pipeline` output needs some of that. An entry
 #: reaches its job as an environment variable, which Linux limits to 128 KiB.
+MAX_OUTPUT_CHARACTERS = 490_000
 MAX_MATRIX_CHARACTERS = 440_000
 MAX_ENTRY_CHARACTERS = 100_000
 
@@ -55,8 +57,9 @@ def plan_outputs(response: Response) -> dict[str, str]:
     for start in response.starts:
         commit, is_fork = (pipeline.commit, pipeline.is_fork) if pipeline else ("", False)
         stages[start.job.stage].append(_entry(start, commit, fail_fast=response.fail_fast, is_fork=is_fork))
-    return {
-        **{stage: json.dumps(entries, separators=(",", ":")) for stage, entries in stages.items()},
-        "fail_fast": json.dumps(response.fail_fast),
-        "pipeline": wire.encode(pipeline) if pipeline else "",
-    }
+    matrices = {stage: json.dumps(entries, separators=(",", ":")) for stage, entries in stages.items()}
+    encoded = wire.encode(pipeline) if pipeline else ""
+    if pipeline and len(encoded) + sum(map(len, matrices.values())) > MAX_OUTPUT_CHARACTERS:
+        # The comment of `plan` has shown the reasons already, and the gate does not need them.
+        encoded = wire.encode(replace(pipeline, reasons={}))
+    return {**matrices, "fail_fast": json.dumps(response.fail_fast), "pipeline": encoded}

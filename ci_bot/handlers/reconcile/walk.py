@@ -57,6 +57,7 @@ class _Journal:
         try:
             if deed := act():
                 self.done.append(f"{subject}: {deed}.")
+            _log.debug("%s: %s.", subject, deed or "nothing had to be done")
         except NotFound:
             self.done.append(f"{subject}: passed over, as its pull request is gone.")
         except BotError as error:

@@ -8,7 +8,7 @@ from ci_bot.handlers.verbs.run import carry_out, read_run_facts
 from ci_bot.pipeline.plan import PipelinePlan, PlanFacts, make_plan
 
 _MAX_NAMES = 40
-_MAX_REASONS = 3
+_MAX_REASONS = 10
 
 
 def reuse_pipeline(command: ReusePipelineCommand, request: CommandRequest) -> Response:
@@ -29,5 +29,10 @@ def _why_jobs_must_run(facts: PlanFacts, plan: PipelinePlan) -> str:
     refusal = f"Nothing was changed: there is no pass on these inputs for {jobs}."
     if any(status.running for status in facts.statuses):
         return f"{refusal} A pipeline is still running on this commit: wait for it, or start afresh."
-    reasons = dict.fromkeys(decision.reason.describe(_MAX_NAMES) for decision in plan.decisions if decision.starts)
-    return f"{refusal} Why: {'; '.join(list(reasons)[:_MAX_REASONS])}."
+    by_reason: dict[str, list[str]] = {}
+    for decision in plan.decisions:
+        if decision.starts:
+            by_reason.setdefault(decision.reason.describe(_MAX_NAMES), []).append(decision.job.id)
+    sentences = [f"For {listed(ids, 3)}: {reason}." for reason, ids in by_reason.items()]
+    more = ["The other jobs have further reasons."] if sentences[_MAX_REASONS:] else []
+    return " ".join([refusal, *sentences[:_MAX_REASONS], *more])

@@ -51,7 +51,7 @@ def test_each_job_of_the_json_has_its_reason(kernels):
         return [job["reason"] for job in kernels.run("local", body, "--json", env=NO_GPU).json["jobs"]]
 
     assert reasons("/bot run --archs 8.0") == ["no earlier result was found", "not chosen by the command"]
-    assert reasons("/bot status") == ["passed in run 1", "no earlier result was found"]
+    assert reasons("/bot status") == ["passed in run 1", "has not run on this commit"]
     assert reasons("/bot run") == ["passed in run 1", "no earlier result was found"]
     kernels.write({"src/a.cu": kernel("other"), "README.md": "Other words."})
     assert [re.sub("[0-9a-f]{12}", "X", reason) for reason in reasons("/bot run")] == 2 * [
