@@ -11,7 +11,7 @@ from ci_bot.model.fields import Many, Name, Scalar, Version, YamlSection, matchi
 from ci_bot.model.runner import Runner
 
 POLICY_FILE = "config/ci-bot.yaml"
-# The default is not ubuntu-latest, because nvcc 13.0 is reported to compile nothing against the glibc of Ubuntu 26.04.
+# The default is not ubuntu-latest, because `toolkit: "13.0"` compiles nothing against the glibc of Ubuntu 26.04.
 HOSTED_RUNNER = Runner(name="hosted", labels=("ubuntu-24.04",))
 #: The value in `events` which means that the event builds nothing.
 OFF = "off"

@@ -97,7 +97,7 @@ def is_range(text: str) -> bool:
 
 def within_range(text: str, archs: Iterable[Arch]) -> tuple[Arch, ...]:
     """Those of `archs` whose number meets every bound of a range such as `>=8.0, <10.0`."""
-    if len(text) > MAX_CHARACTERS or _BOUND.sub("", text.strip()):
+    if len(text) > MAX_CHARACTERS or not is_range(text) or _BOUND.sub("", text.strip()):
         raise InputError(f'{quoted(text)} is not a range. Write bounds such as ">=8.0" or ">=8.0, <10.0".')
     bounds = [(_COMPARISONS[sign], _parse_arch(word).number) for sign, word in _BOUND.findall(text)]
     return tuple(arch for arch in archs if all(holds(arch.number, bound) for holds, bound in bounds))

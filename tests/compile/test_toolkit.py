@@ -25,7 +25,7 @@ def test_the_extra_comes_after_cuda_home_and_before_the_path(nvcc):
     path = str(nvcc.base / "cuda/bin")
     assert str(find_toolkit({"CUDA_HOME": str(nvcc.base / "cuda")}).nvcc) == other
     assert find_toolkit({"CUDA_HOME": "", "PATH": path}) == INSTALLED
-    assert INSTALLED.version == "13.0"
+    assert INSTALLED.version == "13.2"
 
 
 def test_the_systems_toolkit_is_found_through_a_link_and_past_ccache(tmp_path, without_the_extra):
@@ -79,7 +79,7 @@ def test_an_nvcc_that_is_none(nvcc):
 
 
 def test_an_architecture_that_the_toolkit_lacks_fails_before_any_compile(either):
-    message = "CUDA 13.0 cannot build 7.0: it starts at 7.5. Remove 7.0 from the list, or use CUDA 12.9."
+    message = "CUDA 13.2 cannot build 7.0: it starts at 7.5. Remove 7.0 from the list, or use CUDA 12.9."
     with pytest.raises(InputError) as refusal:
         check_compilers([either.order("7.0+PTX;8.0").job])
     assert str(refusal.value) == message
