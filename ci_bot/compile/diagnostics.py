@@ -38,7 +38,7 @@ _SPILL_REPORT = re.compile(
 _GLIBC_CLASH = re.compile(r'exception specification is incompatible .*"(rsqrt|sinpi|cospi)f?"')
 _GLIBC_TOO_NEW = (
     "this machine's glibc is too new for its nvcc. "
-    "Set CUDA_HOME to a newer toolkit, or use an older system, such as Ubuntu 24.04."
+    'Set `toolkit: "13.2"` or a later release, or use an older system, such as Ubuntu 24.04.'
 )
 _USE_NVCC = "set `compiler: nvcc`"
 

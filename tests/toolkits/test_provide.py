@@ -1,4 +1,4 @@
-"""The keys `toolkit` and `libs`, with NVIDIA's real packages. pip gets those from `.tools/wheels`, and from no index."""
+"""The keys `toolkit` and `libs`, with NVIDIA's real packages. pip gets those from `.tools/wheels` alone."""
 
 import os
 import shutil
@@ -17,7 +17,8 @@ from tests.worker.rig import Rig, said
 from tests.workflows.test_locks import pins
 
 WHEELS = ROOT / ".tools/wheels"
-OLDER = "13.0"
+#: A release that is not the bot's own, and that `.ci/run` has downloaded.
+OTHER = "13.3"
 needs_wheels = pytest.mark.skipif(not any(WHEELS.glob("nvidia_curand-*")), reason="`.ci/run` downloads the packages")
 GENCODE = "-gencode arch=compute_90,code=sm_90"
 USES_CURAND = f"""\
@@ -51,34 +52,35 @@ def test_an_axis_gives_each_job_its_release_whatever_the_machine_names(rig, monk
     monkeypatch.setenv("CUDA_HOME", str(find_toolkit(os.environ).home))
     monkeypatch.setenv("CUDACXX", "/bin/false")
     script = 'for nvcc in nvcc "$CUDA_HOME/bin/nvcc" "$CUDACXX"; do "$nvcc" --version | grep "release $V,"; done'
-    axes = f"toolkit: '${{V}}', axes: {{V: [{OLDER}, {DEFAULT_RELEASE}]}}"
+    axes = f"toolkit: '${{V}}', axes: {{V: [{OTHER}, {DEFAULT_RELEASE}]}}"
     results = rig.run(f"t: {{{axes}, setup: '{script}', sources: k.cu, gpus: 0, test: '{script}'}}")
     passes(results)
-    older, newer = ([*(rig.out / result.job_id).glob("*.zst")] for result in results)
-    assert older[0].read_bytes() != newer[0].read_bytes()
+    other, default = ([*(rig.out / result.job_id).glob("*.zst")] for result in results)
+    assert other[0].read_bytes() != default[0].read_bytes()
 
 
 @needs_wheels
 def test_a_library_serves_sources_a_link_and_a_test(rig):
     rig.project.write({"k.cu": USES_CURAND, "host.cpp": "#include <curand.h>\nint main() { curandGetVersion(0); }"})
+    build = f"nvcc {GENCODE} k.cu -lcurand -o k && g++ host.cpp -lcurand"
     targets = f"""
-        s: {{toolkit: {OLDER}, libs: curand, sources: k.cu}}
-        c: {{toolkit: {OLDER}, libs: curand, outputs: k, command: nvcc {GENCODE} k.cu -lcurand -o k && g++ host.cpp -lcurand}}
-        t: {{toolkit: {OLDER}, libs: curand, needs: c, gpus: 0, test: $CI_BOT_IN/k}}
+        s: {{toolkit: {OTHER}, libs: curand, sources: k.cu}}
+        c: {{toolkit: {OTHER}, libs: curand, outputs: k, command: "{build}"}}
+        t: {{toolkit: {OTHER}, libs: curand, needs: c, gpus: 0, test: $CI_BOT_IN/k}}
     """
     passes(rig.run(targets))
     # That toolkit is in the cache now, and a target that does not ask for the library still goes without it.
-    (result,) = rig.run(f"s: {{toolkit: {OLDER}, sources: k.cu}}")
+    (result,) = rig.run(f"s: {{toolkit: {OTHER}, sources: k.cu}}")
     assert said(result) == "k.cu:1: cannot find curand_kernel.h. Add `libs: [curand]` to the target."
 
 
 @needs_wheels
 def test_libs_alone_keeps_the_release_of_the_machines_toolkit(rig, monkeypatch):
     rig.project.write({"k.cu": USES_CURAND})
-    passes([rig.test("echo $CUDA_HOME", f"toolkit: {OLDER}")])
+    passes([rig.test("echo $CUDA_HOME", f"toolkit: {OTHER}")])
     monkeypatch.setenv("CUDA_HOME", rig.log()[-1])
     passes(rig.run("s: {libs: curand, sources: k.cu}"))
-    assert rig.log("s-sm_90")[0].startswith(f"This job uses CUDA {OLDER}, in ")
+    assert rig.log("s-sm_90")[0].startswith(f"This job uses CUDA {OTHER}, in ")
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="there is no CMake")
@@ -122,14 +124,14 @@ def test_a_package_with_another_hash_is_refused_and_nothing_of_it_is_kept(rig, t
     (mirror := tmp_path / "mirror").mkdir()
     for wheel in WHEELS.glob("nvidia_*"):
         (mirror / wheel.name).symlink_to(wheel)
-    (crt,) = mirror.glob(f"nvidia_cuda_crt-{OLDER}.*")
+    (crt,) = mirror.glob(f"nvidia_cuda_crt-{OTHER}.*")
     altered = crt.read_bytes() + b"\0"
     crt.unlink()
     crt.write_bytes(altered)
     monkeypatch.setenv("PIP_FIND_LINKS", str(mirror))
-    result = rig.test("true", f"toolkit: {OLDER}")
+    result = rig.test("true", f"toolkit: {OTHER}")
     assert (result.state, result.fault) == ("failed", "runner")
-    assert f"nvidia-cuda-crt-{OLDER}" in said(result) and "could not be installed" in said(result)
+    assert f"nvidia-cuda-crt-{OTHER}" in said(result) and "could not be installed" in said(result)
     assert not [*(tmp_path / "cache").rglob("*.seal")]
 
 
@@ -141,7 +143,7 @@ def test_a_python_without_pip_downloads_with_uv(tmp_path):
         sys.path += sys.argv[1:]
         from ci_bot.toolkits import download, pins
         del sys.path[-2:]
-        (crt,) = [package for package in pins.packages_for("13.0", []) if package.name == "nvidia-cuda-crt"]
+        (crt,) = [package for package in pins.packages_for("13.3", []) if package.name == "nvidia-cuda-crt"]
         download.download({crt: pathlib.Path.cwd() / "crt"}, os.environ, time.monotonic() + 600)
     """
     (packages,) = [path for path in sys.path if path.endswith("site-packages")]
@@ -177,7 +179,7 @@ def test_a_command_is_not_started_for_an_architecture_that_its_toolkit_cannot_bu
     ],
 )
 def test_mistakes_in_the_matrix(keys, cause):
-    with pytest.raises(InputError, match="arch_matrix.yaml:3: targets.t.") as error:
+    with pytest.raises(InputError, match=r"arch_matrix.yaml:3: targets.t.") as error:
         jobs_of(matrix_text(f"t: {{command: make, {keys}}}"))
     assert cause in str(error.value)
 
