@@ -6,6 +6,9 @@ An image is one cubin or one PTX text. Start with `scan.py`, which finds the ima
   what each file is.
 - One module for each format: `archive`, `cubin`, `elf`, `fatbin`, `host`, `manifest`, `ptx` and `wheel`. The input may
   be damaged or hostile, so `byte_range` and `limits` bound what they read.
-- Checks of the images that a scan found: `coverage`, `budgets` and `diff`. `demangle` makes kernels' names readable.
+- Checks of the images that a scan found: `coverage`, `budgets` and `diff`. `coverage` leaves single libraries and
+  sources to `gaps` and `gap_warnings`, and `vendored` tells it which code is another project's.
+- Names for messages: `demangle` makes kernels' names readable, and `source_names` finds their source files.
+- `linking` reads which shared libraries a program needs, for the jobs that hand programs on.
 - `ci-bot pack` and `ci-bot embed`: `writing` and `cpp`.
 """

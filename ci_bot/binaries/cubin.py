@@ -38,7 +38,9 @@ def read_cubin(data: bytes, path: str) -> GpuImage:
     if not is_cubin(data):
         raise BadBinary("is not a cubin. Build it again, with `nvcc -cubin` or NVRTC for an sm_ architecture.")
     elf = ElfFile(ByteRange.of_bytes(data))
-    return GpuImage(path, "cubin", _arch(elf), tuple(_kernels(elf)))
+    arch, kernels = _arch(elf), tuple(_kernels(elf))
+    is_device_linked = b"\0nvlink\0" in elf.table(elf.by_name.get(".note.nv.tkinfo"))
+    return GpuImage(path, "cubin", arch, kernels, is_device_linked=is_device_linked)
 
 
 def _arch(elf: ElfFile) -> Arch:

@@ -12,7 +12,7 @@ MAGIC_64 = MAGIC + b"\x02\x01"
 NO_BITS = 8
 
 _HEADER = struct.Struct("<8xB7xHH12xQQI2xHHHHH")
-_SECTION = struct.Struct("<II16xQQII16x")
+_SECTION = struct.Struct("<II8xQQQII16x")
 _RELOCATABLE = 1
 _FIRST_VENDOR_TYPE = 0x60000000
 _INDEX_IS_ELSEWHERE = 0xFFFF
@@ -24,6 +24,8 @@ class ElfSection(NamedTuple):
     #: The offset of the section's name in the table of names.
     name_at: int
     type: int
+    #: Where the section is in memory. It is 0 in an object file.
+    address: int
     offset: int
     size: int
     link: int

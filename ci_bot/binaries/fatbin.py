@@ -11,6 +11,7 @@ from ci_bot.binaries.byte_range import ByteRange
 from ci_bot.binaries.cubin import is_cubin, read_cubin
 from ci_bot.binaries.limits import MAX_IMAGE_BYTES, check_size, damaged
 from ci_bot.binaries.ptx import is_ptx, read_ptx
+from ci_bot.binaries.source_names import source_in_cubin
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import GpuImage
 
@@ -29,6 +30,8 @@ class FatbinEntry:
     """One cubin or PTX text in a fatbin, not yet unpacked."""
 
     payload: ByteRange
+    #: The offset in the file of the fatbin that it belongs to.
+    unit: int
     kind: int
     #: The architecture's number, such as 90 for sm_90a.
     number: int
@@ -49,7 +52,8 @@ class FatbinEntry:
             raise damaged(f"its fatbin's entry for {Arch(self.number).sm} holds {image.arch_name}")
         # The entry's flags decide the suffix, because some libraries strip the note in which a cubin records its `f`.
         suffix = next((suffix for flag, suffix in _SUFFIXES.items() if self.flags & flag), image.arch.suffix)
-        return replace(image, arch=Arch(self.number, suffix)), content
+        source = source_in_cubin(content) if self.kind == _CUBIN and not image.is_device_linked else ""
+        return replace(image, arch=Arch(self.number, suffix), unit=self.unit, source=source), content
 
     def _unpack(self) -> bytes:
         check_size(max(self.unpacked_size, self.payload.size), MAX_IMAGE_BYTES, "an image in its fatbin")
@@ -76,7 +80,7 @@ def fatbin_entries(fatbins: ByteRange) -> Iterator[FatbinEntry]:
         magic, header_size, body_size = fatbins.unpack(_CONTAINER, offset, "a fatbin's header")
         if magic != MAGIC or header_size < _CONTAINER.size:
             raise damaged(f"there is no fatbin at byte {fatbins.start + offset}")
-        yield from _entries(fatbins.part(offset + header_size, body_size, "a fatbin"))
+        yield from _entries(fatbins.part(offset + header_size, body_size, "a fatbin"), fatbins.start + offset)
         offset = _past_padding(fatbins, offset + header_size + body_size)
 
 
@@ -89,7 +93,7 @@ def _past_padding(fatbins: ByteRange, offset: int) -> int:
     return offset
 
 
-def _entries(body: ByteRange) -> Iterator[FatbinEntry]:
+def _entries(body: ByteRange, unit: int) -> Iterator[FatbinEntry]:
     offset, what = 0, "a fatbin's entry"
     while offset < body.size:
         kind, header_size, padded_size, packed_size, number, flags, size = body.unpack(_ENTRY, offset, what)
@@ -100,6 +104,6 @@ def _entries(body: ByteRange) -> Iterator[FatbinEntry]:
         if kind not in (_PTX, _CUBIN):
             continue
         if flags & (_LZ4 | _ZSTD):
-            yield FatbinEntry(payload.part(0, packed_size, what), kind, number, flags, size)
+            yield FatbinEntry(payload.part(0, packed_size, what), unit, kind, number, flags, size)
         else:
-            yield FatbinEntry(payload, kind, number, flags, padded_size)
+            yield FatbinEntry(payload, unit, kind, number, flags, padded_size)

@@ -27,6 +27,11 @@ def fatbins_in_elf(byte_range: ByteRange) -> Iterator[ByteRange]:
 
 
 def fatbins_in_static_library(byte_range: ByteRange) -> Iterator[ByteRange]:
+    for member in objects_in_static_library(byte_range):
+        yield from fatbins_in_elf(member)
+
+
+def objects_in_static_library(byte_range: ByteRange) -> Iterator[ByteRange]:
     offset = len(STATIC_LIBRARY_MAGIC)
     while offset < byte_range.size:
         size, end = byte_range.unpack(_MEMBER, offset, "a member's header")
@@ -34,5 +39,5 @@ def fatbins_in_static_library(byte_range: ByteRange) -> Iterator[ByteRange]:
             raise damaged(f"there is no member at byte {offset}")
         member = byte_range.part(offset + _MEMBER.size, int(size), "a member")
         if member.head(len(elf.MAGIC_64)) == elf.MAGIC_64:
-            yield from fatbins_in_elf(member)
+            yield member
         offset += _MEMBER.size + member.size + member.size % 2

@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from ci_bot.binaries.formats import HEAD_BYTES, holds_fatbins, identify, read_fa
 from ci_bot.binaries.inventory import FileToScan
 from ci_bot.binaries.limits import MIB, BadBinary, problem_message
 from ci_bot.binaries.manifest import sha256_of
+from ci_bot.binaries.source_names import sources_by_offset
 from ci_bot.binaries.wheel import WheelReader
 from ci_bot.errors import EnvironmentFault
 from ci_bot.machine import capacity
@@ -54,6 +55,8 @@ class ScannedFile:
     images: list[GpuImage] = field(default_factory=list)
     #: The images that can run on one of the GPUs in `keep_for`, with their bytes.
     loadable: list[tuple[GpuImage, bytes]] = field(default_factory=list)
+    #: The source of each fatbin, by its offset. Only the first piece of a large library reads them.
+    sources: dict[int, str] = field(default_factory=dict)
     problem: str = ""
     #: These two are computed only for a file that a manifest or a list of checksums names.
     sha256: str = ""
@@ -71,6 +74,9 @@ def read_files(files: Sequence[FileToScan], keep_for: Sequence[Arch]) -> dict[st
                 whole.images += piece.images
                 whole.loadable += piece.loadable
                 whole.problem = whole.problem or piece.problem
+    for whole in scanned_files.values():
+        if whole.sources:
+            whole.images = [replace(each, source=whole.sources.get(each.unit, each.source)) for each in whole.images]
     return scanned_files
 
 
@@ -171,6 +177,7 @@ def _read_piece(piece: _Piece, byte_range: ByteRange, scanned: ScannedFile, keep
         scanned.sha256 = digest.hexdigest()
     content = None if file.checksum_only else identify(byte_range.head(HEAD_BYTES), file.path, required=file.required)
     if holds_fatbins(content):
+        scanned.sources = sources_by_offset(byte_range) if is_first else {}
         found = read_fatbins(byte_range, file.path, piece.span)
     elif content and is_first:
         image, data = read_single_image(byte_range, file.path, content)

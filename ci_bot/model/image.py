@@ -29,6 +29,12 @@ class GpuImage:
     kind: Literal["cubin", "ptx"]
     arch: Arch
     kernels: tuple[Kernel, ...]
+    #: The offset in the file of the fatbin that holds it. The images of one translation unit share a fatbin.
+    unit: int = 0
+    #: The name of that unit's source file, if the binary tells it.
+    source: str = ""
+    #: Whether nvlink made this cubin, out of the `-rdc` code of any number of sources.
+    is_device_linked: bool = False
 
     @property
     def arch_name(self) -> str:

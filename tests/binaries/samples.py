@@ -77,6 +77,13 @@ def fatbin(mode="speed"):
         return Path(folder, "out").read_bytes()
 
 
+def object_file(name, *codes, flags=()):
+    """Returns an object file from `<name>.cu`, with the kernel `<name>_kernel`."""
+    gencodes = [f"-gencode=arch=compute_{code.split('_')[1]},code={code}" for code in codes]
+    source = f"__global__ void {name}_kernel(float* x) {{ x[0] *= 2; }}"
+    return nvcc("-c", "-Xcompiler=-fPIC", *flags, *gencodes, source=source, name=f"{name}.cu")
+
+
 def shared_library():
     return nvcc("-shared", "-Xcompiler=-fPIC", "-cudart=none", "-gencode=arch=compute_80,code=sm_80")
 
