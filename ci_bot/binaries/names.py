@@ -32,6 +32,12 @@ def kind_by_name(path: str) -> BinaryKind | None:
     return "a library or object" if _LIBRARY.search(path) else None
 
 
+def file_on_disk(path: str) -> str:
+    """Returns the file that holds what a scan shows under this path. For `x.whl/package/library.so` that is `x.whl`."""
+    wheel, suffix, _ = path.partition(".whl/")
+    return wheel + suffix.removesuffix("/")
+
+
 def pattern_for(kind: BinaryKind) -> str:
     return " or ".join(f"*{suffix}" for suffix, each in _SUFFIXES.items() if each == kind)
 

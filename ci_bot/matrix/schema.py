@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ci_bot import yamlfile
+from ci_bot import globs, yamlfile
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.arch import Arch
 from ci_bot.model.archlist import is_range, parse_arch_list, within_range
@@ -110,6 +110,8 @@ def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
     has_binaries = bool(target.sources or target.outputs or target.archives)
     if target.outputs and not target.command:
         return "outputs", "no `command` builds them. Add one, or use `archives` for files in the repository."
+    if mistake := _outputs_root_mistake(target):
+        return "outputs_root", mistake
     if not target.builds and not (target.test or "").strip():
         return (), "the target does nothing. Give it `sources`, `command`, `archives` or `test`."
     for key in ("setup", "command", "test"):
@@ -142,6 +144,21 @@ def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
             return ("env", axis), "this is also an axis, which sets the variable. Remove it here."
         if not values or len(set(values)) < len(values):
             return ("axes", axis), "an axis needs at least one value, and each only once."
+    return None
+
+
+def _outputs_root_mistake(target: Target) -> str | None:
+    """What is wrong with the target's `outputs_root`, or None. The job checks the files that the patterns match."""
+    root = target.outputs_root
+    if root is None:
+        return None
+    if not target.outputs:
+        return "this applies to `outputs` only, and the target has none. Add them, or remove it."
+    if any(char in root for char in "*?$"):
+        return f'{quoted(root)} is not a plain folder. Name one without wildcards or variables, such as ".".'
+    for pattern in (pattern for pattern in target.outputs if not pattern.startswith("!")):
+        if root != "." and not any(globs.reaches_into(each, root) for each in globs.with_contents([pattern])):
+            return f"the output {quoted(pattern)} lies outside {quoted(root)}. Name a folder that holds all `outputs`."
     return None
 
 

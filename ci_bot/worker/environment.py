@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ci_bot.model.archlist import as_cmake, as_torch
 from ci_bot.model.job import Job
+from ci_bot.worker.library_path import library_variables
 
 _WITHHELD = frozenset(
     {
@@ -41,4 +42,5 @@ def job_environment(
         "CI_BOT_SM": ";".join(arch.digits for arch in job.archs),
         "CI_BOT_OUT": str(out),
         **({"CI_BOT_IN": str(received)} if received else {}),
+        **library_variables(received, variables | job.recipe.env),
     }

@@ -2,7 +2,7 @@
 
 import posixpath
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,17 +57,32 @@ class JobFolder:
         """Lists files that are already in the folder."""
         self._entries.update({entry.path: entry for entry in entries})
 
-    def add_flat(self, root: Path, paths: Iterable[str], key: str) -> None:
-        """Copies files in without their folders, and lists them. `key` is the target's key that named the files."""
+    def add_outputs(self, root: Path, paths: Iterable[str], outputs_root: str | None) -> None:
+        """Copies files in and lists them. They keep their paths below `outputs_root`, and lie flat without one."""
+        if outputs_root is None:
+            clash = "`outputs` lie flat in the job's folder, where {} has the same name. "
+            remedy = "Set `outputs_root` to keep their folders, or leave one out with a ! pattern."
+            self._copy_in(root, {path: posixpath.basename(path) for path in paths}, clash + remedy)
+        else:
+            clash = "below `outputs_root`, its path clashes with {} in the job's folder. "
+            remedy = "Set `outputs_root` to a folder further up, or leave it out with a ! pattern."
+            self._copy_in(root, {path: posixpath.relpath(path, outputs_root) for path in paths}, clash + remedy)
+
+    def add_archives(self, root: Path, paths: Iterable[str]) -> None:
+        """Copies files in without their folders, and lists them."""
+        clash = "`archives` lie flat in the job's folder, where {} has the same name. "
+        remedy = "Rename one, or leave it out with a ! pattern."
+        self._copy_in(root, {path: posixpath.basename(path) for path in paths}, clash + remedy)
+
+    def _copy_in(self, root: Path, places: Mapping[str, str], clash: str) -> None:
+        """Copies each file to its place. `clash` is the error for a place that is taken, with {} for what took it."""
         taken = {name: f"the bot's own {name}" for name in (MANIFEST, ARTIFACTS, MARK_FILE, *self._entries)}
-        for path in paths:
-            name = posixpath.basename(path)
-            if name in taken:
-                clash = f"`{key}` lie flat in the job's folder, where {taken[name]} has the same name"
-                raise JobFailed(Problem(f"{clash}. Rename one, or leave it out with a ! pattern.", path))
-            taken[name] = quoted(path)
-            copy_file(root / path, self.staging / name)
-            self.add([file_entry(self.staging, name)])
+        for path, place in places.items():
+            if other := taken.get(place) or taken.get(place.partition("/")[0]):
+                raise JobFailed(Problem(clash.format(other), path))
+            taken[place] = quoted(path)
+            copy_file(root / path, self.staging / place)
+            self.add([file_entry(self.staging, place)])
 
     def add_artifacts(self, root: Path, paths: Iterable[str]) -> None:
         """Copies files into `artifacts/` with their folders. They are not listed, so no later job gets them."""

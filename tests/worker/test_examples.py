@@ -42,6 +42,23 @@ def test_cmake_with_an_architecture_of_its_own_fails(cmake_project):
     assert 'asked for "9.0a", found sm_80, compute_80. The build ignored TORCH_CUDA_ARCH_LIST' in done.output
 
 
+def test_a_cmake_program_is_tested_with_its_shared_library(cmake_project):
+    lists = (cmake_project.root / "CMakeLists.txt").read_text() + (
+        "set_target_properties(saxpy PROPERTIES VERSION 1.2.3 SOVERSION 1)\n"
+        "target_sources(saxpy PRIVATE answer.cu)\nadd_executable(t t.cu)\ntarget_link_libraries(t saxpy)\n"
+    )
+    matrix = """
+TORCH_CUDA_ARCH_LIST: "8.0"
+targets:
+  library: {command: cmake -B out && cmake --build out, outputs: [out/libsaxpy.so, out/t], outputs_root: out}
+  tests: {needs: library, gpus: 0, test: '"$CI_BOT_IN"/t'}
+"""
+    sources = {"answer.cu": "int answer() { return 0; }", "t.cu": "int answer();\nint main() { return answer(); }"}
+    cmake_project.write({"CMakeLists.txt": lists, "arch_matrix.yaml": matrix, **sources})
+    done = cmake_project.run("local", "/bot run", env=tools())
+    assert (done.status, "2 passed" in done.output) == (0, True), done.output
+
+
 def test_setuptools_builds_one_wheel_for_the_list(project, tmp_path):
     assert with_example(project, "setuptools").run("build", "wheel", "--out", tmp_path / "o", env=tools()).status == 0
     (wheel,) = (tmp_path / "o/wheel").glob("*.whl")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ci_bot.binaries.archive import pack_archive
+from tests.binaries.samples import object_file
 from tests.support.project import kernel
 from tests.worker.rig import said, warned
 
@@ -103,6 +104,10 @@ def test_outputs_are_checked_and_lie_flat(stocked):
         ("cp stock/90 dist/k.cubin; echo {} > dist/manifest.json", "dist/*", "", "manifest.json"),
         ("ln -s /bin/sh dist/k.cubin", "dist/*", "", "links out of the checkout"),
         ("cp stock/90 dist/k.cubin; ln -s gone dist/lib.so", "dist", "", "dist/lib.so: this output is a link to no"),
+        ("cp stock/90 k.cubin; cp k.cubin dist", "'**/*.cubin'", "", "Set `outputs_root` to keep their folders"),
+        ("cp stock/90 k.cubin; cp k.cubin dist", "'**/*.cubin'", ", outputs_root: dist", "k.cubin: this output lies o"),
+        ("mkdir dist/artifacts; cp stock/90 dist/artifacts", "dist", ", outputs_root: dist", "the bot's own artifacts"),
+        ("cp stock/90 dist; echo {} > dist/manifest.json", "dist", ", outputs_root: dist", "the bot's own manifest"),
         ("true", "stock/90", "", "only files from before the command"),
     ],
 )
@@ -124,6 +129,35 @@ def test_a_build_for_more_than_the_list_is_a_warning(stocked):
     result = build(stocked, "cp stock/90 dist/a.cubin; cp stock/80 dist/b.cubin")
     assert result.state == "passed"
     assert "ignored TORCH_CUDA_ARCH_LIST" in warned(result)
+
+
+@pytest.mark.parametrize(("root", "below"), [("dist", ""), ("./dist/", ""), (".", "dist/")])
+def test_outputs_keep_their_paths_below_their_root(stocked, root, below):
+    command = "mkdir dist/a dist/b; cp stock/90 dist/a/k.cubin; cp stock/90 dist/b/k.cubin"
+    result = build(stocked, command, "dist", f", outputs_root: {root}")
+    assert (result.state, result.warnings) == ("passed", ())
+    assert [entry["path"] for entry in manifest(stocked)["files"]] == [f"{below}a/k.cubin", f"{below}b/k.cubin"]
+    assert stocked.project.run("verify", stocked.out, "--archs", "9.0", "--exact").status == 0
+
+
+def test_sources_of_one_name_keep_their_own_code_through_the_cache_and_embed(rig):
+    rig.project.write({"gemm/kernel.cu": kernel("gemm"), "attn/kernel.cu": kernel("attn"), "gemm/other.cu": kernel()})
+    for cached in (0, 3):
+        (result,) = rig.run("t: {sources: '*/*.cu', compiler: nvrtc, variants: {ONE_NAME: 1}}")
+        assert result.cached == cached
+        assert {image.path: image.kernels[0].name for image in result.images} == {
+            "attn_kernel_ONE_NAME_1_sm_90.cubin.tar.zst": "attn",
+            "gemm_kernel_ONE_NAME_1_sm_90.cubin.tar.zst": "gemm",
+            "other_ONE_NAME_1_sm_90.cubin.tar.zst": "scale",
+        }
+    done = rig.project.run("embed", rig.out, "--archs", "9.0", "--namespace", "k", "--out", "generated", "--json")
+    assert len(done.json["symbols"]) == 3
+
+
+def test_a_source_that_lacks_the_jobs_architecture_is_a_warning(rig):
+    rig.project.write({"a.o": object_file("scale", "sm_90"), "b.o": object_file("repack", "sm_80")})
+    result = build(rig, "g++ -shared a.o b.o -o dist/ops.so")
+    assert "dist/ops.so: repack.cu has no machine code that runs on 9.0, only sm_80." in warned(result)
 
 
 def test_a_library_with_two_names_is_read_once_and_handed_on_under_both(stocked):

@@ -11,6 +11,7 @@ from pathlib import Path
 from ci_bot import globs
 from ci_bot.binaries.coverage import check_coverage
 from ci_bot.binaries.manifest import CHECKSUMS, MANIFEST
+from ci_bot.binaries.names import file_on_disk
 from ci_bot.binaries.scan import scan
 from ci_bot.model.arch import runs_on
 from ci_bot.model.image import GpuImage, Problem
@@ -35,7 +36,7 @@ def run(running: RunningJob) -> None:
     if problems:
         raise JobFailed(*problems)
     require_within_budgets(job, own)
-    running.folder.add_flat(running.workspace.root, sorted({_file_of(image) for image in own}), "archives")
+    running.folder.add_archives(running.workspace.root, sorted({file_on_disk(image.path) for image in own}))
 
 
 def _read_archives(running: RunningJob) -> list[GpuImage]:
@@ -50,10 +51,4 @@ def _read_archives(running: RunningJob) -> list[GpuImage]:
     if found.problems:
         raise JobFailed(*found.problems)
     # A list of checksums can name more files than the target does.
-    return [image for image in found.images if _file_of(image) in archives]
-
-
-def _file_of(image: GpuImage) -> str:
-    """Returns the file on disk that holds the image. For `x.whl/package/library.so` that is `x.whl`."""
-    wheel, suffix, _ = image.path.partition(".whl/")
-    return wheel + suffix.removesuffix("/")
+    return [image for image in found.images if file_on_disk(image.path) in archives]

@@ -1,13 +1,17 @@
 """Runs the target's `command`, which is the project's own build, and checks the `outputs` that it wrote."""
 
 import os
+import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ci_bot import globs
 from ci_bot.binaries.coverage import check_coverage
+from ci_bot.binaries.linking import read_library_needs
+from ci_bot.binaries.names import kind_by_name
 from ci_bot.binaries.scan import scan
 from ci_bot.errors import listed, quoted
 from ci_bot.model.image import Problem
@@ -15,6 +19,7 @@ from ci_bot.worker.budgets import require_within_budgets
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.matching import match_files
 from ci_bot.worker.running_job import RunningJob
+from ci_bot.worker.unnamed_outputs import stamp_files, unnamed_outputs_warnings
 
 # This date is older than any source, and a zip file can still hold it.
 _LONG_AGO_NS = 20 * 365 * 24 * 3600 * 10**9
@@ -24,18 +29,33 @@ _SOURCE = re.compile(
 
 
 def run(running: RunningJob) -> None:
+    if running.job.recipe.outputs:
+        _build_and_check(running)
+    else:
+        _build_and_advise(running)
+    running.folder.add_unlisted()
+
+
+def _build_and_check(running: RunningJob) -> None:
     recipe, root = running.job.recipe, running.workspace.root
     assert recipe.command
     with _backdate_outputs(recipe.outputs, root, running.out, running.workspace.paths) as not_rewritten:
         running.run_script("command", recipe.command)
-    if recipe.outputs:
-        running.announce("checking outputs")
-        outputs = _written_outputs(recipe.outputs, root, running.out, not_rewritten)
-        _check_gpu_code(running, outputs)
-        running.folder.add_flat(root, outputs, "outputs")
-    else:
-        running.add_warnings([Problem("the target has no `outputs`, so nothing that it built was checked.")])
-    running.folder.add_unlisted()
+    running.announce("checking outputs")
+    outputs = _written_outputs(recipe.outputs, root, running.out, not_rewritten)
+    _require_below(recipe.outputs_root, outputs)
+    _check_gpu_code(running, outputs)
+    aliases = _needed_aliases(root, outputs, lie_flat=recipe.outputs_root is None)
+    running.folder.add_outputs(root, [*outputs, *aliases], recipe.outputs_root)
+
+
+def _build_and_advise(running: RunningJob) -> None:
+    job, root, folder = running.job, running.workspace.root, running.folder
+    assert job.recipe.command
+    before = stamp_files(root, running.out)
+    running.run_script("command", job.recipe.command)
+    written = sorted(path for path, stamp in stamp_files(root, running.out).items() if before.get(path) != stamp)
+    running.add_warnings(unnamed_outputs_warnings(job, root, written, folder.staging, folder.unlisted()))
 
 
 @contextmanager
@@ -88,6 +108,33 @@ def _written_outputs(patterns: Sequence[str], root: Path, out: Path, not_rewritt
     if problems:
         raise JobFailed(*problems)
     return written
+
+
+def _require_below(outputs_root: str | None, outputs: Iterable[str]) -> None:
+    if outputs_root in (None, "."):
+        return
+    if outside := [path for path in outputs if not path.startswith(f"{outputs_root}/")]:
+        others = f", and so do {len(outside) - 1} more" if outside[1:] else ""
+        cause = f"this output lies outside `outputs_root`, which is {quoted(str(outputs_root))}{others}."
+        raise JobFailed(Problem(f"{cause} Name a folder that holds them all, or leave it out with !.", outside[0]))
+
+
+def _needed_aliases(root: Path, outputs: dict[str, str], *, lie_flat: bool) -> list[str]:
+    """Returns the other names of output libraries by which other outputs ask for them.
+
+    A program that was linked with `libk.so` asks for `libk.so.1`, which is a link to the same file in the same folder.
+    """
+    needed = {name for real in set(outputs.values()) for name in read_library_needs(root / real).names}
+    aliases = {
+        alias
+        for path, real in outputs.items()
+        if kind_by_name(path) == "a library or object"
+        for alias in (posixpath.join(posixpath.dirname(path), name) for name in needed if "/" not in name)
+        if alias not in outputs and os.path.realpath(root / alias) == str(root / real)
+    }
+    # The target did not ask for these names, so they must not fail its job by clashing.
+    uses = Counter(map(posixpath.basename, [*outputs, *aliases]))
+    return sorted(alias for alias in aliases if not lie_flat or uses[posixpath.basename(alias)] == 1)
 
 
 def _check_gpu_code(running: RunningJob, outputs: dict[str, str]) -> None:
