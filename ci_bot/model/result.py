@@ -4,7 +4,7 @@ It only adds detail to what the bot shows. GitHub's own record of the job decide
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ci_bot.model.image import GpuImage, Problem
@@ -22,6 +22,8 @@ class FailedTest:
 
     name: str
     message: str
+    #: A hash for each of the test's failures, which is the same for the same failure in another run.
+    signatures: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 A mark comes from job records and job results alone. It is advice for the reader, and never changes the gate.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ci_bot.commands.parse import MAX_WAIVER_CHARACTERS
 from ci_bot.model.record import JobRecord
-from ci_bot.model.result import MAX_FAILED_TESTS
+from ci_bot.render.comparison import compare_tests, has_new_error, says_no_more_than
 from ci_bot.render.report import CommitReport, JobRow
 
 MarkKind = Literal[
@@ -21,8 +22,8 @@ class FailureMark:
     """What is probably to blame for a failure."""
 
     kind: MarkKind
-    #: The failed tests that fail on the base too. It is None if the two could not be compared.
-    shared_tests: frozenset[str] | None = None
+    #: By name, how each failed test compares with the base. It is empty if the two could not be compared.
+    tests: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 def mark_failure(report: CommitReport, row: JobRow) -> FailureMark:
@@ -35,18 +36,20 @@ def mark_failure(report: CommitReport, row: JobRow) -> FailureMark:
     base = report.result_of(row.base)
     if row.base is None or row.base.runner_lost or (base and base.fault) or _base_build_failed(report, row):
         return FailureMark("base unknown")
-    if base and row.result and set(row.result.uncompiled) - set(base.uncompiled):
+    if not (base and row.result):
+        # A job with the base's fingerprint sees nothing of the change.
+        return FailureMark(
+            "also failing on the base" if row.base.fingerprint == row.job.fingerprint else "base unknown"
+        )
+    if has_new_error(row.result, base):
         return FailureMark("new in this change")
-    if not (base and row.result and (base.failed_tests or row.result.failed_tests)):
-        return FailureMark("also failing on the base")
-    if not base.failed_tests:
+    if row.result.failed_tests and not base.failed_tests:
         # The base failed before its tests, so it does not tell whether they would pass there.
         return FailureMark("base unknown")
-    own = {test.name for test in row.result.failed_tests}
-    shared = frozenset(own.intersection(test.name for test in base.failed_tests))
-    if own and own == shared:
-        return FailureMark("also failing on the base" if len(own) < MAX_FAILED_TESTS else "base unknown", shared)
-    return FailureMark("new in this change", shared)
+    tests = compare_tests(row.result.failed_tests, base.failed_tests)
+    if set(tests.values()) - {"on the base too"} or (base.failed_tests and not tests):
+        return FailureMark("new in this change", tests)
+    return FailureMark("also failing on the base" if says_no_more_than(row.result, base) else "base unknown", tests)
 
 
 def passed_after_failing(report: CommitReport, row: JobRow) -> bool:

@@ -1,23 +1,28 @@
 """Reads a test's JUnit XML. The code under test wrote the files, so their number, size and depth all have limits."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import iterparse
 
+from ci_bot.errors import counted, quoted
 from ci_bot.masking import Masker, mask_tokens
+from ci_bot.model.gist import gist
 from ci_bot.model.image import Problem
 from ci_bot.model.result import MAX_FAILED_TESTS, FailedTest
+from ci_bot.worker.steps.run_test.outcomes import FailureReason, outcome_of, reason_of, tag_of
 
 MAX_FILES = 20_000
 MAX_BYTES = 128 << 20
 MAX_ELEMENTS = 1_000_000
 MAX_DEPTH = 64
 MAX_CHARACTERS = 500
+MAX_SIGNATURES = 50
 
 _HEAD_BYTES = 1 << 16
 _PROLOGUE = re.compile(r"(?:[\s\0]+|<\?.*?\?>|<!--.*?-->|<!DOCTYPE(?:[^>\[]|\[.*?\])*+>)*+", re.DOTALL)
@@ -29,8 +34,6 @@ _FORBIDDEN = re.compile(
     re.IGNORECASE,
 )
 _STRAY_BYTES_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
-#: The `status` that googletest and CTest give to a disabled test.
-_NOT_RUN = ("notrun", "disabled")
 
 
 @dataclass
@@ -43,31 +46,100 @@ class JunitSummary:
     failures: int = 0
     #: The failed tests, up to MAX_FAILED_TESTS of them.
     failed: list[FailedTest] = field(default_factory=list)
-    #: Reports that could not be read to their end, and so may hide a failure.
+    #: Reports that may hide a failure, because they could not be read to their end or count more than they describe.
     unread: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
-    def add(self, element: Element, mask: Masker) -> None:
-        """Counts a test or a suite. A suite has a failure of its own if its set-up failed."""
-        outcomes = {_tag(child): child for child in element}
-        if _tag(element) == "testcase":
-            self.tests += 1
-            # pytest reports an expected failure as skipped, although the test ran.
-            is_skipped = "skipped" in outcomes and outcomes["skipped"].get("type") != "pytest.xfail"
-            self.skipped += is_skipped or element.get("status") in _NOT_RUN
-        if (failure := outcomes.get("failure", outcomes.get("error"))) is None:
+
+@dataclass
+class _OpenSuite:
+    """A suite whose end has not been read yet, and what has been found in it so far."""
+
+    name: str
+    failures: int = 0
+    has_expected_failure: bool = False
+
+
+class _ReportReader:
+    """Adds the tests of one report after another to a summary."""
+
+    def __init__(self, summary: JunitSummary, mask: Masker) -> None:
+        self._summary, self._mask = summary, mask
+        #: By the hash of a test's name, the first report and suite that had the name. It is None if several had it.
+        self._homes: dict[int, tuple[str, str] | None] = {}
+        #: For each of the summary's failed tests, the hash of its name, its report and its suite.
+        self._origins: list[tuple[int, str, str]] = []
+
+    def read(self, report: str, text: str) -> None:
+        suites = [_OpenSuite("")]
+        for event, element in _tests_and_suites(text):
+            is_suite = tag_of(element) != "testcase"
+            if event == "end":
+                self._add(element, report, suites)
+                if is_suite:
+                    self._check_count(element, report, suites.pop())
+            elif is_suite:
+                suites.append(_OpenSuite(element.get("name", "")))
+
+    def _add(self, element: Element, report: str, suites: list[_OpenSuite]) -> None:
+        outcome, summary, suite = outcome_of(element), self._summary, suites[-1]
+        # CTest gives the same text as the class name and as the name, and it is shown once.
+        name = ".".join(filter(None, dict.fromkeys([element.get("classname"), element.get("name")])))
+        # googletest reports a failure outside any test as a test without a name.
+        name = name or (f"{suite.name} (set-up or tear-down)" if suite.name else "(no name)")
+        if tag_of(element) == "testcase":
+            summary.tests += 1
+            summary.skipped += outcome.is_skipped
+            suite.has_expected_failure |= outcome.failed_as_expected
+            if self._homes.setdefault(hash(name), (report, suite.name)) != (report, suite.name):
+                self._homes[hash(name)] = None
+        if not outcome.failures:
             return
-        self.failures += 1
-        if len(self.failed) < MAX_FAILED_TESTS:
-            # CTest gives the same text as the class name and as the name, and it is shown once.
-            name = ".".join(filter(None, dict.fromkeys([element.get("classname"), element.get("name")])))
-            message = (failure.get("message") or failure.text or "").strip()
-            self.failed.append(FailedTest(mask(name)[:MAX_CHARACTERS] or "(no name)", mask(message)[:MAX_CHARACTERS]))
+        summary.failures += 1
+        for enclosing in suites:
+            enclosing.failures += len(outcome.failures)
+        if len(summary.failed) < MAX_FAILED_TESTS:
+            reasons = [reason_of(failure, element, self._mask) for failure in outcome.failures[:MAX_SIGNATURES]]
+            home = gist(f"{report} {suite.name}")
+            summary.failed.append(_failed_test(self._mask(name), home, reasons, len(outcome.failures)))
+            self._origins.append((hash(name), report, suite.name))
+
+    def _check_count(self, element: Element, report: str, suite: _OpenSuite) -> None:
+        """Notes failures that a suite counts and does not describe. Catch2 describes only the first of each test."""
+        counts = (element.get(key, "") for key in ("failures", "errors"))
+        undescribed = sum(int(count) for count in counts if re.fullmatch("[0-9]{1,9}", count)) - suite.failures
+        if tag_of(element) == "testsuite" and undescribed > 0 and (suite.failures or suite.has_expected_failure):
+            name = quoted(self._mask(suite.name))
+            message = f"the suite {name} counts {counted(undescribed, 'failure')} that it does not describe."
+            if len(self._summary.unread) < MAX_FAILED_TESTS:
+                self._summary.unread.append(Problem(f"{message} Run it without the JUnit reporter to see all.", report))
+
+    def tell_namesakes_apart(self) -> None:
+        """Adds the report and the suite to the name of each failed test that shares its name with another test."""
+        for position, (key, report, suite) in enumerate(self._origins):
+            if key in self._homes and self._homes[key] is None:
+                test = self._summary.failed[position]
+                home = self._mask(", ".join(filter(None, [report, suite])))[:MAX_CHARACTERS]
+                self._summary.failed[position] = replace(test, name=f"{test.name} ({home})")
+
+
+def _failed_test(name: str, home: str, reasons: Sequence[FailureReason], count: int) -> FailedTest:
+    shown = " | ".join(dict.fromkeys(reason.shown for reason in reasons))
+    texts = [gist(text) for reason in reasons for text in reason.details or [reason.shown]]
+    # Whatever is beyond the limit shares the last signature, so that a difference there still shows.
+    if len(texts) > MAX_SIGNATURES or count > len(reasons):
+        texts[MAX_SIGNATURES - 1 :] = [repr((count, sorted(texts[MAX_SIGNATURES - 1 :])))]
+    return FailedTest(
+        name[:MAX_CHARACTERS],
+        (f"{count} failures: {shown}" if count > 1 else shown)[:MAX_CHARACTERS],
+        tuple(hashlib.sha256(ascii((name, home, text)).encode()).hexdigest()[:10] for text in texts),
+    )
 
 
 def read_reports(folder: Path, names: Sequence[str], mask: Masker = mask_tokens) -> JunitSummary:
     """Reads the named files, which must be regular files. XML that is not JUnit, such as coverage, is ignored."""
     summary, bytes_left = JunitSummary(), MAX_BYTES
+    reader = _ReportReader(summary, mask)
     for name in names:
         try:
             with (folder / name).open("rb") as file:
@@ -79,11 +151,11 @@ def read_reports(folder: Path, names: Sequence[str], mask: Masker = mask_tokens)
                 limit = f"the bot reads at most {MAX_FILES:,} reports and {MAX_BYTES >> 20} MiB in all"
                 summary.unread.append(_unread(name, limit, "Write fewer, or keep the tests' output out of them."))
                 break
-            for element in _tests_and_suites(_text((folder / name).read_bytes())):
-                summary.add(element, mask)
+            reader.read(name, _text((folder / name).read_bytes()))
         except (OSError, ParseError, ValueError) as error:
             remedy = "Check that the test runner lived to finish it, and that nothing else writes there."
             summary.unread.append(_unread(name, mask(str(error))[:MAX_CHARACTERS], remedy))
+    reader.tell_namesakes_apart()
     if summary.failures > len(summary.failed):
         summary.warnings.append(
             Problem(f"only {len(summary.failed)} of the {summary.failures} failed tests are named.")
@@ -113,15 +185,17 @@ def _text(content: bytes) -> str:
     return _FORBIDDEN.sub("?", text.translate(_STRAY_BYTES_AS_LATIN_1)).lstrip()
 
 
-def _tests_and_suites(text: str) -> Iterator[Element]:
+def _tests_and_suites(text: str) -> Iterator[tuple[str, Element]]:
+    """Yields the "start" and the "end" of each. An element has its children only at its end."""
     depth = 0
     for count, (event, element) in enumerate(iterparse(_InLargePieces(text), events=("start", "end"))):
         depth += 1 if event == "start" else -1
         if depth > MAX_DEPTH or count > 2 * MAX_ELEMENTS:
             raise ValueError(f"it has more than {MAX_ELEMENTS:,} elements, or {MAX_DEPTH} inside one another")
-        if event == "end" and _tag(element) in ("testcase", "testsuite", "testsuites"):
-            yield element
-            element.clear()
+        if tag_of(element) in ("testcase", "testsuite", "testsuites"):
+            yield event, element
+            if event == "end":
+                element.clear()
 
 
 class _InLargePieces:
@@ -135,7 +209,3 @@ class _InLargePieces:
 
     def read(self, _size: int = -1, /) -> str:
         return next(self._pieces, "")
-
-
-def _tag(element: Element) -> str:
-    return element.tag.rpartition("}")[2]
