@@ -25,12 +25,18 @@ _ERROR = re.compile(
 _NEXT_DIAGNOSTIC = re.compile(r"\n\n\S|\Z")
 _INSTANTIATED_AT = re.compile(r" at line (\d+) of (.+)$", re.MULTILINE)
 _INCLUDED_FROM = re.compile(r"^(?:In file included| +) from (.+?):(\d+)[,:]", re.MULTILINE)
-_MISSING_HEADER = re.compile(r'(?:cannot|could not) open source file "(.+?)"|^(.+): No such file or directory')
+_MISSING_HEADER = re.compile(
+    r"""(?:cannot|could not) open source file "(.+?)"|^(.+): No such file or directory|^'(.+?)' file not found"""
+)
 _HOST_HEADER = re.compile(
     r"[a-z_]+|(sys|bits|linux|thrust)/.*|(assert|complex|ctype|errno|fcntl|fenv|float|inttypes|limits|locale|malloc|math"
     r"|memory|omp|pthread|signal|std[a-z]+|strings?|time|unistd|wchar)\.h"
 )
-_PTXAS_REPORT = re.compile(r"^(?:ptxas +(?:info +:|\.)|    \d+ bytes stack frame).*\n?", re.MULTILINE)
+# ptxas also prints remarks about performance as "info". Those are not part of the report, so the log keeps them.
+_PTXAS_REPORT = re.compile(
+    r"^(?:ptxas +(?:info +:(?! (?:\(C\d+\)|Potential Performance Loss|Advisory))|\.)|    \d+ bytes stack frame).*\n?",
+    re.MULTILINE,
+)
 _SPILL_REPORT = re.compile(
     r"Compiling entry function '(.+?)'|Function properties for (.+)\n.*?(\d+) bytes spill stores(.*\n.*Compile time)?"
 )
@@ -108,7 +114,7 @@ def _describe_silent_failure(log: str, status: int, compiler: CompilerName) -> s
 def missing_header(message: str) -> str | None:
     """The header's name, if the message says that a header was not found."""
     missing = _MISSING_HEADER.search(message)
-    return missing and (missing[1] or missing[2])
+    return missing and (missing[1] or missing[2] or missing[3])
 
 
 def files_named(log: str) -> list[str]:

@@ -8,6 +8,7 @@ from ci_bot.compile.cubin_task import CubinTask
 from ci_bot.compile.diagnostics import without_ptxas_report
 from ci_bot.compile.failures import FailureRecorder
 from ci_bot.compile.order import CompiledJob, CompileOrder
+from ci_bot.compile.ptxas_warnings import PtxasWarnings
 from ci_bot.compile.slot import StopCondition
 from ci_bot.matrix.units import compile_units
 from ci_bot.model.image import Problem
@@ -50,7 +51,7 @@ class JobCompilation(FailureRecorder):
         times = [CompileTime(str(task.unit), task.arch.sm, round(task.seconds, 3), task.cached) for task in done]
         return CompiledJob(
             problems=problems,
-            warnings=tuple(self._spill_warnings(done)),
+            warnings=(*self._ptxas_warnings(done), *self._spill_warnings(done)),
             notes=tuple(dict.fromkeys(notes)),
             images=tuple(image for task in done for image in task.files.images),
             compiled=sum(not task.cached for task in done),
@@ -75,6 +76,13 @@ class JobCompilation(FailureRecorder):
             if task.problem and task not in passed_over:
                 by_source.setdefault(task.source, task.with_variant(task.problem))
         yield from by_source.values()
+
+    def _ptxas_warnings(self, done: list[CubinTask]) -> list[Problem]:
+        warnings = PtxasWarnings()
+        for task in done:
+            for line in task.log.splitlines():
+                warnings.read(line, task.source)
+        return warnings.problems()
 
     def _spill_warnings(self, done: list[CubinTask]) -> Iterator[Problem]:
         arguments = self.order.job.options.enable.get("warn_register_spill")

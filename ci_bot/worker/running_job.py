@@ -12,6 +12,7 @@ from ci_bot.masking import Masker
 from ci_bot.model.image import GpuImage, Problem
 from ci_bot.model.job import Job
 from ci_bot.model.result import JobResult
+from ci_bot.worker.build_log import BuildLog
 from ci_bot.worker.clock import JobClock
 from ci_bot.worker.environment import job_environment
 from ci_bot.worker.failure import JobFailed
@@ -102,7 +103,7 @@ class RunningJob:
         script: str,
         *,
         on_line: Callable[[str], None] = lambda line: None,
-        may_change_outputs: bool = False,
+        is_test: bool = False,
     ) -> list[Problem]:
         """Runs a script in the workspace, and fails the job if the script fails or times out.
 
@@ -110,11 +111,17 @@ class RunningJob:
         folder that had to be removed from `CI_BOT_OUT` afterwards. The first few are also added to the result.
 
         If the script changes or removes an output that an earlier step has checked, no later job gets that file. This
-        fails the job too, unless `may_change_outputs` is set. It is set for a test, which has had its use of the file.
+        fails the job too, unless the script `is_test`, because a test has had its use of the file.
+
+        The output of any other script is searched for a compiler's errors and ptxas's warnings. A test's is not,
+        because a test may provoke those on purpose.
         """
+        log = BuildLog()
 
         def pass_on(line: str) -> None:
             on_line(line)
+            if not is_test:
+                log.read(line)
             self.listener.output(self.job, line)
 
         self.announce(name)
@@ -125,12 +132,11 @@ class RunningJob:
         self.add_warnings(removed[:MAX_REMOVED_FILES_SHOWN])
         cause = f"the {name} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."
         changed = [Problem(cause, path) for path in self.folder.unlist_changed_files()]
-        if may_change_outputs:
-            self.add_warnings(changed)
-        if outcome.status is None:
-            raise JobFailed(Problem(f"the {name} timed out: {self.clock.timeout_message}"), log_tail=outcome.log_tail)
-        if outcome.status:
-            raise JobFailed(Problem(f"the {name} {outcome.how_it_failed}."), log_tail=outcome.log_tail)
-        if changed and not may_change_outputs:
+        self.add_warnings(changed if is_test else log.warnings())
+        if outcome.status != 0:
+            errors = log.errors(self.job.recipe, self.workspace.root, self.workspace.paths)
+            how = outcome.how_it_failed + "." if outcome.status else f"timed out: {self.clock.timeout_message}"
+            raise JobFailed(*errors, Problem(f"the {name} {how}"), log_tail=outcome.log_tail)
+        if changed and not is_test:
             raise JobFailed(*changed)
         return removed

@@ -33,7 +33,7 @@ def _run_script(running: RunningJob, printed: PrintedTestCounts) -> JobFailed | 
     """Returns a failure instead of raising it, because the XML of a failed test must be read too."""
     assert running.job.recipe.test
     try:
-        removed = running.run_script("test", running.job.recipe.test, on_line=printed.read, may_change_outputs=True)
+        removed = running.run_script("test", running.job.recipe.test, on_line=printed.read, is_test=True)
     except JobFailed as failure:
         return failure
     if unread := [warning for warning in removed if _is_xml(warning.path)]:
