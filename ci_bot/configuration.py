@@ -4,17 +4,20 @@ The policy comes from the default branch, so that a pull request cannot give its
 commit under test. Both are only read as data: nothing here runs the project's code.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ci_bot import __version__
-from ci_bot.errors import InputError, quoted, suggestion
+from ci_bot.commands.scope import ScopeNames
+from ci_bot.errors import BotError, InputError, quoted, suggestion
 from ci_bot.forge import Forge
 from ci_bot.matrix.definitions import changes, required_definitions, tier_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.matrix.jobs import AvailableRunners, assign_runners
 from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import MATRIX_FILE, Matrix, load_matrix
+from ci_bot.matrix.unbuilt import added_source_warnings, unbuilt_sources
 from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.job import BuildOptions, Job
 from ci_bot.model.required import MatrixChanges, RequiredJob, RequiredJobs
@@ -55,7 +58,17 @@ class CommitJobs:
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
-        return matrix_warnings(self.matrix, self.tree)
+        """The warnings about the matrix, and about the sources that this commit adds to its base and no job builds."""
+        return (*self._unbuilt_source_warnings(), *matrix_warnings(self.matrix, self.tree))
+
+    def scope_names(self) -> ScopeNames:
+        """The names that can narrow a command. They only improve a refusal, so an invalid matrix just has none."""
+        try:
+            job_ids = [definition.id for definition in required_definitions(self.matrix)]
+        except InputError:
+            return ScopeNames()
+        runners = [runner.name for runner in self.policy.runners]
+        return ScopeNames(list(self.matrix.targets), job_ids, list(self.matrix.tiers), runners)
 
     def jobs(self, tier: str | None = None, options: BuildOptions | None = None) -> list[Job]:
         """The jobs of a tier. If `tier` is None, or the matrix has no such tier, these are the gate's jobs."""
@@ -69,7 +82,8 @@ class CommitJobs:
     def required(self, tier: str | None, *, compare_with_base: bool) -> RequiredJobs:
         jobs = tuple(map(RequiredJob.of, self.jobs(tier)))
         changed = self._changes_from_base() if compare_with_base else MatrixChanges()
-        return RequiredJobs(jobs, changed, tier if tier in self.matrix.tiers else None, self.warnings)
+        warnings = self.warnings if compare_with_base else matrix_warnings(self.matrix, self.tree)
+        return RequiredJobs(jobs, changed, tier if tier in self.matrix.tiers else None, warnings)
 
     def check_has_tier(self, tier: str) -> None:
         if tier not in (tiers := self.matrix.tiers):
@@ -111,6 +125,15 @@ class CommitJobs:
         return self._fingerprinter.stamp(
             [replace(job, circumstances=self.forge.circumstances(job.recipe)) for job in jobs]
         )
+
+    def _unbuilt_source_warnings(self) -> tuple[str, ...]:
+        # The base's tree costs a request, so it is read only if some source is unbuilt.
+        if self.pinned.base and (unbuilt := unbuilt_sources(self.matrix, self.tree)):
+            # A warning is not worth refusing the command for.
+            with suppress(BotError):
+                before = self.forge.tree(self.pinned.base).entries
+                return added_source_warnings([path for path in unbuilt if path not in before], self.matrix, self.tree)
+        return ()
 
     def _changes_from_base(self) -> MatrixChanges:
         file = self.paths.matrix

@@ -36,7 +36,10 @@ def run(args: argparse.Namespace) -> CommandOutput:
     # This uses the policy's runners and not this machine, so that the jobs and their fingerprints are as on GitHub.
     forge = LocalForge(repository, this_machine=None, paths=paths)
     bot = Bot(forge, forge.head, paths, run_id=0)
-    command = parse_comment(f"{bot.policy.prefix} run" if args.comment is None else args.comment, bot.policy.prefix)
+    comment = f"{bot.policy.prefix} run" if args.comment is None else args.comment
+    command = parse_comment(
+        comment, bot.policy.prefix, bot.config.jobs_of(forge.head, bot.config.pin(None)).scope_names
+    )
     if command is None:
         return CommandOutput(
             f"This holds no command: one starts a line with {bot.policy.prefix}.", {"command": None, "jobs": []}

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import assert_never
 
 from ci_bot.commands.grammar import FOREIGN_FLAGS, VERBS, FlagSyntax, VerbSyntax
 from ci_bot.commands.lines import MAX_CHARACTERS, command_lines
+from ci_bot.commands.scope import ScopeNames, scope_flags
 from ci_bot.commands.types import (
     Command,
     HelpCommand,
@@ -39,9 +40,11 @@ _LISTS = {"--archs", "--stage-list", "--gpu-type", "--enable", "--disable", "--d
 
 #: The value of each flag that was given, by the flag's main name. A switch has an empty value.
 Flags = dict[str, str]
+#: Reads the project's names, which may cost requests. So it is called only for a word that may be one of them.
+ReadNames = Callable[[], ScopeNames]
 
 
-def parse_comment(body: str, prefix: str) -> Command | None:
+def parse_comment(body: str, prefix: str, read_names: ReadNames = ScopeNames) -> Command | None:
     """The comment's one command, or None if it holds none."""
     if len(body) > MAX_CHARACTERS:
         raise Refusal(f"The comment is longer than {MAX_CHARACTERS} characters.", f"{prefix} help")
@@ -53,19 +56,19 @@ def parse_comment(body: str, prefix: str) -> Command | None:
     if len(lines) > 1:
         raise Refusal(f"Write one command a comment; this has {len(lines)}.", f"{prefix} {lines[0]}".strip())
     try:
-        return _command(split_words(lines[0]), prefix)
+        return _command(split_words(lines[0]), prefix, read_names)
     except Refusal:
         raise
     except InputError as error:
         raise Refusal(str(error), f"{prefix} help") from None
 
 
-def _command(words: list[CommandWord], prefix: str) -> Command:
+def _command(words: list[CommandWord], prefix: str, read_names: ReadNames) -> Command:
     if not words or any(word in _HELP_FLAGS for word in words):
         return HelpCommand(f"{prefix} help")
     syntax = _verb_named(words[0].text, prefix)
     start = f"{prefix} {syntax.verb}"
-    flags = {} if syntax.verb == "help" else _flags(words[1:], syntax, prefix)
+    flags = {} if syntax.verb == "help" else _flags(words[1:], syntax, prefix, read_names)
     line = _spell(start, _without(flags, "--commit"))
     commit = flags["--commit"].strip("`").lower() if "--commit" in flags else None
     match syntax.verb:
@@ -125,7 +128,7 @@ def _skip_command(line: str, commit: str | None, flags: Flags, start: str) -> Sk
     return SkipCommand(line, commit, reason, _names(patterns))
 
 
-def _flags(words: list[CommandWord], syntax: VerbSyntax, prefix: str) -> Flags:
+def _flags(words: list[CommandWord], syntax: VerbSyntax, prefix: str, read_names: ReadNames) -> Flags:
     start = f"{prefix} {syntax.verb}"
     known = {name: flag for flag in syntax.flags for name in (flag.name, *flag.aliases)}
     groups: list[tuple[str, list[str]]] = [("", [])]
@@ -136,9 +139,14 @@ def _flags(words: list[CommandWord], syntax: VerbSyntax, prefix: str) -> Flags:
             groups[-1][1].append(word.text)
     # A refusal offers a line to paste, and that line must keep every flag that was understood.
     understood = {known[name].name: " ".join(values) for name, values in groups if name in known}
+    if syntax.verb == "run":
+        _refuse_bare_scope(groups, known, start, read_names)
     if stray := " ".join(groups[0][1]):
-        instead = _skip_flags(stray, understood) if syntax.verb == "skip" else {}
-        raise Refusal(f"{quoted(stray)} is not a flag. Put remarks on a line of their own.", _spell(start, instead))
+        instead = _skip_flags(stray, understood, read_names) if syntax.verb == "skip" else understood
+        advice = " To run only some jobs, name them with `--stage-list`." * (syntax.verb == "run")
+        raise Refusal(
+            f"{quoted(stray)} is not a flag. Put remarks on a line of their own.{advice}", _spell(start, instead)
+        )
     flags: Flags = {}
     for name, values in groups[1:]:
         if name not in known and "--comment" in flags and not _nearest(name, known):
@@ -147,7 +155,7 @@ def _flags(words: list[CommandWord], syntax: VerbSyntax, prefix: str) -> Flags:
             if syntax.verb == "skip" and name in _NARROWING:
                 advice = f"`skip` has no flag `{name}`. To waive some jobs and not all, name them with `--stage-list`."
                 raise Refusal(advice, _spell(start, {"--stage-list": "GLOBS", **understood}))
-            raise _unknown_flag(name, " ".join(values), known, _spell(start, understood), prefix)
+            raise _unknown_flag(name, " ".join(values), known, _spell(start, understood), prefix, read_names)
         flag = known[name]
         value = " ".join(" ".join(values).split())
         if cause := _value_fault(flag, value, flags):
@@ -157,14 +165,46 @@ def _flags(words: list[CommandWord], syntax: VerbSyntax, prefix: str) -> Flags:
     return flags
 
 
-def _skip_flags(stray: str, understood: Flags) -> Flags:
+def _refuse_bare_scope(
+    groups: list[tuple[str, list[str]]], known: dict[str, FlagSyntax], start: str, read_names: ReadNames
+) -> None:
+    """Refuses a `run` that names jobs without the flag for that, and offers the line that runs just those.
+
+    `groups` holds each flag with the words after it. The first has no flag.
+    """
+    understood: Flags = {}
+    loose: list[str] = []
+    for name, values in groups:
+        flag = known.get(name)
+        if flag and flag.value and (not flag.value_is_optional or "".join(values).isdigit()):
+            earlier = [understood[flag.name]] if flag.name in understood.keys() & _LISTS else []
+            understood[flag.name] = ",".join([*earlier, " ".join(values)])
+        elif flag:
+            understood[flag.name] = ""
+            loose += values
+        elif name in _NARROWING or not (name in FOREIGN_FLAGS or name[2:] in _VERBS_BY_NAME or _nearest(name, known)):
+            loose += [name.removeprefix("--"), *values] if name else values
+    words = " ".join(loose)
+    if not (words and (scope := scope_flags(words, read_names()))):
+        return
+    cause = f"{quoted(words)} is not a flag. To run only some jobs, choose them with `{'` and `'.join(scope)}`."
+    for name in scope.keys() & understood.keys() & _LISTS:
+        scope[name] = f"{understood[name]},{scope[name]}"
+    raise Refusal(cause, _spell(start, {**understood, **scope}))
+
+
+def _skip_flags(stray: str, understood: Flags, read_names: ReadNames) -> Flags:
     """The flags to suggest when `skip` is followed by words that belong to no flag.
 
     Words that name jobs must not become the reason, because the suggested line would then pass every job.
     """
-    if stray and ("--comment" in understood or _JOB_LIKE.fullmatch(stray)):
+    if stray and ("--comment" in understood or _JOB_LIKE.fullmatch(stray) or _names_only_targets(stray, read_names)):
         return {"--stage-list": stray, "--comment": "the reason", **understood}
     return {**understood, "--comment": stray or "the reason"}
+
+
+def _names_only_targets(words: str, read_names: ReadNames) -> bool:
+    return set(_names(words)) <= set(read_names().targets)
 
 
 def _value_fault(flag: FlagSyntax, value: str, earlier: Flags) -> str | None:
@@ -178,12 +218,14 @@ def _value_fault(flag: FlagSyntax, value: str, earlier: Flags) -> str | None:
     return None
 
 
-def _unknown_flag(name: str, value: str, known: dict[str, FlagSyntax], line: str, prefix: str) -> Refusal:
+def _unknown_flag(
+    name: str, value: str, known: dict[str, FlagSyntax], line: str, prefix: str, read_names: ReadNames
+) -> Refusal:
     if name in FOREIGN_FLAGS:
         advice, nearest = FOREIGN_FLAGS[name]
         return Refusal(f"`{name}` is a flag of TensorRT-LLM's bot only. {advice}", f"{prefix} run {nearest}".strip())
     if syntax := _VERBS_BY_NAME.get(name.removeprefix("--")):
-        reason = _skip_flags(value, {}) if syntax.verb == "skip" else {}
+        reason = _skip_flags(value, {}, read_names) if syntax.verb == "skip" else {}
         return Refusal(
             f"`{syntax.verb}` is a command of its own, not a flag.", _spell(f"{prefix} {syntax.verb}", reason)
         )

@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from ci_bot.bot import Bot
+from ci_bot.commands.scope import respelled_scope
 from ci_bot.commands.types import Refusal, RunCommand
 from ci_bot.configuration import CommitJobs
 from ci_bot.errors import EnvironmentFault, InputError
@@ -80,7 +81,8 @@ def choose_jobs(commit_jobs: CommitJobs, command: RunCommand, tiers: Sequence[st
             commit_jobs.check_has_tier(command.tier)
         chosen = select(command, list(plain.values()))
     except InputError as error:
-        raise Refusal(str(error), f"{commit_jobs.policy.prefix} run") from None
+        scope = respelled_scope(command.job_patterns, commit_jobs.scope_names())
+        raise Refusal(str(error), f"{commit_jobs.policy.prefix} run {scope}".strip()) from None
     jobs = {job.id: job for tier in tiers for job in commit_jobs.jobs(tier, command.options)}
     if chosen.isdisjoint(jobs):
         raise InputError("The chosen jobs only test, so `--skip-test` leaves nothing to do. Choose jobs that build.")

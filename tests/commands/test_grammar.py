@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from ci_bot.commands.grammar import FOREIGN_FLAGS, VERBS
 from ci_bot.commands.parse import parse_comment
+from ci_bot.commands.scope import ScopeNames
 from ci_bot.commands.types import Refusal
 
 
@@ -153,6 +154,41 @@ def test_a_refusal_gives_the_cause_and_a_line_that_works(body, cause, paste):
     assert cause in refused.value.cause
     assert refused.value.paste == paste
     assert parse(paste)
+
+
+NAMES = ScopeNames(["moe", "attention"], ["moe-sm_80", "attention-sm_80"], ["nightly"], ["h100"])
+
+
+@pytest.mark.parametrize(
+    ("body", "paste"),
+    [
+        ("run moe", "run --stage-list moe"),
+        ("run `MoE`, attention please.", "run --stage-list moe,attention"),
+        ("run meo", "run --stage-list moe"),
+        ("run atention", "run --stage-list attention"),
+        ("run moe-sm_80", "run --stage-list moe-sm_80"),
+        ("run moe-*", 'run --stage-list "moe-*"'),
+        ("run moe on sm_90a", "run --stage-list moe --archs 9.0a"),
+        ("run 8.0", "run --archs 8.0"),
+        ("run nightly", "run --tier nightly"),
+        ("run H100", "run --gpu-type h100"),
+        ("run moe --archs 8.0 --archs 9.0", "run --archs 8.0,9.0 --stage-list moe"),
+        ("run moe --stage-list attention", "run --stage-list attention,moe"),
+        ("run --disable-fail-fast moe", "run --disable-fail-fast --stage-list moe"),
+        ("run --reuse-test moe", "run --reuse-test --stage-list moe"),
+        ("run --target moe", "run --stage-list moe"),
+        ("run --moe", "run --stage-list moe"),
+        ("run please --archs 8.0", "run --archs 8.0"),
+        ("run again", "run"),
+        ("skip moe", 'skip --stage-list moe --comment "the reason"'),
+        ("skip docs only", 'skip --comment "docs only"'),
+    ],
+)
+def test_jobs_that_are_named_without_a_flag_stay_in_the_line_to_paste(body, paste):
+    with pytest.raises(Refusal) as refused:
+        parse_comment(f"/bot {body}", "/bot", lambda: NAMES)
+    assert refused.value.paste == f"/bot {paste}"
+    assert parse(refused.value.paste)
 
 
 @pytest.mark.parametrize("flag", FOREIGN_FLAGS)

@@ -63,6 +63,34 @@ def test_the_base_is_compared_test_by_test(github, on_base, mark, of_test_a):
     assert (f"`{JOB}`: {mark}" in reply, of_test_a in reply, "the log" in reply) == (True, True, False)
 
 
+def build_error(message, path="a.cu", line=1):
+    return {"problems": (Problem(message, path, line, path), Problem("the command failed with exit status 2."))}
+
+
+@pytest.mark.parametrize(
+    ("on_base", "own", "mark"),
+    [
+        (build_error("x is undefined"), build_error("x is undefined", line=9), "also failing on the base"),
+        (build_error("x is undefined"), build_error("y is undefined"), "new in this change"),
+        (build_error("x is undefined"), build_error("x is undefined", "b.cu"), "new in this change"),
+        (build_error("x is undefined"), {"problems": (Problem("the test failed."),)}, "base unknown"),
+        (junit("a"), {"failed_tests": (FailedTest("a", "illegal address"),)}, "new in this change"),
+        (junit("a"), {**junit("a"), "problems": (Problem("the test timed out."),)}, "base unknown"),
+        ({"log_tail": "FAILED sort in 1 s"}, {"log_tail": "FAILED sort in 2 s"}, "also failing on the base"),
+        ({"log_tail": "FAILED sort"}, {"log_tail": "FAILED sort\nFAILED gemm"}, "base unknown"),
+    ],
+)
+def test_only_the_same_failure_is_the_bases_and_gets_a_waiver_to_paste(github, on_base, own, mark):
+    failing(github.push(), **on_base)
+    reply = failing(github.open_pull().comment("/bot run"), **own).reply
+    assert (f"`{JOB}`: {mark}" in reply, "/bot skip" in reply) == (True, mark == "also failing on the base")
+
+
+def test_a_base_whose_details_have_expired_says_nothing_of_a_failure(github):
+    failing(github.push(), **junit("a")).expire_artifacts()
+    assert f"`{JOB}`: base unknown" in failing(github.open_pull().comment("/bot run"), **junit("b")).reply
+
+
 def test_without_a_result_on_the_base_the_comment_says_so_and_shows_the_log(pull):
     reply = failing(pull.comment("/bot run"), log_tail="Segmentation fault").reply
     assert (f"`{JOB}`: base unknown" in reply, "```\nSegmentation fault\n```" in reply) == (True, True)
@@ -269,3 +297,9 @@ def test_a_token_in_a_log_that_the_bot_never_saw_stays_out_of_the_comment(pull):
     pipeline.record("gemm-sm_80").log = "fatal: https://x:gh" + "p_" + "a1" * 18 + "@host"
     pipeline.end_job("gemm-sm_80", "failure", result=None).finish()
     assert "https://x:***@host" in pull.reply
+
+
+@pytest.mark.parametrize("body", ["/bot run gemm", "/bot run --stage-list gemn"])
+def test_a_target_that_is_badly_named_gets_the_line_that_runs_only_that(two_stages, body):
+    line = re.search("^/bot run.*", two_stages.comment(body).reply, re.MULTILINE)[0]
+    assert two_stages.comment(line).job_ids == ["gemm-sm_80", "gemm-sm_90a"]

@@ -7,6 +7,7 @@ from typing import assert_never
 from ci_bot.bot import Bot
 from ci_bot.commands.lines import command_lines
 from ci_bot.commands.parse import parse_comment
+from ci_bot.commands.scope import ScopeNames
 from ci_bot.commands.types import (
     Command,
     CommandOnCommit,
@@ -49,7 +50,7 @@ def on_comment(bot: Bot, pull_number: int, comment: Comment) -> Response:
     conversation = Conversation(bot, pull_number)
     typed = f"{prefix} {lines[0]}".strip()
     try:
-        command = parse_comment(comment.body, prefix)
+        command = parse_comment(comment.body, prefix, lambda: _scope_names(bot, pull_number))
         return _hand_to_verb(bot, command, conversation, comment) if command else Response()
     except Refusal as refusal:
         conversation.reply(render_refusal(refusal.cause, refusal.paste), comment.id, refused=True)
@@ -88,6 +89,10 @@ def _hand_to_verb(bot: Bot, command: Command, conversation: Conversation, commen
             return status(request)
         case _:
             assert_never(command)
+
+
+def _scope_names(bot: Bot, pull_number: int) -> ScopeNames:
+    return bot.config.jobs_of(bot.forge.pull(pull_number).head, bot.config.pin(None)).scope_names()
 
 
 def _prefix(bot: Bot, comment: Comment) -> str:
