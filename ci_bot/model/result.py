@@ -66,6 +66,8 @@ class JobResult:
     #: True if the job passed although its `test` ran no test. Either every test was skipped, or there was none and
     #: `if_no_tests` allows that.
     ran_no_test: bool = False
+    #: How many JUnit reports the test left.
+    junit_reports: int = 0
 
     @property
     def uncompiled(self) -> list[str]:

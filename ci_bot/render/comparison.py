@@ -49,6 +49,9 @@ def says_no_more_than(own: JobResult, base: JobResult) -> bool:
     own_problems, base_problems = ({each for each in result.problems if not each.source} for result in (own, base))
     if not own_problems <= base_problems or len(own.failed_tests) >= MAX_FAILED_TESTS:
         return False
+    # A test program that crashes leaves no report, so its failure has no name to compare.
+    if own.junit_reports < base.junit_reports:
+        return False
     if own.failed_tests or own.uncompiled:
         return True
     own_lines, base_lines = (set(map(gist, lines_of_failure(result.log_tail))) for result in (own, base))

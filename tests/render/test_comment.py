@@ -76,6 +76,7 @@ def build_error(message, path="a.cu", line=1):
         (build_error("x is undefined"), {"problems": (Problem("the test failed."),)}, "base unknown"),
         (junit("a"), {"failed_tests": (FailedTest("a", "illegal address"),)}, "new in this change"),
         (junit("a"), {**junit("a"), "problems": (Problem("the test timed out."),)}, "base unknown"),
+        ({**junit("a"), "junit_reports": 2}, {**junit("a"), "junit_reports": 1}, "base unknown"),
         ({"log_tail": "FAILED sort in 1 s"}, {"log_tail": "FAILED sort in 2 s"}, "also failing on the base"),
         ({"log_tail": "FAILED sort"}, {"log_tail": "FAILED sort\nFAILED gemm"}, "base unknown"),
     ],

@@ -139,6 +139,12 @@ def test_each_file_has_its_first_error(build):
     assert [(problem.path, problem.line) for problem in result.problems] == [("b.cu", 2), ("a.cu", 2), ("", None)]
 
 
+def test_files_with_one_name_each_have_their_error(build):
+    makefile = b"all:\n\tnvcc -c k.cu\n"
+    files = {"a/Makefile": makefile, "a/k.cu": TYPO, "b/Makefile": makefile, "b/k.cu": TYPO}
+    assert build("make -C a || make -C b", files).uncompiled == ["a/k.cu", "b/k.cu"]
+
+
 def test_an_error_in_the_log_of_a_command_that_passes_is_no_problem(build):
     result = build("nvcc -c probe.cu || true", {"probe.cu": TYPO})
     assert (result.state, result.problems) == ("passed", ())

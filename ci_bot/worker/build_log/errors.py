@@ -131,7 +131,9 @@ class ErrorCollector:
                 self._open = None
 
     def _keep(self, error: LoggedError) -> None:
-        origin = (error.path, error.tool, error.product)
+        # Under a recursive make, files in different folders can have the same relative path.
+        folder = self._folders[-1] if self._folders and error.path[:1] not in ("", "/") else ""
+        origin = (folder, error.path, error.tool, error.product)
         if origin in self._by_origin or _AFTERMATH.search(error.message):
             return
         if len(self._by_origin) >= MAX_FILES:

@@ -26,7 +26,7 @@ def test_catch2s_expected_failures_ran_and_pass(rig):
     report = read_reports(SAMPLES, ["catch2_green.xml"])
     assert (report.tests, report.skipped, report.failures, report.unread) == (7, 1, 0, [])
     result = rig.test(f'cp {SAMPLES}/catch2_green.xml "$CI_BOT_OUT"')
-    assert (result.state, result.ran_no_test) == ("passed", False)
+    assert (result.state, result.ran_no_test, result.junit_reports) == ("passed", False, 1)
 
 
 def test_an_expected_failure_does_not_excuse_the_exit_status(rig):

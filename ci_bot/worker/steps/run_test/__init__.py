@@ -44,7 +44,7 @@ def _run_script(running: RunningJob, printed: PrintedTestCounts) -> JobFailed | 
 
 def _read_junit(running: RunningJob) -> JunitSummary:
     junit = read_reports(running.folder.staging, list(filter(_is_xml, running.folder.unlisted())), running.mask)
-    running.update_result(failed_tests=tuple(junit.failed))
+    running.update_result(failed_tests=tuple(junit.failed), junit_reports=junit.files)
     running.add_warnings(junit.warnings)
     return junit
 
