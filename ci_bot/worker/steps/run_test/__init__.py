@@ -33,7 +33,7 @@ def _run_script(running: RunningJob, printed: PrintedTestCounts) -> JobFailed | 
     """Returns a failure instead of raising it, because the XML of a failed test must be read too."""
     assert running.job.recipe.test
     try:
-        removed = running.run_script("test", running.job.recipe.test, on_line=printed.read, may_change_outputs=True)
+        removed = running.run_script("test", running.job.recipe.test, on_line=printed.read, is_test=True)
     except JobFailed as failure:
         return failure
     if unread := [warning for warning in removed if _is_xml(warning.path)]:
@@ -44,7 +44,7 @@ def _run_script(running: RunningJob, printed: PrintedTestCounts) -> JobFailed | 
 
 def _read_junit(running: RunningJob) -> JunitSummary:
     junit = read_reports(running.folder.staging, list(filter(_is_xml, running.folder.unlisted())), running.mask)
-    running.update_result(failed_tests=tuple(junit.failed))
+    running.update_result(failed_tests=tuple(junit.failed), junit_reports=junit.files)
     running.add_warnings(junit.warnings)
     return junit
 
