@@ -175,13 +175,14 @@ def test_a_secret_stays_out_of_an_error(build, monkeypatch):
 def test_a_missing_toolkit_names_the_key(build, script):
     lists = "cmake_minimum_required(VERSION 3.20)\nproject(a CUDA)\n"
     result = build(script, {"a.cu": "#include <cuda_runtime.h>\n", "CMakeLists.txt": lists})
-    assert 'add `toolkit: "13.0"` to the target' in result.problems[0].message
+    assert 'add `toolkit: "13.2"` to the target' in result.problems[0].message
 
 
 @pytest.mark.parametrize(
     ("line", "keys", "end"),
     [
         ("/usr/bin/ld: cannot find -lcublasLt: No such file or directory", {}, "Add `libs: [cublas]` to the target."),
+        ("a.cu:1:10: fatal error: cublas_v2.h: No such file or directory", {}, "Add `libs: [cublas]` to the target."),
         ("ld.lld: error: unable to find library -lnccl", {}, "Add `libs: [nccl]` to the target."),
         ("/usr/bin/ld: cannot find -lcufft", {"libs": ["cufft"]}, "takes CUDA from `CUDA_HOME`."),
         ("a.cu:1:10: fatal error: nvshmem.h: No such file or directory", {}, "No such file or directory"),

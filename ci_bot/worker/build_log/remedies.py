@@ -4,6 +4,7 @@ import re
 
 from ci_bot.compile.diagnostics import missing_header
 from ci_bot.compile.libraries import library_of
+from ci_bot.compile.toolkit import DEFAULT_RELEASE
 from ci_bot.model.recipe import INSTALLABLE_LIBRARIES, Library, Recipe
 
 #: What shells, make, Python, PyTorch and CMake say on a machine without CUDA.
@@ -29,7 +30,7 @@ def remedy_for(message: str, recipe: Recipe) -> str:
     if MISSING_TOOLKIT.search(message) or header in _TOOLKIT_HEADERS or name.startswith("cudart"):
         if recipe.toolkit:
             return "The target's `toolkit` is on `PATH` and in `CUDA_HOME`. Have the build take CUDA from there."
-        return 'To give the job CUDA, add `toolkit: "13.0"` to the target, or name another release.'
+        return f'To give the job CUDA, add `toolkit: "{DEFAULT_RELEASE}"` to the target, or name another release.'
     return ""
 
 
