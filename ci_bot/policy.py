@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ci_bot import yamlfile
 from ci_bot.errors import quoted
-from ci_bot.model.fields import Many, Name, Scalar, Version, YamlSection, matching_regex
+from ci_bot.model.fields import Many, Name, Scalar, Variable, Version, YamlSection, matching_regex
 from ci_bot.model.runner import Runner
 
 POLICY_FILE = "config/ci-bot.yaml"
@@ -71,6 +71,8 @@ class Policy(YamlSection):
     roles: Roles = Field(default_factory=Roles, description="Who may do what.")
     runners: tuple[Runner, ...] = Field(default=(HOSTED_RUNNER,), description="Default: GitHub's hosted runners.")
     events: Events = Field(default_factory=Events, description="What happens without a comment.")
+    secrets: Many[Variable] = Field(default=(), description="The secrets that targets may ask for.")
+    quarantine: dict[str, str] = Field(default={}, description="Patterns for tests that may fail, with the reasons.")
     epoch: Scalar = Field(
         default="1", description="Change it after a toolkit or driver upgrade: nothing older is reused."
     )

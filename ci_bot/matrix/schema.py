@@ -47,6 +47,9 @@ class Target(Recipe):
     axes: dict[Variable, Many[Name]] = Field(
         default={}, description="A job per value; ${NAME} in container, runner, toolkit, env."
     )
+    shards: int = Field(default=1, ge=1, le=256, description="Split the tests among this many jobs.")
+    tiers: Many[Name] = Field(default=(), description="The target is only in these tiers.")
+    required: bool = Field(default=True, description="False: its jobs are advisory, and do not decide the gate.")
     runner: str | None = Field(default=None, description="A runner of the policy, by name.")
     needs: Name | None = Field(default=None, description="The target whose outputs this one tests.")
     if_no_gpu: Literal["fail", "build"] = Field(default="fail", description="What to do where no runner can run it.")

@@ -65,6 +65,15 @@ class Job:
     #: True if the target has a test, but this job goes without it.
     untested: bool = False
     needs: NeededJob | None = None
+    #: Under `shards`, which of them this job is, from 1, and how many there are.
+    shard: int = 1
+    shards: int = 1
+    #: Its target has `required: false`, so it neither decides a status nor cancels other jobs.
+    is_advisory: bool = False
+
+    #: The policy's quarantine: patterns for the tests whose failure fails nothing, each with its reason.
+    quarantine: dict[str, str] = field(default_factory=dict)
+
     #: The matrix's `ignore` patterns. Files that they match are never inputs.
     ignore: tuple[str, ...] = ()
     #: The path of the matrix file, which is never an input either.

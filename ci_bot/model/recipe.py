@@ -133,8 +133,10 @@ class Recipe(YamlSection):
         default=None,
         description="Where `test` runs no test. By default it fails if it finds none, and passes if all are skipped.",
     )
+    retries: int = Field(default=0, ge=0, le=10, description="How often a failed `test` runs again within its job.")
     gpus: NonNegativeInt | None = Field(default=None, description="GPUs that the job needs. Default: 1 with a test.")
     env: dict[Variable, Scalar] = Field(default={}, description="Variables for the compiler and the commands.")
+    secrets: Many[Variable] = Field(default=(), description="Secrets that this target's commands get as variables.")
     container: str | None = Field(default=None, description="The image that the job runs in.")
     checkout: Checkout = Field(default_factory=Checkout, description="What the checkout includes.")
     inputs: Many[Pattern] = Field(default=("**",), description="The files that the job sees. Default: the whole tree.")
