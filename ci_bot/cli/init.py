@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ci_bot.cli.output import CommandOutput, table
 from ci_bot.git import Repository
+from ci_bot.model.archlist import as_torch
+from ci_bot.onboarding.arch_choice import ArchChoice
 from ci_bot.onboarding.draft import by_reason
 from ci_bot.onboarding.install import Installation, install
 from ci_bot.onboarding.workflows import NIGHTLY
@@ -24,21 +26,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> CommandOutput:
     installation = install(Repository.containing(Path.cwd()), args.action, lambda line: print(line, file=sys.stderr))
-    steps = _next_steps(installation)
+    steps, archs = _next_steps(installation), installation.arch_list
     sections = [
         table([(change.state, change.path) for change in installation.changes]),
         *(change.diff for change in installation.changes if change.diff),
+        _section("Architectures:", _describe(archs) if archs else []),
         _section("Left out of the matrix:", by_reason(installation.left_out)),
         _section("Warnings:", [str(warning) for warning in installation.warnings]),
         _section("Next steps:", [f"{number}. {step}" for number, step in enumerate(steps, 1)]),
     ]
     data = {
         "files": [asdict(change) for change in installation.changes],
+        "archs": archs and {"list": as_torch(archs.archs), "origin": archs.origin, "others": archs.others},
         "left_out": [{"path": path, "reason": reason} for path, reason in installation.left_out.items()],
         "warnings": [{"path": each.path, "line": each.line, "message": each.message} for each in installation.warnings],
         "next_steps": steps,
     }
     return CommandOutput("\n\n".join(filter(None, sections)), data)
+
+
+def _describe(archs: ArchChoice) -> list[str]:
+    return [f'"{as_torch(archs.archs)}". {archs.origin}', *(f"Also seen: {other}" for other in archs.others)]
 
 
 def _section(heading: str, lines: list[str]) -> str:

@@ -6,12 +6,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from ci_bot import globs
 from ci_bot.git import Repository
 
 #: Only this much of a file is read. It is enough for any header or build script that a person wrote.
 MAX_BYTES_READ = 4 << 20
 
 _VENDORED = re.compile(r"(^|/)(3rd_?party|third[_-]?party|extern(al)?|vendor|site-packages|CMakeFiles)/", re.IGNORECASE)
+_BESIDE_THE_PRODUCT = re.compile(
+    r"(^|/)(tests?|testing|unit_?tests?|examples?|samples?|demos?|bench(marks?)?|docs?|experimental|tutorials?)/",
+    re.IGNORECASE,
+)
+
+
+def is_beside_the_product(path: str) -> bool:
+    """Whether the file is in a folder of tests, examples or the like."""
+    return _BESIDE_THE_PRODUCT.search(path) is not None
 
 
 class ProjectFiles:
@@ -27,7 +37,8 @@ class ProjectFiles:
         self.root = repository.root
         listed = set(repository.list_files("--cached", "--others", "--exclude-standard"))
         listed.update(repository.list_files("--recurse-submodules"))
-        self.submodules = sorted(path for path in set(repository.list_files()) if (self.root / path).is_dir())
+        folders = (path for path in set(repository.list_files()) if (self.root / path).is_dir())
+        self.submodules = sorted(path for path in folders if not (self.root / path).is_symlink())
         #: The sorted paths, including the tracked files of submodules that are checked out.
         self.paths = sorted(path for path in listed if (self.root / path).is_file())
         self._known = set(self.paths)
@@ -45,6 +56,13 @@ class ProjectFiles:
 
     def is_in_submodule(self, path: str) -> bool:
         return any(path.startswith(f"{submodule}/") for submodule in self.submodules)
+
+    def own_under(self, folder: str) -> list[str]:
+        return [path for path in self.own if path.startswith(posixpath.join(folder, ""))]
+
+    @property
+    def absent_submodules(self) -> list[str]:
+        return [folder for folder in self.submodules if not globs.any_starts_with(f"{folder}/", self.paths)]
 
     def ending_in(self, tail: str) -> list[str]:
         """Returns the paths that end in `tail`. `lib/a.h` finds `include/lib/a.h`, but not `mylib/a.h`."""

@@ -14,9 +14,11 @@ from ci_bot.git import Repository
 from ci_bot.matrix.schema import MATRIX_FILE
 from ci_bot.model.image import Problem
 from ci_bot.onboarding import workflows
-from ci_bot.onboarding.builds import BuildScripts
+from ci_bot.onboarding.arch_choice import ArchChoice
 from ci_bot.onboarding.draft import draft_matrix
 from ci_bot.onboarding.files import ProjectFiles
+from ci_bot.onboarding.scripts.overrides import override_warnings
+from ci_bot.onboarding.scripts.text import BuildScripts
 from ci_bot.onboarding.shipped import shipped_text
 from ci_bot.onboarding.starters import matrix_text, policy_text
 from ci_bot.policy import POLICY_FILE
@@ -42,6 +44,8 @@ class Installation:
     """Everything that one `ci-bot init` did, for the command to report."""
 
     changes: list[InstalledFile] = field(default_factory=list)
+    #: The new matrix's arch list. It is None if the repository had a matrix already.
+    arch_list: ArchChoice | None = None
     #: Each file that the new matrix does not build, and why.
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
@@ -64,14 +68,16 @@ def install(repository: Repository, action: str | None, say: Callable[[str], Non
 
     def first_matrix() -> str:
         draft = draft_matrix(files, scripts, say)
-        done.left_out, done.warnings = draft.left_out, draft.warnings
+        done.arch_list, done.left_out, done.warnings = draft.arch_list, draft.left_out, draft.warnings
+        done.warnings += override_warnings(scripts, draft.remedies)
         return matrix_text(draft, MATRIX_SCHEMA)
 
     for path, text in ((MATRIX_FILE, first_matrix), (POLICY_FILE, lambda: policy_text("ci-bot.schema.json"))):
         exists = os.path.lexists(repository.root / path)
         done.changes.append(InstalledFile(path, "kept") if exists else _write(repository, path, text()))
     done.changes += [_write(repository, path, shipped_text(path)) for path in (MATRIX_SCHEMA, POLICY_SCHEMA)]
-    done.warnings += scripts.hard_coded()
+    if not done.arch_list:
+        done.warnings += override_warnings(scripts, {})
     if done.action:
         _install_workflows(done, repository, done.action)
     for path in _ignored(repository, [change.path for change in done.changes]):

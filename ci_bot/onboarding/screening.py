@@ -12,12 +12,14 @@ from dataclasses import dataclass, field, replace
 
 from ci_bot.compile.cache import cache_folder
 from ci_bot.compile.diagnostics import missing_header
-from ci_bot.errors import EnvironmentFault
+from ci_bot.compile.libraries import library_of
+from ci_bot.errors import EnvironmentFault, listed
 from ci_bot.machine import capacity
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
+from ci_bot.model.recipe import INSTALLABLE_LIBRARIES
 from ci_bot.onboarding.files import ProjectFiles
-from ci_bot.onboarding.sources import Source
+from ci_bot.onboarding.sources import PYTORCH_REASON, Source, is_pytorchs, needs_whole_toolkit
 from ci_bot.onboarding.trial import try_compiling
 
 _log = logging.getLogger(__name__)
@@ -33,28 +35,46 @@ class TrialResults:
     #: If some sources were not tried, a warning that says so and why.
     warning: str = ""
 
-    def why_left_out(self, source: Source) -> str:
-        """Returns why no target should build the source, or "" if one should."""
+    def why_left_out(self, source: Source, files: ProjectFiles, *, must_be_tried: bool) -> str:
+        """Returns why no target should build the source, or "" if one should.
+
+        What the compiler said comes before what the text suggests, because the text may be under an `#if`.
+        """
         if source.ignored:
             return f"it includes {source.ignored[0]}, which git does not keep; `setup` can make it"
         outcomes = self.outcomes[source.path].values()
-        if None in outcomes:
-            return ""
         error = next(iter(outcomes), None)
-        if source.doubt or error is None:
-            return source.doubt
-        if header := missing_header(error.message):
-            return f"it includes {header}, which is neither in the repository nor in this toolkit"
-        return str(replace(error, source="")) if error.line else error.message
+        if error and None not in outcomes:
+            return _reason_for(error, source, files)
+        if not outcomes and source.doubt:
+            return f"it was not tried, and by its text {source.doubt}"
+        return (
+            "no build has it, and it was not tried in full" if must_be_tried and len(outcomes) < len(self.archs) else ""
+        )
 
     def archs_for(self, source: Source) -> tuple[Arch, ...]:
         """Returns the architectures for which the source compiled or was not tried."""
         return tuple(arch for arch in self.archs if not self.outcomes[source.path].get(arch))
 
-    @property
-    def missing_headers(self) -> set[str]:
-        errors = (error for outcomes in self.outcomes.values() for error in outcomes.values() if error)
-        return set(filter(None, (missing_header(error.message) for error in errors)))
+
+def _reason_for(error: Problem, source: Source, files: ProjectFiles) -> str:
+    if header := missing_header(error.message):
+        if is_pytorchs(header):
+            return PYTORCH_REASON
+        if copies := files.ending_in(header):
+            return f"it includes {header}, and does not find {copies[0]}; name that folder under `include`"
+        if absent := files.absent_submodules:
+            return f"it includes {header}, which may be in {listed(absent, 3)}: a submodule that is not checked out"
+        return f"it includes {header}, which is neither in the repository nor in this toolkit"
+    if "has no kernels" in error.message:
+        return source.doubt if source.doubt not in ("", PYTORCH_REASON) else "it compiles to no kernel"
+    return str(replace(error, source="")) if error.line else error.message
+
+
+def _lacks_what_a_job_gets(error: Problem | None) -> bool:
+    """Whether only a header was missing that the target's `libs` or `toolkit` will bring. That proves nothing."""
+    header = error and missing_header(error.message)
+    return bool(header and (library_of(header) in INSTALLABLE_LIBRARIES or needs_whole_toolkit(header)))
 
 
 def try_sources(
@@ -71,6 +91,7 @@ def try_sources(
     # The trials go in batches, because the compile pool prepares all that it is given before it starts any.
     size = 4 * capacity.cores()
     batches = [(arch, ordered[start : start + size]) for arch in archs for start in range(0, len(ordered), size)]
+    finished = 0
     for arch, batch in batches:
         if (left := deadline - time.monotonic()) <= 0:
             break
@@ -83,8 +104,10 @@ def try_sources(
                 archs, warning=f"no source was compiled, so the matrix is a guess from their text: {fault}"
             )
         for position, error in ended.items():
-            results.outcomes[batch[position].path][arch] = error
+            if not _lacks_what_a_job_gets(error):
+                results.outcomes[batch[position].path][arch] = error
+        finished += len(ended)
     total = len(sources) * len(archs)
-    if untried := total - sum(map(len, results.outcomes.values())):
+    if untried := total - finished:
         results.warning = f"{untried} of {total} trial compiles did not fit in {seconds:g} s. `ci-bot local` does all."
     return results

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from ci_bot.compile.directives import IncludeDirective, find_includes, without_comments
-from ci_bot.compile.libraries import library_of
+from ci_bot.compile.libraries import OPT_IN, library_of
 from ci_bot.model.recipe import Library, Recipe
 from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.patterns import literal
@@ -21,18 +21,11 @@ _STANDARD = re.compile(
     r"\w+|(assert|complex|ctype|errno|float|limits|math|memory|signal|std\w+|string|time|unistd|cuda(_runtime)?)\.h"
 )
 _TORCH = ("torch/", "ATen/", "c10/")
-#: The parts of a full toolkit that the `[cuda]` extra does not install. Each key is how the names of a part's headers
-#: start, and its value is the extra of the `cuda-toolkit` package that installs the part.
-_COMPONENTS = {
-    "cublas": "cublas",
-    "cufft": "cufft",
-    "curand": "curand",
-    "cusolver": "cusolver",
-    "cusparse": "cusparse",
-    "cuda_profiler_api": "profiler",
-    "nvml": "nvml",
-    "nvtx3/": "nvtx",
-}
+#: The headers that a job has only if its target names a `toolkit`, because the `[cuda]` extra does not install them.
+_IN_A_WHOLE_TOOLKIT = ("cuda_profiler_api.h", "nvml.h", "nvtx3/")
+_NATIVE = (".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
+_FINDS_SOURCES = re.compile(r"""\*\.?cu|\*\.c\*|["']\.cu["']|aux_source_directory""")
+PYTORCH_REASON = "it includes PyTorch's headers, which only the project's own build finds"
 
 
 @dataclass(frozen=True)
@@ -48,6 +41,8 @@ class Source:
     uses_submodule: bool
     #: Headers that are on the disk, and that no job will see because git ignores them.
     ignored: tuple[str, ...]
+    #: The other `.cu` files that it includes.
+    parts: frozenset[str]
     #: The reason why this file alone probably does not compile to a cubin with kernels. Empty if it probably does.
     doubt: str
 
@@ -60,10 +55,9 @@ class Source:
         return sorted(set(filter(None, map(library_of, [*self.outside, *self.searched]))))
 
     def recipe(self, flags: Sequence[str]) -> Recipe:
-        """A recipe that compiles only this file."""
-        return Recipe(
-            sources=(literal(self.path),), include=tuple(self.include), flags=tuple(flags), libs=tuple(self.libs)
-        )
+        """A recipe that compiles only this file, with what this machine has. A trial downloads nothing."""
+        libs = tuple(library for library in self.libs if library in OPT_IN)
+        return Recipe(sources=(literal(self.path),), include=tuple(self.include), flags=tuple(flags), libs=libs)
 
 
 @dataclass(frozen=True)
@@ -80,11 +74,36 @@ def read_sources(files: ProjectFiles) -> list[Source]:
     return [_describe_source(files, path) for path in files.own if path.endswith(".cu")]
 
 
-def components_of(headers: Iterable[str]) -> list[str]:
-    """The extras of the `cuda-toolkit` package that hold some of these headers."""
-    return sorted({extra for header in headers for start, extra in _COMPONENTS.items() if header.startswith(start)})
+def sources_named_in(files: ProjectFiles, folder: str, script: str) -> set[str]:
+    """Returns the `.cu` files under `folder` that a build script may compile: those that it names, or searches for."""
+    names = set(re.findall(r"[\w.+-]+\.cu\b", script))
+    searches = _FINDS_SOURCES.search(script) or re.search(r"\}\w*\.cu\b", script)
+    sources = (path for path in files.own_under(folder) if path.endswith(".cu"))
+    return {path for path in sources if searches or posixpath.basename(path) in names}
 
 
+def headers_under(files: ProjectFiles, folder: str) -> set[str]:
+    """Returns the headers from outside the repository that the C++ and CUDA files under `folder` lead to."""
+    paths = [path for path in files.own_under(folder) if path.endswith(_NATIVE)]
+    direct = {include.name for path in paths for include in _scan(files, path).includes}
+    return direct | headers_of(files, (path for path in paths if path.endswith(".cu")))
+
+
+def headers_of(files: ProjectFiles, paths: Iterable[str]) -> set[str]:
+    """Returns the headers from outside the repository that these files lead to. Other kinds of file are passed over."""
+    sources = (path for path in paths if path.endswith(_NATIVE) and path in files)
+    return {header for path in sources for header in _describe_source(files, path).outside}
+
+
+def needs_whole_toolkit(header: str) -> bool:
+    return header.startswith(_IN_A_WHOLE_TOOLKIT)
+
+
+def is_pytorchs(header: str) -> bool:
+    return header.startswith(_TORCH)
+
+
+@cache
 def _describe_source(files: ProjectFiles, source: str) -> Source:
     """Follows every `#include` from the source, whatever `#if` stands around it."""
     searched: dict[str, str] = {}
@@ -109,7 +128,8 @@ def _describe_source(files: ProjectFiles, source: str) -> Source:
                 waiting.append(header)
     counts = sum((_scan(files, path).counts for path in seen), Counter[str]())
     uses_submodule = any(map(files.is_in_submodule, seen))
-    return Source(source, searched, frozenset(outside), uses_submodule, tuple(ignored), _doubt(outside, counts))
+    parts = frozenset(path for path in seen if path.endswith(".cu") and path != source)
+    return Source(source, searched, frozenset(outside), uses_submodule, tuple(ignored), parts, _doubt(outside, counts))
 
 
 def _folder_holding(files: ProjectFiles, name: str, is_quoted: bool, source: str) -> str | None:
@@ -138,8 +158,8 @@ def _scan(files: ProjectFiles, path: str) -> _ScannedFile:
 
 
 def _doubt(outside: set[str], counts: Counter[str]) -> str:
-    if any(name.startswith(_TORCH) for name in outside):
-        return "it includes PyTorch's headers, which only the project's own build finds"
+    if any(map(is_pytorchs, outside)):
+        return PYTORCH_REASON
     if any(name.startswith(("thrust/", "cub/")) for name in outside):
         # The algorithms of Thrust and CUB bring kernels of their own.
         return ""

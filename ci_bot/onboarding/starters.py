@@ -31,6 +31,7 @@ def _render(template: str, **values: object) -> str:
         keep_trailing_newline=True,
     )
     environment.filters.update(yaml=_inline_yaml, comment=_comment)
+    environment.tests.update(block=_fits_a_block)
     return environment.get_template(template).render(values)
 
 
@@ -43,6 +44,11 @@ def _inline_yaml(value: object) -> str:
     if isinstance(value, str) and '"' in value and value.isprintable():
         return "'" + value.replace("'", "''") + "'"
     return json.dumps(value, ensure_ascii=not str(value).isprintable())
+
+
+def _fits_a_block(text: str) -> bool:
+    """Whether the text has several lines, and YAML reads it back unchanged when it is written after `|`."""
+    return "\n" in text and text.replace("\n", "").isprintable() and not text[0].isspace()
 
 
 def _comment(text: str) -> str:

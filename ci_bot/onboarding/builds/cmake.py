@@ -1,0 +1,184 @@
+"""Describes the build of a CMake project."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+
+from ci_bot.model.image import Problem
+from ci_bot.onboarding.builds import steering
+from ci_bot.onboarding.builds.libraries import FOR_PYTORCH, libraries_for
+from ci_bot.onboarding.builds.project_build import ProjectBuild
+from ci_bot.onboarding.builds.python_packages import ACTIVATE, torch_requirement, venv_lines
+from ci_bot.onboarding.builds.system_packages import install_lines, packages_for_cmake
+from ci_bot.onboarding.files import ProjectFiles, is_beside_the_product
+from ci_bot.onboarding.scripts.arch_lists import ListKind, code_of_list, lists_in
+from ci_bot.onboarding.scripts.arch_words import ARCH_FLAG, ARCH_VARIABLE, code_of_flags, uses_gencode
+from ci_bot.onboarding.scripts.cmake import CMakeCall, cmake_calls
+from ci_bot.onboarding.scripts.overrides import cmake_overrides
+from ci_bot.onboarding.scripts.text import BuildScripts, is_cmake
+from ci_bot.onboarding.sources import headers_under, sources_named_in
+
+BUILD_TREE = "out/ci"
+
+_USES_CUDA = re.compile(r"\b(project|enable_language|find_package)\s*\([^()]*\bCUDA(Toolkit)?\b", re.IGNORECASE)
+_CUDA_OPTION = re.compile(r"(\w+_)?(CUDA|GPU)(_(BACKEND|SUPPORT|ENABLED?))?", re.IGNORECASE)
+_NOT_A_SWITCH_FOR_CUDA = re.compile(
+    r"(^|_)(NO|DISABLE|WITHOUT|SKIP|STATIC|CLANG|DEBUG|AMD|INTEL|AWARE)_", re.IGNORECASE
+)
+_PROGRAMS_OPTION = re.compile(r"\w*(TEST(S|ING)?|EXAMPLES?)", re.IGNORECASE)
+_OFF = ("OFF", "FALSE", "0", "NO")
+#: find_package finds these on any machine that has a compiler and the job's toolkit.
+_PRESENT = re.compile(r"cuda\w*|threads|openmp|git|python\w*|thrust|cub|cccl|libcudacxx|nccl", re.IGNORECASE)
+_FROM_PYPI = ("torch", "pybind11", "nanobind")
+_PREFIX_PATH = """-DCMAKE_PREFIX_PATH="$(python -c 'import site; print(site.getsitepackages()[0])')\""""
+#: The whole build tree, without CMake's trials of the compiler and without the sources that it fetched.
+_WHOLE_TREE = [BUILD_TREE, f"!{BUILD_TREE}/CMakeFiles/[0-9]*", f"!{BUILD_TREE}/_deps/*-s[ru]*"]
+# CTest's files have the absolute paths of the build's checkout, which is not where the test job runs.
+_CTEST = [
+    "mkdir -p out",
+    f'cp -r "$CI_BOT_IN" {BUILD_TREE}',
+    f"built=$(sed -n 's|^CMAKE_CACHEFILE_DIR:INTERNAL=\\(.*\\)/{BUILD_TREE}$|\\1|p' {BUILD_TREE}/CMakeCache.txt)",
+    f"find {BUILD_TREE} -name '*.cmake' -exec sed -i \"s|$built|$PWD|g\" {{}} +",
+    f'ctest --test-dir {BUILD_TREE} --output-on-failure --output-junit "$CI_BOT_OUT/junit.xml"',
+]
+
+
+def cmake_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> ProjectBuild | None:
+    """Returns the build of the CMake project in `folder`, if there is one and it uses CUDA."""
+    entry = posixpath.join(folder, "CMakeLists.txt")
+    if not any(call.name == "project" for call in cmake_calls(scripts.code.get(entry, ""))):
+        return None
+    own = list(dict.fromkeys(_scripts_from(scripts, entry)))
+    code = scripts.joined(own)
+    calls = [call for path in own for call in cmake_calls(scripts.code[path])]
+    sources = sources_named_in(files, folder, code)
+    if not _USES_CUDA.search(code) and not (sources and "CUDA" in code):
+        return None
+    build = ProjectBuild("cmake", entry, own, sources, command=[], outputs_root=BUILD_TREE)
+    options = _options(calls, needs_programs=all(is_beside_the_product(path.removeprefix(folder)) for path in sources))
+    turned_on = [name for name, is_on in options.items() if is_on is None]
+    definitions = ["-DCMAKE_BUILD_TYPE=Release", '-DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS"']
+    definitions += [*_steer(build, scripts, calls), *(f"-D{name}=ON" for name in turned_on)]
+    if re.search(r"cmake_minimum_required\s*\(\s*VERSION\s+(2\.|3\.[0-4]\b)", code, re.IGNORECASE):
+        # CMake 4 refuses such a project without this.
+        definitions.append("-DCMAKE_POLICY_VERSION_MINIMUM=3.5")
+    from_pypi = _add_packages(build, scripts, {name for name, is_on in options.items() if is_on is not False})
+    if from_pypi:
+        build.command.append(ACTIVATE)
+        definitions.append(_PREFIX_PATH)
+    if any(re.fullmatch(r"add_test|\w+_(discover|add)_tests", call.name) for call in calls):
+        build.ctest = _CTEST
+        definitions.append("-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON")
+    has_other_objects = re.search(r"LANGUAGE\s+CUDA|CUDA_\w+_COMPILATION|cuda_compile", code) or not sources
+    build.outputs = _WHOLE_TREE if build.ctest or has_other_objects else [f"{BUILD_TREE}/**/*.cu.o"]
+    build.libs = libraries_for(headers_under(files, folder), code, FOR_PYTORCH if "torch" in from_pypi else ())
+    build.command += [
+        f"cmake -S {shlex.quote(folder or '.')} -B {BUILD_TREE} {' '.join(definitions)}",
+        f'cmake --build {BUILD_TREE} --parallel "$(nproc)"',
+    ]
+    return build
+
+
+def _scripts_from(scripts: BuildScripts, entry: str) -> Iterator[str]:
+    """Yields the entry, and the CMake files that it can reach. A folder that no call names is another project's."""
+    waiting, seen = [entry], {entry}
+    below = [path for path in scripts.code if is_cmake(path) and path.startswith(entry.removesuffix("CMakeLists.txt"))]
+    for path in waiting:
+        yield path
+        for call in cmake_calls(scripts.code[path]):
+            if call.name not in ("add_subdirectory", "include") or not call.arguments:
+                continue
+            # What a variable stands for is not known, so only the path after it has to fit.
+            tail = re.sub(r".*\}/?", "", call.arguments[0])
+            name = posixpath.join(tail, "CMakeLists.txt") if call.name != "include" else tail.removesuffix(".cmake")
+            ending = "/" + posixpath.normpath(name + ".cmake" * (call.name == "include")).removeprefix("../")
+            found = [each for each in below if f"/{each}".endswith(ending) and each not in seen]
+            waiting += found
+            seen.update(found)
+
+
+def _options(calls: Sequence[CMakeCall], *, needs_programs: bool) -> dict[str, bool | None]:
+    """Says for each option whether it is on. None means that it is off, and that no kernel is built unless it is on."""
+    options: dict[str, bool | None] = {}
+    for call in calls:
+        if call.name == "option" and call.arguments:
+            name, default = call.arguments[0], "".join(call.arguments[2:3]) or "OFF"
+        elif call.assignment and "BOOL" in call.arguments:
+            name, default = call.assignment[0], "".join(call.assignment[1])
+        else:
+            continue
+        is_wanted = _CUDA_OPTION.fullmatch(name) or (needs_programs and _PROGRAMS_OPTION.fullmatch(name))
+        is_needed = is_wanted and re.fullmatch(r"\w+", name) and not _NOT_A_SWITCH_FOR_CUDA.search(name)
+        options.setdefault(name, default.upper() not in _OFF or (None if is_needed else False))
+    return options
+
+
+def _steer(build: ProjectBuild, scripts: BuildScripts, calls: Sequence[CMakeCall]) -> list[str]:
+    """Returns the definitions for the project's own arch variables, and notes in `build` what overrides the list."""
+    definitions = {}
+    for call in calls:
+        name, values = call.assignment or ("", ())
+        if re.fullmatch(r"(?!CMAKE_)\w+", name) and ARCH_VARIABLE.search(name) and call.yields_to_user(name):
+            default = ";".join(values)
+            if not code_of_list(default) and not re.search(r"CUDA|GPU|SM|COMPUTE", name, re.IGNORECASE):
+                continue
+            if any(each.assignment == ("CMAKE_CUDA_ARCHITECTURES", (f"${{{name}}}",)) for each in calls):
+                definitions[name] = "$CUDAARCHS"
+            elif name != "TORCH_CUDA_ARCH_LIST":
+                definitions[name] = steering.spelled_like(default)
+                build.takes_suffix, build.makes_ptx = steering.has_suffix(default), False
+            build.remedy = f"so the new target chooses among them with {name}."
+    if not definitions:
+        _note_overrides(build, scripts)
+    return [f'-D{name}="{value}"' for name, value in definitions.items()]
+
+
+def _note_overrides(build: ProjectBuild, scripts: BuildScripts) -> None:
+    """Looks only at calls that no condition guards, because the others may never be reached."""
+    for path in build.scripts:
+        code = scripts.code[path]
+        for call in (call for call in cmake_overrides(code) if not call.conditions):
+            if "native" in call.arguments:
+                message = "`native` needs a GPU. Set it only `if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)`."
+                build.obstacle = Problem(message, path, call.line)
+            for found in (each for each in lists_in(path, code) if each.kind == ListKind.STANDARD_VARIABLE):
+                build.fixed_archs = steering.buildable(found.code.checkable)
+                build.obstacle = steering.too_old(found.code, path, call.line)
+            return
+        flagged = [
+            call for call in cmake_calls(code) if not call.conditions and ARCH_FLAG.search(" ".join(call.arguments))
+        ]
+        flags = " ".join(word for call in flagged for word in call.arguments)
+        if uses_gencode(flags):
+            build.fixed_archs = steering.buildable(code_of_flags(flags).checkable)
+            build.obstacle = steering.too_old(code_of_flags(flags), path, flagged[0].line)
+            return
+        if flags:
+            build.remedy = steering.LAST_ARCH_REMEDY
+    # The old module FindCUDA knows nothing of CMAKE_CUDA_ARCHITECTURES.
+    if build.remedy or re.search(r"\bcuda_add_(library|executable)", scripts.joined(build.scripts), re.IGNORECASE):
+        build.command.append(f"export {steering.LAST_ARCH_FLAG}")
+
+
+def _add_packages(build: ProjectBuild, scripts: BuildScripts, options_on: set[str]) -> list[str]:
+    """Adds the lines that install the required packages to `build`, and returns the packages that come from PyPI."""
+    system, from_pypi = [], []
+    code = scripts.joined(build.scripts)
+    for path in build.scripts:
+        for call in cmake_calls(scripts.code[path]):
+            is_reached = all(options_on.intersection(each.split()) and "NOT" not in each for each in call.conditions)
+            if call.name != "find_package" or "REQUIRED" not in call.arguments or not is_reached:
+                continue
+            name = call.arguments[0]
+            if name.lower() in _FROM_PYPI:
+                from_pypi.append(name.lower())
+            elif known := packages_for_cmake(name, call.arguments[1:]):
+                system += known
+            elif not _PRESENT.fullmatch(name):
+                message = f"the build requires {name}. If a runner lacks it, install it in the target's `setup`."
+                build.warnings.append(Problem(message, path, call.line))
+    build.setup = install_lines(system)
+    if from_pypi:
+        build.setup += venv_lines(torch_requirement(name, code) if name == "torch" else name for name in from_pypi)
+    return from_pypi
