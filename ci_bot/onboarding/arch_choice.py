@@ -47,8 +47,9 @@ def choose_archs(
         choice.archs, choice.origin = tuple(filter(can_build, chosen.archs)), f"From {chosen.path}:{chosen.line}."
     elif not all(build.takes_suffix for build in working):
         choice.archs = tuple(replace(arch, suffix="") for arch in choice.archs)
-    if not all(build.makes_ptx for build in working):
-        choice.archs = tuple(replace(arch, ptx=False) for arch in choice.archs)
+    habits = {build.makes_ptx for build in working}
+    if False in habits or habits == {True}:
+        choice.archs = tuple(replace(arch, ptx=False not in habits) for arch in choice.archs)
     if any(own):
         choice.archs = code_of_archs(arch for archs in own for arch in archs or choice.archs).archs
         chosen = next((each for each in usable if each.path in working[0].scripts), None)

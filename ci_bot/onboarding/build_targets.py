@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ci_bot.compile.toolkit import DEFAULT_RELEASE
+from ci_bot.errors import listed
 from ci_bot.model.arch import Arch
 from ci_bot.model.archlist import as_torch
 from ci_bot.onboarding.arch_choice import archs_of
@@ -38,17 +39,11 @@ def build_targets(
         name = build.name
         if len(groups) > 1 and name == "make":
             name += "-python" * (ACTIVATE in build.command) + (f"-{own[0].digits}" if len(own) == 1 else "")
-        about = f"The project's own build, from {build.entry}" + f" and {len(group) - 1} more" * (len(group) > 1)
+        about = f"The project's own build, from {listed((each.entry for each in group), 1)}"
         settings = {"archs": _selecting(own, archs), **_settings(build, files, scope)}
         name = free_name(name, [target.name for target, _ in targets])
-        targets.append((DraftTarget(name, f"{about}.", without_empty(settings), is_enabled(build, builds)), build))
+        targets.append((DraftTarget(name, f"{about}.", without_empty(settings), not build.obstacle), build))
     return sorted(targets, key=lambda pair: not pair[0].enabled)
-
-
-def is_enabled(build: ProjectBuild, builds: Sequence[ProjectBuild]) -> bool:
-    """Of many makefiles, those that first install PyTorch or the like are left to the user, because they take long."""
-    needs_python = [each.name == "make" and ACTIVATE in each.command for each in (build, *builds) if not each.obstacle]
-    return not build.obstacle and (not needs_python[0] or all(needs_python))
 
 
 def target_for_tests(name: str, build: ProjectBuild, files: ProjectFiles) -> DraftTarget | None:
@@ -93,6 +88,7 @@ def _merged(group: Sequence[ProjectBuild]) -> ProjectBuild:
         command=list(dict.fromkeys(line for build in group for line in build.command)),
         outputs=list(dict.fromkeys(output for build in group for output in build.outputs)),
         outputs_root=".",
+        remedy=group[0].remedy if len({build.remedy for build in group}) == 1 else "",
         libs=sorted({library for build in group for library in build.libs}),
     )
 

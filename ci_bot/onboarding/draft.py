@@ -201,17 +201,13 @@ def _add_sources(
 
 
 def _warn_of_build(draft: MatrixDraft, name: str, build: ProjectBuild) -> None:
-    draft.warnings += build.warnings
+    if build.obstacle and not any(target.name == name and target.enabled for target in draft.targets):
+        message = f"{build.obstacle.message} Until then, the target {name} is commented out."
+        draft.warnings.append(replace(build.obstacle, message=message))
+        return
+    draft.warnings += filter(None, [build.obstacle, *build.warnings])
     if build.remedy:
         draft.remedies |= dict.fromkeys(build.scripts, build.remedy)
-    if not any(target.name == name and target.enabled for target in draft.targets):
-        cause = build.obstacle or Problem(
-            "these makefiles need Python packages, which take long to install.", build.entry
-        )
-        draft.warnings.append(replace(cause, message=f"{cause.message} The target {name} is commented out."))
-        return
-    if build.obstacle:
-        draft.warnings.append(build.obstacle)
     if any("apt-get" in line for line in build.setup):
         draft.warn(f"the `setup` of the target {name} installs system packages where they are missing, here too.")
     if not build.outputs:

@@ -1,38 +1,17 @@
 """The matrix that `init` writes is green where the project is sound, and says what it left out."""
 
-import shutil
-
 import pytest
-import yaml
 
+from ci_bot.compile.toolkit import DEFAULT_RELEASE
 from ci_bot.git import Repository
-from ci_bot.onboarding.builds import BuildScripts
 from ci_bot.onboarding.draft import draft_matrix
 from ci_bot.onboarding.files import ProjectFiles
-from ci_bot.onboarding.install import install
+from ci_bot.onboarding.scripts.text import BuildScripts
+from tests.onboarding.new_user import ONE_ARCH, init, passed_jobs
 from tests.support.project import Project, kernel
-from tests.worker.examples import tools
 
-ONE_ARCH = {"Dockerfile": "ENV TORCH_CUDA_ARCH_LIST=8.0\n"}
 TORCH = "#include <torch/extension.h>\n" + kernel()
 TEMPLATE = "template <typename T, int N = (4 > 2)>\n__global__ void fill(T* x) { *x = N; }\n"
-
-
-@pytest.fixture
-def no_toolkit(monkeypatch):
-    monkeypatch.setenv("CUDA_HOME", "/nonexistent")
-
-
-def init(project, files):
-    done = install(Repository(project.write(files).root), None, print)
-    matrix = yaml.safe_load((project.root / "arch_matrix.yaml").read_text())
-    return matrix, done.left_out, "\n".join(map(str, done.warnings))
-
-
-def passed_jobs(project, **options):
-    done = project.run("local", "/bot run", "--json", **options)
-    assert done.json["gate"]["state"] == "success", done.output
-    return [job["id"] for job in done.json["jobs"]]
 
 
 def test_an_untidy_project_in_a_path_with_spaces_is_green(tmp_path):
@@ -96,12 +75,11 @@ def test_without_a_toolkit_the_text_decides(project, no_toolkit):
     }
     matrix, left_out, warnings = init(project, files)
     assert matrix["targets"] == {
-        "kernels": {"sources": ["**/*.cu", "!unlaunched.cu", "!b/*.cu"], "include": ["a/include"], "libs": ["thrust"]},
-        "scale": {"sources": ["b/*.cu"], "include": ["b/include"]},
+        "kernels": {"sources": ["**/*.cu", "!unlaunched.cu", "!b/*.cu"], "include": ["a/include"], "libs": ["thrust"], "inputs": ["**"]},
+        "scale": {"sources": ["b/*.cu"], "include": ["b/include"], "libs": ["cublas"], "inputs": ["**"]},
     }
     assert list(left_out) == ["unlaunched.cu"]
     assert "no source was compiled" in warnings
-    assert "sources use cublas" in warnings
 
 
 def test_more_clashing_names_than_github_has_jobs_still_plan(project, no_toolkit):
@@ -110,16 +88,17 @@ def test_more_clashing_names_than_github_has_jobs_still_plan(project, no_toolkit
     assert (len(jobs), len(left_out)) == (254, 6)
 
 
-def test_a_missing_part_of_the_toolkit_gets_its_install_command(project):
-    _, _, warnings = init(project, {**ONE_ARCH, "blas.cu": "#include <cublas_absent.h>\n" + kernel()})
-    assert "blas.cu: it includes cublas_absent.h" in warnings
-    assert "pip install 'cuda-toolkit[cublas]==13.0.*'" in warnings
+def test_a_source_that_needs_more_of_the_toolkit_asks_for_it(project):
+    files = {"blas.cu": "#include <cublas_v2.h>\n" + kernel(), "traced.cu": "#include <nvml.h>\n" + kernel()}
+    matrix, left_out, _ = init(project, ONE_ARCH | files)
+    target = matrix["targets"]["kernels"]
+    assert (target["libs"], target["toolkit"], left_out) == (["cublas"], DEFAULT_RELEASE, {})
 
 
 def test_sources_that_the_trial_does_not_reach_stay_in(project):
     files = ProjectFiles(Repository(project.write({**ONE_ARCH, "slow.cu": kernel()}).root))
     draft = draft_matrix(files, BuildScripts(files), print, seconds=0)
-    assert [target.settings for target in draft.targets] == [{"sources": ["*.cu"]}]
+    assert [target.settings for target in draft.targets] == [{"sources": ["*.cu"], "inputs": ["**"]}]
     assert "1 of 1 trial compiles did not fit" in draft.warnings[0].message
 
 
@@ -133,19 +112,41 @@ def test_a_header_in_a_submodule_is_checked_out(project, tmp_path):
     assert passed_jobs(project) == ["kernels-sm_80"]
 
 
-def test_a_pytorch_extension_gets_its_own_build(project):
-    matrix, _, warnings = init(project, {**ONE_ARCH, "setup.py": "import torch\nCUDAExtension()\n", "op.cu": TORCH})
-    assert list(matrix["targets"]) == ["wheel"]
-    assert matrix["targets"]["wheel"]["outputs"] == ["dist/*.whl"]
-    assert "wheel was not tried. It needs nvcc on the PATH, and a python3 with PyTorch" in warnings
+def test_a_header_that_only_a_submodule_could_have_is_blamed_on_its_absence(project, tmp_path):
+    library = Project(tmp_path / "library")
+    library.commit({"include/lib/two.h": ""})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "deps/lib")
+    project.git("submodule", "deinit", "--force", "deps/lib")
+    files = {**ONE_ARCH, "plain.cu": kernel(), "scale.cu": "#include <lib/two.h>\n" + kernel()}
+    _, left_out, warnings = init(project, files)
+    assert "may be in deps/lib: a submodule that is not checked out" in left_out["scale.cu"]
+    assert "git submodule update --init" in warnings
 
 
-@pytest.mark.skipif(not shutil.which("cmake"), reason="CMake is not installed")
-def test_a_cmake_project_whose_sources_need_its_build_is_green(project):
-    cmake = "cmake_minimum_required(VERSION 3.20)\nproject(a CUDA)\nadd_library(a a.cu)\nadd_compile_definitions(N=2)\n"
-    matrix, _, _ = init(project, {**ONE_ARCH, "CMakeLists.txt": cmake, "a.cu": kernel(body="*x = N;")})
-    assert list(matrix["targets"]) == ["cmake"]
-    assert passed_jobs(project, env=tools()) == ["cmake"]
+def test_the_reason_for_leaving_a_file_out_is_what_the_compiler_said(project):
+    files = {
+        "good.cu": '#include "part.cu"\n',
+        "part.cu": "#ifndef __CUDACC_NEVER__\n" + kernel() + "#endif\n",
+        "guarded.cu": "#ifdef WITH_TORCH\n#include <torch/extension.h>\n#endif\n" + kernel(body="typo = 1;"),
+        "by_macro.cu": "#include <generated.h>\nDEFINE_KERNEL(scale)\n",
+        "switched_off.cu": "#if 0\n" + kernel() + "#endif\n",
+    }
+    _, left_out, _ = init(project, ONE_ARCH | files)
+    assert left_out.keys() == {"guarded.cu", "by_macro.cu", "switched_off.cu"}
+    assert "typo" in left_out["guarded.cu"]
+    assert "generated.h" in left_out["by_macro.cu"]
+    assert left_out["switched_off.cu"] == "it compiles to no kernel"
+
+
+def test_a_change_to_the_readme_builds_nothing(project):
+    init(project, {**ONE_ARCH, "k.cu": kernel(), "README.md": "", "docs/plot.png": "", "tool.py": ""})
+
+    def fingerprints(files):
+        return [job["fingerprint"] for job in project.write(files).run("plan", "--json").json["jobs"]]
+
+    before = fingerprints({})
+    assert fingerprints({"README.md": "new", "docs/plot.png": "new", "tool.py": "new"}) == before
+    assert fingerprints({"new.cuh": ""}) != before
 
 
 def test_committed_archives_bring_their_architectures(project, tmp_path):

@@ -47,6 +47,7 @@ class _MakeCall:
 
     def dry_run(self) -> DryRun:
         def in_a_job(value: str) -> str:
+            value = value.removesuffix(steering.PTX_IF_ASKED)
             value = value.replace("$CI_BOT_SM", _PROBE.digits).replace("$CI_BOT_ARCH", _PROBE.dotted)
             return value.replace("$CUDA_HOME", TOOLKIT)
 
@@ -147,7 +148,7 @@ def _steer(build: ProjectBuild, call: _MakeCall, run: DryRun) -> tuple[_MakeCall
         if tried.errors or not any(codes) or any(code.machine | code.ptx != probe for code in codes if code):
             continue
         build.remedy = f"so the new target sets {name} instead."
-        build.makes_ptx = any(code.ptx for code in codes)
+        build.makes_ptx = None if steering.PTX_IF_ASKED in value else any(code.ptx for code in codes)
         build.takes_suffix = value.startswith("-") or any(arch.suffix for arch in own.archs)
         is_enough = any(code.machine for code in codes) or any(map(uses_gencode, _flags(tried)))
         return steered, "" if is_enough else steering.LAST_ARCH_FLAG
@@ -158,7 +159,7 @@ def _steer(build: ProjectBuild, call: _MakeCall, run: DryRun) -> tuple[_MakeCall
             build.remedy = steering.LAST_ARCH_REMEDY
             return call, f'NVCC_APPEND_FLAGS="{steering.GENCODE}"'
         return call, ""
-    build.remedy = steering.LAST_ARCH_REMEDY
+    build.remedy, build.makes_ptx = steering.LAST_ARCH_REMEDY, True
     return call, steering.LAST_ARCH_FLAG
 
 
@@ -172,7 +173,7 @@ def _arch_settings(run: DryRun, own: GpuCode) -> Iterator[tuple[str, str]]:
         # A variable that also holds other flags is left alone, because the matrix would have to repeat those.
         only_archs = not ARCH_FLAG.sub("", value).strip()
         if only_archs and (value.strip() or ARCH_VARIABLE.search(name) or "GENCODE" in name):
-            yield name, steering.GENCODE_WITH_PTX if own.ptx else steering.GENCODE
+            yield name, steering.GENCODE + steering.PTX_IF_ASKED * bool(own.ptx)
 
 
 def _final_products(run: DryRun) -> list[str]:
@@ -220,7 +221,7 @@ def _add_requirements(build: ProjectBuild, files: ProjectFiles, run: DryRun) -> 
 
 def _obstacle(run: DryRun, path: str) -> Problem | None:
     if run.errors:
-        return Problem(f"make would stop with: {run.errors[0].strip()}. Set what it asks for in `command`.", path)
+        return Problem(f"make would stop with: {run.errors[0].strip().rstrip('.')}. Set what it asks for in `command`.", path)
     if all({"-ptx", "--ptx"}.intersection(command.words) for command in run.compiles):
         return Problem("the build makes only PTX, and a job passes only with machine code.", path)
     if fixed := next((each for each in run.compiles if _FIXED_TOOLKIT.match(each.words[0])), None):

@@ -29,9 +29,10 @@ class ProjectBuild:
     fixed_archs: tuple[Arch, ...] = ()
     #: The architectures that a makefile builds if nobody tells it otherwise.
     own_archs: tuple[Arch, ...] = ()
-    #: Whether the command can be given a suffix, as in 9.0a, and whether the build makes PTX if the job asks for it.
+    #: Whether the command can be given a suffix, as in 9.0a.
     takes_suffix: bool = True
-    makes_ptx: bool = True
+    #: Whether the build makes PTX always or never. None means that it does so when the job's list asks for it.
+    makes_ptx: bool | None = None
     #: How the command makes the build follow a job's list in spite of its own flags. It ends a warning about those.
     remedy: str = ""
     #: The reason why the build cannot pass on a hosted runner as it is, if `init` knows of one.

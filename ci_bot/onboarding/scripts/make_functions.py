@@ -67,6 +67,8 @@ class MakeExpander:
         self.shell_calls: list[str] = []
         #: The text of each `$(error …)` that was reached.
         self.errors: list[str] = []
+        #: The text of each `$(eval …)` that was reached, until the reader of the makefile takes it.
+        self.evaluated: list[str] = []
         self._expanding: list[str] = []
 
     def expand(self, text: str, local: Mapping[str, str] | None = None) -> str:
@@ -147,6 +149,9 @@ class MakeExpander:
                 return "file" if text.strip() in self.variables else "undefined"
             case "error":
                 self.errors.append(text)
+                return ""
+            case "eval":
+                self.evaluated.append(text)
                 return ""
             case "info" | "warning":
                 return ""

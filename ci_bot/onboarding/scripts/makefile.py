@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.scripts.make_functions import TOOLKIT, UNKNOWN, MakeExpander, MakeVariable, split_at_commas
@@ -67,9 +68,12 @@ class Makefile:
             return
         self.paths.append(path)
         self.expander.variables["MAKEFILE_LIST"] = MakeVariable(f"{self.expander.value('MAKEFILE_LIST')} {name}")
+        self._read_text(self._files.text(path), path)
+
+    def _read_text(self, text: str, path: str, *, may_evaluate: bool = True) -> None:
         branches: list[_Branch] = []
         open_rules: list[MakeRule] = []
-        lines = _logical_lines(self._files.text(path))
+        lines = _logical_lines(text)
         for raw in lines:
             is_active = all(branch.is_taken for branch in branches)
             line = re.split(r"(?<!\\)#", raw, maxsplit=1)[0].strip()
@@ -78,11 +82,14 @@ class Makefile:
                 for rule in open_rules if is_active else ():
                     rule.recipe.append(raw.strip())
             elif line.startswith("define "):
-                body = "\n".join(iter(lambda: next(lines, "endef").strip(), "endef"))
+                body = "\n".join(takewhile(lambda each: each.strip() != "endef", lines))
                 if is_active:
                     self._assign(line.split()[1], "=", body, path)
             elif line and not self._follow_condition(line, branches) and is_active:
                 open_rules = self._statement(line, path)
+            evaluated, self.expander.evaluated = self.expander.evaluated, []
+            for each in evaluated if may_evaluate else ():
+                self._read_text(each, path, may_evaluate=False)
             if any(branch.is_guess for branch in branches):
                 del self.expander.errors[errors_before:]
 

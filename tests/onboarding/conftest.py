@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def no_toolkit(monkeypatch):
+    monkeypatch.setenv("CUDA_HOME", "/nonexistent")

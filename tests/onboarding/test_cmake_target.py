@@ -1,0 +1,82 @@
+"""The target that `init` writes for a CMake project."""
+
+import shutil
+
+import pytest
+
+from tests.onboarding.new_user import ONE_ARCH, edit_matrix, init, passed_jobs, uncomment, with_this_machines_toolkit
+from tests.support.project import kernel
+
+TOP = "cmake_minimum_required(VERSION 3.20)\nproject(p CXX CUDA)\n"
+LIBRARY = "add_library(k k.cu)\n"
+needs_cmake = pytest.mark.skipif(not shutil.which("cmake"), reason="CMake is not installed")
+
+
+@needs_cmake
+def test_sources_with_one_name_and_a_generated_header_are_green(project):
+    cmake = (
+        'file(WRITE ${CMAKE_BINARY_DIR}/gen/dep.h "")\nadd_library(p STATIC gemm/kernel.cu attn/kernel.cu)\n'
+        "target_include_directories(p PRIVATE ${CMAKE_BINARY_DIR}/gen)\n"
+    )
+    sources = {f"{name}/kernel.cu": "#include <dep.h>\n" + kernel(name) for name in ("gemm", "attn")}
+    matrix, left_out, _ = init(project, {**ONE_ARCH, **sources, "CMakeLists.txt": TOP + cmake})
+    assert (list(matrix["targets"]), left_out) == (["cmake"], {})
+    assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["cmake-sm_80"]
+
+
+@needs_cmake
+def test_an_option_for_cuda_and_an_own_arch_variable_are_set(project):
+    cmake = (
+        'cmake_minimum_required(VERSION 3.20)\nproject(p CXX)\noption(P_WITH_CUDA "" OFF)\n'
+        'set(P_CUDA_ARCH "86" CACHE STRING "")\nif(P_WITH_CUDA)\n  enable_language(CUDA)\n'
+        "  set(CMAKE_CUDA_ARCHITECTURES ${P_CUDA_ARCH})\n  add_subdirectory(gpu)\nendif()\n"
+    )
+    init(project, {**ONE_ARCH, "CMakeLists.txt": cmake, "gpu/CMakeLists.txt": LIBRARY, "gpu/k.cu": kernel()})
+    edit_matrix(project, lambda text: text.replace('"8.6+PTX"', '"8.0"'))
+    assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["cmake-sm_80"]
+
+
+@needs_cmake
+def test_the_commented_out_ctest_target_runs_a_program_with_a_shared_library(project):
+    cmake = "enable_testing()\nadd_library(k SHARED k.cu)\nadd_executable(t t.cpp)\ntarget_link_libraries(t k)\n"
+    files = {
+        "CMakeLists.txt": f"{TOP}{cmake}add_test(NAME t COMMAND t)\n",
+        "k.cu": kernel() + "int answer() { return 0; }\n",
+        "t.cpp": "int answer();\nint main() { return answer(); }\n",
+    }
+    matrix, _, _ = init(project, ONE_ARCH | files)
+    assert list(matrix["targets"]) == ["cmake"]
+    uncomment(project, "tests")
+    edit_matrix(project, lambda text: text.replace("    needs:", "    gpus: 0\n    needs:"))
+    assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["cmake-sm_80", "tests-sm_80"]
+
+
+def test_a_fixed_list_gets_one_job_for_its_machine_code(project):
+    cmake = f"{TOP}set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90)\n{LIBRARY}"
+    matrix, _, warnings = init(project, {"CMakeLists.txt": cmake, "k.cu": kernel()})
+    assert (matrix["TORCH_CUDA_ARCH_LIST"], matrix["targets"]["cmake"]["per_arch"]) == ("8.0;9.0+PTX", False)
+    assert "CMakeLists.txt:3: CUDA_ARCHITECTURES is hard-coded" in warnings
+
+
+@pytest.mark.parametrize(("value", "cause"), [("native", "`native` needs a GPU"), ("60 80", "the build insists on 6.0")])
+def test_a_list_that_no_hosted_runner_can_build_is_named(project, value, cause):
+    cmake = f"{TOP}set(CMAKE_CUDA_ARCHITECTURES {value})\n{LIBRARY}"
+    matrix, _, warnings = init(project, {**ONE_ARCH, "CMakeLists.txt": cmake, "k.cu": kernel()})
+    assert list(matrix["targets"]) == ["kernels"]
+    assert f"CMakeLists.txt:3: {cause}" in warnings
+
+
+def test_required_packages_are_installed_or_named(project):
+    cmake = (
+        "find_package(Boost COMPONENTS program_options REQUIRED)\nfind_package(Rare REQUIRED)\nfind_package(ZLIB)\n"
+        "if(MULTINODE)\n  find_package(MPI REQUIRED)\nendif()\ntarget_link_libraries(k CUDA::curand)\n"
+    )
+    matrix, _, warnings = init(project, {"CMakeLists.txt": TOP + LIBRARY + cmake, "k.cu": kernel()})
+    target = matrix["targets"]["cmake"]
+    assert ("install libboost-program-options-dev\n" in target["setup"], target["libs"]) == (True, ["curand"])
+    assert "CMakeLists.txt:5: the build requires Rare" in warnings
+
+
+def test_a_build_without_cuda_is_no_target(project):
+    files = {"setup.py": "setup(name='pure')\n", "CMakeLists.txt": "project(host LANGUAGES CXX)\n", "k.cu": kernel()}
+    assert list(init(project, ONE_ARCH | files)[0]["targets"]) == ["kernels"]
