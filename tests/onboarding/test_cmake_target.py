@@ -58,7 +58,9 @@ def test_a_fixed_list_gets_one_job_for_its_machine_code(project):
     assert "CMakeLists.txt:3: CUDA_ARCHITECTURES is hard-coded" in warnings
 
 
-@pytest.mark.parametrize(("value", "cause"), [("native", "`native` needs a GPU"), ("60 80", "the build insists on 6.0")])
+@pytest.mark.parametrize(
+    ("value", "cause"), [("native", "`native` needs a GPU"), ("60 80", "the build insists on 6.0")]
+)
 def test_a_list_that_no_hosted_runner_can_build_is_named(project, value, cause):
     cmake = f"{TOP}set(CMAKE_CUDA_ARCHITECTURES {value})\n{LIBRARY}"
     matrix, _, warnings = init(project, {**ONE_ARCH, "CMakeLists.txt": cmake, "k.cu": kernel()})

@@ -75,7 +75,12 @@ def test_without_a_toolkit_the_text_decides(project, no_toolkit):
     }
     matrix, left_out, warnings = init(project, files)
     assert matrix["targets"] == {
-        "kernels": {"sources": ["**/*.cu", "!unlaunched.cu", "!b/*.cu"], "include": ["a/include"], "libs": ["thrust"], "inputs": ["**"]},
+        "kernels": {
+            "sources": ["**/*.cu", "!unlaunched.cu", "!b/*.cu"],
+            "include": ["a/include"],
+            "libs": ["thrust"],
+            "inputs": ["**"],
+        },
         "scale": {"sources": ["b/*.cu"], "include": ["b/include"], "libs": ["cublas"], "inputs": ["**"]},
     }
     assert list(left_out) == ["unlaunched.cu"]

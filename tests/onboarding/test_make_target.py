@@ -27,11 +27,13 @@ def rule(flags="", nvcc="nvcc"):
         ("COMPUTE = 7.5\n" + rule("-arch=compute_$(subst .,,${COMPUTE})"), f'{APPENDED} {MAKE} COMPUTE="$CI_BOT_SM"'),
         ("GPUS := -gencode arch=compute_35,code=sm_35\n" + rule("$(GPUS)"), f'{MAKE} GPUS="{GENCODE}"'),
         (
-            "ifndef GPU_CAP\nGPU_CAP = $(shell nvidia-smi --query-gpu=compute_cap)\nendif\n" + rule("-arch=sm_$(GPU_CAP)"),
+            "ifndef GPU_CAP\nGPU_CAP = $(shell nvidia-smi --query-gpu=compute_cap)\nendif\n"
+            + rule("-arch=sm_$(GPU_CAP)"),
             f'{MAKE} GPU_CAP="$CI_BOT_SM"',
         ),
         (
-            "SMS ?= 50 60\n$(foreach sm,$(SMS),$(eval F += -gencode arch=compute_$(sm),code=sm_$(sm)))\n" + rule("$(F)"),
+            "SMS ?= 50 60\n$(foreach sm,$(SMS),$(eval F += -gencode arch=compute_$(sm),code=sm_$(sm)))\n"
+            + rule("$(F)"),
             f'{MAKE} SMS="$CI_BOT_SM"',
         ),
         ("CUDA = /usr/local/cuda-9.0\n" + rule(nvcc="$(CUDA)/bin/nvcc"), f'{APPENDED} {MAKE} CUDA="$CUDA_HOME"'),
@@ -51,7 +53,10 @@ def test_the_command_reaches_the_toolkit_and_the_architecture(project, makefile,
 def test_the_build_is_the_main_target_although_its_kernel_compiles_alone(project):
     files = {"Makefile": rule("-arch=compute_75"), "k.cu": kernel(), "main.cpp": "this is not C++\n", "x.cu": kernel()}
     matrix, _, warnings = init(project, files)
-    assert (list(matrix["targets"]), matrix["targets"]["kernels"]["sources"]) == (["make", "kernels"], ["*.cu", "!k.cu"])
+    assert (list(matrix["targets"]), matrix["targets"]["kernels"]["sources"]) == (
+        ["make", "kernels"],
+        ["*.cu", "!k.cu"],
+    )
     assert "Makefile:2: -gencode flags are hard-coded, so the new target adds" in warnings
     done = project.run("local", "/bot run", env=with_this_machines_toolkit(project))
     assert (done.status, "main.cpp:1" in done.output) == (1, True)

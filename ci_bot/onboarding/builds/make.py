@@ -221,7 +221,9 @@ def _add_requirements(build: ProjectBuild, files: ProjectFiles, run: DryRun) -> 
 
 def _obstacle(run: DryRun, path: str) -> Problem | None:
     if run.errors:
-        return Problem(f"make would stop with: {run.errors[0].strip().rstrip('.')}. Set what it asks for in `command`.", path)
+        return Problem(
+            f"make would stop with: {run.errors[0].strip().rstrip('.')}. Set what it asks for in `command`.", path
+        )
     if all({"-ptx", "--ptx"}.intersection(command.words) for command in run.compiles):
         return Problem("the build makes only PTX, and a job passes only with machine code.", path)
     if fixed := next((each for each in run.compiles if _FIXED_TOOLKIT.match(each.words[0])), None):

@@ -11,7 +11,9 @@ from ci_bot.model.image import Problem
 from ci_bot.onboarding.scripts.arch_words import GpuCode
 
 GENCODE = "-gencode=arch=compute_$CI_BOT_SM,code=sm_$CI_BOT_SM"
-PTX_IF_ASKED = " $([[ $TORCH_CUDA_ARCH_LIST != *+PTX ]] || echo -gencode=arch=compute_$CI_BOT_SM,code=compute_$CI_BOT_SM)"
+PTX_IF_ASKED = (
+    " $([[ $TORCH_CUDA_ARCH_LIST != *+PTX ]] || echo -gencode=arch=compute_$CI_BOT_SM,code=compute_$CI_BOT_SM)"
+)
 #: nvcc adds these flags to every call, and the last `-arch` wins.
 LAST_ARCH_FLAG = 'NVCC_APPEND_FLAGS="-arch=sm_$CI_BOT_SM"'
 LAST_ARCH_REMEDY = "so the new target adds the job's own -arch through NVCC_APPEND_FLAGS."
