@@ -179,7 +179,7 @@ def _add_sources(
     if draft.builds_something:
         first = "No build above has these. The bot compiles them to cubins."
     for number, group in enumerate(groups[:room]):
-        about = "These share a file's or a header's name with sources above." if number else first
+        about = "These need another header of the same name than the sources above." if number else first
         headers = (header for source in group.sources for header in source.outside)
         settings: dict[str, object] = {
             "sources": patterns_for([source.path for source in group.sources], everything, ".cu"),

@@ -17,7 +17,6 @@ class SourceGroup:
     archs: tuple[Arch, ...]
     sources: list[Source] = field(default_factory=list)
     include: list[str] = field(default_factory=list)
-    _file_names: set[str] = field(default_factory=set)
     #: For each header that the sources include, the include folder that it must come from. The folder is "" for a
     #: header from outside the repository.
     _headers: dict[str, str] = field(default_factory=dict)
@@ -25,20 +24,17 @@ class SourceGroup:
     def try_add(self, source: Source, files: ProjectFiles) -> bool:
         """Adds the source if it fits, and returns whether it did.
 
-        It does not fit if another source has the same file name, because their archives would then share a name. Nor
-        does it fit if the combined include folders would give any source the wrong header.
+        It does not fit if the combined include folders would give any source the wrong header.
         """
         headers = dict.fromkeys(source.outside, "") | source.searched
         include = list(dict.fromkeys([*self.include, *source.include]))
         if self.sources and (
-            posixpath.basename(source.path) in self._file_names
-            or any(self._headers.get(name, folder) != folder for name, folder in headers.items())
+            any(self._headers.get(name, folder) != folder for name, folder in headers.items())
             or not _finds_right_headers(include, headers | (self._headers if include != self.include else {}), files)
         ):
             return False
         self.sources.append(source)
         self.include = include
-        self._file_names.add(posixpath.basename(source.path))
         self._headers |= headers
         return True
 

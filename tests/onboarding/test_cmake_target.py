@@ -59,13 +59,29 @@ def test_a_fixed_list_gets_one_job_for_its_machine_code(project):
 
 
 @pytest.mark.parametrize(
-    ("value", "cause"), [("native", "`native` needs a GPU"), ("60 80", "the build insists on 6.0")]
+    ("value", "cause"), [("native", "`native` needs a GPU"), ('"60;80"', "the build insists on 6.0")]
 )
 def test_a_list_that_no_hosted_runner_can_build_is_named(project, value, cause):
-    cmake = f"{TOP}set(CMAKE_CUDA_ARCHITECTURES {value})\n{LIBRARY}"
+    cmake = f"{TOP}{LIBRARY}set_target_properties(k PROPERTIES CUDA_ARCHITECTURES {value})\n"
     matrix, _, warnings = init(project, {**ONE_ARCH, "CMakeLists.txt": cmake, "k.cu": kernel()})
     assert list(matrix["targets"]) == ["kernels"]
-    assert f"CMakeLists.txt:3: {cause}" in warnings
+    assert f"CMakeLists.txt:4: {cause}" in warnings
+
+
+@needs_cmake
+@pytest.mark.parametrize(
+    "cmake",
+    [
+        f"{TOP}set(CMAKE_CUDA_ARCHITECTURES native)\n",
+        TOP.replace("project(", "set(CMAKE_CUDA_ARCHITECTURES 52 60)\nproject("),
+        f"{TOP}if(SMS)\n set(CMAKE_CUDA_ARCHITECTURES ${{SMS}})\nelse()\n set(CMAKE_CUDA_ARCHITECTURES 60)\nendif()\n",
+        f'{TOP}set(CMAKE_CUDA_FLAGS "${{CMAKE_CUDA_FLAGS}} -arch=sm_60")\n',
+    ],
+)
+def test_architectures_that_cannot_be_built_give_way_to_the_jobs(project, cmake):
+    _, _, warnings = init(project, {**ONE_ARCH, "CMakeLists.txt": cmake + LIBRARY, "k.cu": kernel()})
+    assert "hard-coded, so the new target" in warnings
+    assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["cmake-sm_80"]
 
 
 def test_required_packages_are_installed_or_named(project):

@@ -52,7 +52,7 @@ def test_an_untidy_project_in_a_path_with_spaces_is_green(tmp_path):
     assert "PyTorch" in left_out["src/binding.cu"]
     assert left_out["src/broken.cu"].startswith("src/broken.cu:2: ")
     assert "src/broken.cu:2" in (project.root / "arch_matrix.yaml").read_text()
-    assert passed_jobs(project) == ["kernels-sm_80", "optional-sm_80"]
+    assert passed_jobs(project) == ["kernels-sm_80"]
 
 
 def test_a_source_that_needs_a_newer_gpu_gets_its_own_target_and_old_architectures_go(project):
@@ -88,7 +88,9 @@ def test_without_a_toolkit_the_text_decides(project, no_toolkit):
 
 
 def test_more_clashing_names_than_github_has_jobs_still_plan(project, no_toolkit):
-    _, left_out, _ = init(project, {f"sample{number}/kernel.cu": kernel() for number in range(260)})
+    sample = {"kernel.cu": "#include <config.h>\n" + kernel(), "include/config.h": ""}
+    files = {f"sample{number}/{name}": text for number in range(260) for name, text in sample.items()}
+    _, left_out, _ = init(project, files)
     jobs = project.run("plan", "--json").json["jobs"]
     assert (len(jobs), len(left_out)) == (254, 6)
 

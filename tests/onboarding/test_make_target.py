@@ -80,7 +80,7 @@ def test_fixed_architectures_get_one_job(project):
     ("makefile", "cause"),
     [
         (rule("-O3 -gencode arch=compute_35,code=sm_35"), "insists on 3.5"),
-        (rule(nvcc="/usr/local/cuda/bin/nvcc"), "calls /usr/local/cuda/bin/nvcc"),
+        (rule(nvcc="/usr/local/cuda-9.0/bin/nvcc"), "calls /usr/local/cuda-9.0/bin/nvcc"),
         ("ifndef SDK\n$(error Set SDK)\nendif\n" + rule(), "would stop with: Set SDK"),
         (rule("-ptx"), "only PTX"),
     ],
@@ -106,6 +106,17 @@ def test_patterns_includes_and_nested_makes_are_followed(project):
     matrix, _, _ = init(project, files)
     assert matrix["targets"]["make"]["outputs"] == ["lib/sm*/libk.a"]
     assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["make-sm_75"]
+
+
+def test_a_hosted_runner_gets_the_toolkit_at_the_path_that_a_recipe_names(project):
+    matrix, _, _ = init(project, {**PROGRAM, "Makefile": rule(nvcc="/usr/local/cuda/bin/nvcc")})
+    assert 'github-hosted ]; then sudo ln -sT "$CUDA_HOME" /usr/local/cuda' in matrix["targets"]["make"]["setup"]
+
+
+def test_a_program_that_needs_an_optional_tool_is_no_output(project):
+    optional = "ALL = app\nifneq ($(shell which mpicc),)\nALL += mpi\nendif\nall: $(ALL)\nmpi:\n\tmpicc m.c -o $@\n"
+    matrix, _, _ = init(project, {**PROGRAM, "Makefile": optional + rule()})
+    assert matrix["targets"]["make"]["outputs"] == ["app"]
 
 
 def test_linked_libraries_are_installed(project):

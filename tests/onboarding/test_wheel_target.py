@@ -65,7 +65,7 @@ def test_a_package_in_a_folder_with_a_space_is_quoted(project):
 
 
 def test_an_own_arch_variable_gets_the_jobs_architecture(project):
-    setup = 'if "80" in os.getenv("OP_CUDA_ARCHS", "80;90").split(";"): flags = ["-gencode", "arch=compute_80,code=sm_80"]\n'
+    setup = 'if "80" in os.getenv("OP_CUDA_ARCHS", "80;90").split(";"): flags = ["arch=compute_80,code=sm_80"]\n'
     wheel = wheel_for(project, setup)
     assert ('export OP_CUDA_ARCHS="$CI_BOT_SM"' in wheel["command"], "per_arch" in wheel) == (True, False)
 

@@ -6,16 +6,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from ci_bot.model.image import Problem
-from ci_bot.onboarding.builds import steering
+from ci_bot.onboarding.builds import fixed_toolkit
+from ci_bot.onboarding.builds.cmake_archs import steer_cmake
 from ci_bot.onboarding.builds.libraries import FOR_PYTORCH, libraries_for
 from ci_bot.onboarding.builds.project_build import ProjectBuild
 from ci_bot.onboarding.builds.python_packages import ACTIVATE, torch_requirement, venv_lines
 from ci_bot.onboarding.builds.system_packages import install_lines, packages_for_cmake
 from ci_bot.onboarding.files import ProjectFiles, is_beside_the_product
-from ci_bot.onboarding.scripts.arch_lists import ListKind, code_of_list, lists_in
-from ci_bot.onboarding.scripts.arch_words import ARCH_FLAG, ARCH_VARIABLE, code_of_flags, uses_gencode
 from ci_bot.onboarding.scripts.cmake import CMakeCall, cmake_calls
-from ci_bot.onboarding.scripts.overrides import cmake_overrides
 from ci_bot.onboarding.scripts.text import BuildScripts, is_cmake
 from ci_bot.onboarding.sources import headers_under, sources_named_in
 
@@ -59,10 +57,11 @@ def cmake_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proj
     options = _options(calls, needs_programs=all(is_beside_the_product(path.removeprefix(folder)) for path in sources))
     turned_on = [name for name, is_on in options.items() if is_on is None]
     definitions = ["-DCMAKE_BUILD_TYPE=Release", '-DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS"']
-    definitions += [*_steer(build, scripts, calls), *(f"-D{name}=ON" for name in turned_on)]
+    definitions += [*steer_cmake(build, scripts), *(f"-D{name}=ON" for name in turned_on)]
     if re.search(r"cmake_minimum_required\s*\(\s*VERSION\s+(2\.|3\.[0-4]\b)", code, re.IGNORECASE):
         # CMake 4 refuses such a project without this.
         definitions.append("-DCMAKE_POLICY_VERSION_MINIMUM=3.5")
+    build.obstacle = build.obstacle or next(filter(None, _fixed_compilers(scripts, own)), None)
     from_pypi = _add_packages(build, scripts, {name for name, is_on in options.items() if is_on is not False})
     if from_pypi:
         build.command.append(ACTIVATE)
@@ -114,51 +113,11 @@ def _options(calls: Sequence[CMakeCall], *, needs_programs: bool) -> dict[str, b
     return options
 
 
-def _steer(build: ProjectBuild, scripts: BuildScripts, calls: Sequence[CMakeCall]) -> list[str]:
-    """Returns the definitions for the project's own arch variables, and notes in `build` what overrides the list."""
-    definitions = {}
-    for call in calls:
-        name, values = call.assignment or ("", ())
-        if re.fullmatch(r"(?!CMAKE_)\w+", name) and ARCH_VARIABLE.search(name) and call.yields_to_user(name):
-            default = ";".join(values)
-            if not code_of_list(default) and not re.search(r"CUDA|GPU|SM|COMPUTE", name, re.IGNORECASE):
-                continue
-            if any(each.assignment == ("CMAKE_CUDA_ARCHITECTURES", (f"${{{name}}}",)) for each in calls):
-                definitions[name] = "$CUDAARCHS"
-            elif name != "TORCH_CUDA_ARCH_LIST":
-                definitions[name] = steering.spelled_like(default)
-                build.takes_suffix, build.makes_ptx = steering.has_suffix(default), False
-            build.remedy = f"so the new target chooses among them with {name}."
-    if not definitions:
-        _note_overrides(build, scripts)
-    return [f'-D{name}="{value}"' for name, value in definitions.items()]
-
-
-def _note_overrides(build: ProjectBuild, scripts: BuildScripts) -> None:
-    """Looks only at calls that no condition guards, because the others may never be reached."""
-    for path in build.scripts:
-        code = scripts.code[path]
-        for call in (call for call in cmake_overrides(code) if not call.conditions):
-            if "native" in call.arguments:
-                message = "`native` needs a GPU. Set it only `if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)`."
-                build.obstacle = Problem(message, path, call.line)
-            for found in (each for each in lists_in(path, code) if each.kind == ListKind.STANDARD_VARIABLE):
-                build.fixed_archs = steering.buildable(found.code.checkable)
-                build.obstacle = steering.too_old(found.code, path, call.line)
-            return
-        flagged = [
-            call for call in cmake_calls(code) if not call.conditions and ARCH_FLAG.search(" ".join(call.arguments))
-        ]
-        flags = " ".join(word for call in flagged for word in call.arguments)
-        if uses_gencode(flags):
-            build.fixed_archs = steering.buildable(code_of_flags(flags).checkable)
-            build.obstacle = steering.too_old(code_of_flags(flags), path, flagged[0].line)
-            return
-        if flags:
-            build.remedy = steering.LAST_ARCH_REMEDY
-    # The old module FindCUDA knows nothing of CMAKE_CUDA_ARCHITECTURES.
-    if build.remedy or re.search(r"\bcuda_add_(library|executable)", scripts.joined(build.scripts), re.IGNORECASE):
-        build.command.append(f"export {steering.LAST_ARCH_FLAG}")
+def _fixed_compilers(scripts: BuildScripts, paths: Sequence[str]) -> Iterator[Problem | None]:
+    for path in paths:
+        for call in cmake_calls(scripts.code[path]):
+            if call.assignment and call.assignment[0] == "CMAKE_CUDA_COMPILER" and not call.conditions:
+                yield fixed_toolkit.obstacle_in(" ".join(call.arguments), path, call.line)
 
 
 def _add_packages(build: ProjectBuild, scripts: BuildScripts, options_on: set[str]) -> list[str]:
@@ -178,7 +137,7 @@ def _add_packages(build: ProjectBuild, scripts: BuildScripts, options_on: set[st
             elif not _PRESENT.fullmatch(name):
                 message = f"the build requires {name}. If a runner lacks it, install it in the target's `setup`."
                 build.warnings.append(Problem(message, path, call.line))
-    build.setup = install_lines(system)
+    build.setup = [*install_lines(system), *fixed_toolkit.link_lines(code)]
     if from_pypi:
         build.setup += venv_lines(torch_requirement(name, code) if name == "torch" else name for name in from_pypi)
     return from_pypi

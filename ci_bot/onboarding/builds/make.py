@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
-from ci_bot.onboarding.builds import steering
+from ci_bot.onboarding.builds import fixed_toolkit, steering
 from ci_bot.onboarding.builds.libraries import FOR_PYTORCH, libraries_for
 from ci_bot.onboarding.builds.project_build import ProjectBuild
 from ci_bot.onboarding.builds.python_packages import ACTIVATE, torch_requirement, venv_lines
@@ -26,7 +26,6 @@ from ci_bot.onboarding.sources import headers_of
 _PROBE = Arch(88)
 _SPELLINGS = ("$CI_BOT_SM", "sm_$CI_BOT_SM", "$CI_BOT_ARCH", "compute_$CI_BOT_SM")
 _TOOLKIT_FOLDER = re.compile(r"\$[({](\w+)[)}]/?(bin/nvcc\b|(?:include|lib64|lib|bin)\b)")
-_FIXED_TOOLKIT = re.compile(r"/(?:usr/local|opt)/cuda[\w.-]*")
 _CUDA_SWITCH = re.compile(r"(\w+_)?(?<!NO_)(?<!DISABLE_)(CUDA|GPU)")
 _MOVES_FILES = ("mv", "rm")
 _MAX_GOALS_TRIED = 30
@@ -100,7 +99,7 @@ def _toolkit_variables(run: DryRun, code: str) -> dict[str, str]:
             if not variable.path:
                 # The job sets this one, and no makefile changes it.
                 variables.pop(name, None)
-            elif fixed := re.fullmatch(rf"{_FIXED_TOOLKIT.pattern}([\w/]*)", text):
+            elif fixed := re.fullmatch(rf"{fixed_toolkit.FOLDER}([\w/]*)", text):
                 variables[name] = f"$CUDA_HOME{fixed[1]}"
             elif re.fullmatch(r"/[^\s$]+/bin/nvcc", text) and not text.startswith(TOOLKIT):
                 variables.setdefault(name, "$CUDA_HOME/bin/nvcc")
@@ -176,24 +175,27 @@ def _arch_settings(run: DryRun, own: GpuCode) -> Iterator[tuple[str, str]]:
             yield name, steering.GENCODE + steering.PTX_IF_ASKED * bool(own.ptx)
 
 
-def _final_products(run: DryRun) -> list[str]:
-    """Returns the files that the commands write, and that no later command reads."""
-    products = dict.fromkeys(command.product for command in run.commands if command.product)
-    for command in (command for command in run.commands if command.product):
-        for word in command.words:
-            if (path := command.path_of(word)) != command.product:
-                products.pop(path, None)
-    return list(products)
+def _final_products(run: DryRun) -> dict[str, bool]:
+    """Returns the files that the commands write and no later one reads or removes, and whether each has GPU code."""
+    has_gpu_code: dict[str, bool] = {}
+    final: dict[str, bool] = {}
+    for command in run.commands:
+        if not command.product and command.words[0] not in _MOVES_FILES:
+            continue
+        named = {command.path_of(word) for word in command.words}
+        final = {path: each for path, each in final.items() if path not in named}
+        if product := command.product:
+            final[product] = bool(command.cuda_sources) or any(has_gpu_code.get(path) for path in named)
+            has_gpu_code[product] = final[product]
+    return final
 
 
 def _outputs(steered: DryRun, unsteered: DryRun) -> list[str]:
     """Returns patterns for what the build leaves behind, or none if its commands do not tell for sure."""
-    removed = {each.path_of(word) for each in steered.commands if each.words[0] in _MOVES_FILES for word in each.words}
-    products = [
-        path
-        for path in _final_products(steered)
-        if path not in removed and not path.startswith("../") and not path.endswith(".d")
-    ]
+    final = _final_products(steered)
+    products = [path for path in final if not path.startswith("../") and not path.endswith(".d")]
+    if not any(final[path] for path in products):
+        return []
     if any(UNKNOWN in posixpath.dirname(path) or posixpath.basename(path).startswith(UNKNOWN) for path in products):
         return []
     # A name that changes with the job's architecture, or that ends in what a program answers, needs a wildcard.
@@ -212,7 +214,7 @@ def _add_requirements(build: ProjectBuild, files: ProjectFiles, run: DryRun) -> 
     from_pypi = [name for name in ("torch", "pybind11", "numpy") if re.search(rf"(import|from|-m) {name}\b", shell)]
     uses_torch = "torch" in from_pypi
     build.libs = libraries_for(headers_of(files, compiled), " ".join(words), FOR_PYTORCH if uses_torch else ())
-    build.setup = install_lines(packages_for_linker(words))
+    build.setup = [*install_lines(packages_for_linker(words)), *fixed_toolkit.link_lines(" ".join(words))]
     if from_pypi:
         packages = [torch_requirement(name, " ".join(words)) if name == "torch" else name for name in from_pypi]
         build.setup += venv_lines([*packages, "setuptools"])
@@ -226,6 +228,4 @@ def _obstacle(run: DryRun, path: str) -> Problem | None:
         )
     if all({"-ptx", "--ptx"}.intersection(command.words) for command in run.compiles):
         return Problem("the build makes only PTX, and a job passes only with machine code.", path)
-    if fixed := next((each for each in run.compiles if _FIXED_TOOLKIT.match(each.words[0])), None):
-        return Problem(f"the build calls {fixed.words[0]}, which a hosted runner lacks. Use $(CUDA_HOME).", path)
-    return None
+    return fixed_toolkit.obstacle_in(" ".join(command.words[0] for command in run.compiles), path)

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterator
 
 from ci_bot.model.image import Problem
-from ci_bot.onboarding.builds import steering
+from ci_bot.onboarding.builds import fixed_toolkit, steering
 from ci_bot.onboarding.builds.libraries import FOR_PYTORCH, libraries_for
 from ci_bot.onboarding.builds.project_build import ProjectBuild
 from ci_bot.onboarding.builds.python_packages import ACTIVATE, name_of, torch_requirement, venv_lines, wants_older_torch
@@ -89,7 +89,7 @@ def wheel_build(
         if wants_older_torch(asked):
             message = f"the project asks for {asked}, which is for CUDA 12 or older, so the target takes {packages[0]}."
             build.warnings.append(Problem(f"{message} To keep the older one, use a `container` that has it.", entry))
-    build.setup = venv_lines(packages)
+    build.setup = [*fixed_toolkit.link_lines(text), *venv_lines(packages)]
     build.command = [ACTIVATE, 'export MAX_JOBS="$(nproc)"', *_command(build, code, scripts.code.get(setup, ""))]
     return build
 

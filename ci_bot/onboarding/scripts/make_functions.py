@@ -19,10 +19,9 @@ TOOLKIT = "/toolkit"
 _MAX_DEPTH = 40
 _MAX_LENGTH = 1 << 20
 _ANSWERS = {
-    r"(which|command -v|type -p) nvcc": f"{TOOLKIT}/bin/nvcc",
+    r"(which|command -v|type -p) \S*nvcc": f"{TOOLKIT}/bin/nvcc",
     r"uname( -s)?": "Linux",
     r"uname -[mp]": "x86_64",
-    r"(which|command -v) nvidia-smi": "",
 }
 _FIND = re.compile(r"""find ([^-|]+?)(?: -type f)? -i?name ["']?([^\s"']+)["']?(?: -type f)?""")
 _ON_WORDS: dict[str, Callable[[list[str]], list[str]]] = {

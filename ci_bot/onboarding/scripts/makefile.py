@@ -112,7 +112,9 @@ class Makefile:
             return bool(sides[0]) == (test == "ifdef"), UNKNOWN in sides[0]
         raw = split_at_commas(text[1:-1]) if text.startswith("(") else re.findall(r"""["'](.*?)["']""", text)
         sides = [self.expander.expand(side).strip() for side in raw]
-        return (len(set(sides)) == 1) == (test == "ifeq"), UNKNOWN in "".join(sides)
+        # Such a program mostly looks for something optional. Guessing that it finds nothing predicts no file too many.
+        are_equal = len({side.replace(UNKNOWN, "") for side in sides}) == 1
+        return are_equal == (test == "ifeq"), UNKNOWN in "".join(sides)
 
     def _statement(self, line: str, path: str) -> list[MakeRule]:
         """Carries out one line, and returns the rules that it starts."""

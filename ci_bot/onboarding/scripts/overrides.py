@@ -33,7 +33,7 @@ def override_warnings(scripts: BuildScripts, remedies: Mapping[str, str]) -> Ite
         if is_cmake(path):
             lines = [call.line for call in cmake_overrides(code)]
             ignored = "so this build ignores the matrix. Set it only `if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)`."
-            yield from _warning(path, lines, "CUDA_ARCHITECTURES is hard-coded", ignored)
+            yield from _warning(path, lines, "CUDA_ARCHITECTURES is hard-coded", remedies.get(path, ignored))
         elif is_makefile(path) or path.endswith((".py", ".sh", ".bash")):
             # A Dockerfile or a workflow sets its variables before the job does, so it overrides nothing.
             ignored = "so a job that runs this script does not build its own list. Set it only if it is empty."
