@@ -105,7 +105,11 @@ def by_reason(left_out: dict[str, str]) -> list[str]:
     paths = defaultdict(list)
     for path, reason in left_out.items():
         paths[reason].append(path)
-    lines = [f"{listed(names, 4)}: {reason}" for reason, names in paths.items()]
+    # A compile error in the only file that it concerns starts with that file's name already.
+    lines = [
+        reason if len(names) == 1 and reason.startswith(f"{names[0]}:") else f"{listed(names, 4)}: {reason}"
+        for reason, names in paths.items()
+    ]
     more = [f"and files for {len(lines) - MAX_REASONS} more reasons"] if len(lines) > MAX_REASONS else []
     return lines[:MAX_REASONS] + more
 

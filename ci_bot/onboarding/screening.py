@@ -12,12 +12,10 @@ from dataclasses import dataclass, field, replace
 
 from ci_bot.compile.cache import cache_folder
 from ci_bot.compile.diagnostics import missing_header
-from ci_bot.compile.libraries import library_of
 from ci_bot.errors import EnvironmentFault, listed
 from ci_bot.machine import capacity
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
-from ci_bot.model.recipe import INSTALLABLE_LIBRARIES
 from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.sources import PYTORCH_REASON, Source, is_pytorchs, needs_whole_toolkit
 from ci_bot.onboarding.trial import try_compiling
@@ -73,8 +71,8 @@ def _reason_for(error: Problem, source: Source, files: ProjectFiles) -> str:
 
 def _lacks_what_a_job_gets(error: Problem | None) -> bool:
     """Whether only a header was missing that the target's `libs` or `toolkit` will bring. That proves nothing."""
-    header = error and missing_header(error.message)
-    return bool(header and (library_of(header) in INSTALLABLE_LIBRARIES or needs_whole_toolkit(header)))
+    message = error.message if error else ""
+    return "Add `libs: [" in message or needs_whole_toolkit(missing_header(message) or "")
 
 
 def try_sources(
