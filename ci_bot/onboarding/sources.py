@@ -24,7 +24,7 @@ _TORCH = ("torch/", "ATen/", "c10/")
 #: The headers that a job has only if its target names a `toolkit`, because the `[cuda]` extra does not install them.
 _IN_A_WHOLE_TOOLKIT = ("cuda_profiler_api.h", "nvml.h", "nvtx3/")
 _NATIVE = (".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
-_FINDS_SOURCES = re.compile(r"""\*\.?cu|\*\.c\*|["']\.cu["']|aux_source_directory""")
+_FINDS_SOURCES = re.compile(r"""\*\.?cu\b|\*\.c\*|["']\.cu["']|\}\w*\.cu\b|aux_source_directory""")
 PYTORCH_REASON = "it includes PyTorch's headers, which only the project's own build finds"
 
 
@@ -76,10 +76,16 @@ def read_sources(files: ProjectFiles) -> list[Source]:
 
 def sources_named_in(files: ProjectFiles, folder: str, script: str) -> set[str]:
     """Returns the `.cu` files under `folder` that a build script may compile: those that it names, or searches for."""
-    names = set(re.findall(r"[\w.+-]+\.cu\b", script))
-    searches = _FINDS_SOURCES.search(script) or re.search(r"\}\w*\.cu\b", script)
-    sources = (path for path in files.own_under(folder) if path.endswith(".cu"))
-    return {path for path in sources if searches or posixpath.basename(path) in names}
+    named = {posixpath.normpath(posixpath.join(folder, name)) for name in re.findall(r"[\w./+-]+\.cu\b", script)}
+    # A path that leads nowhere by itself is put together from parts, so only its last part is known.
+    names = {posixpath.basename(path) for path in named if path not in files}
+    sources = [path for path in files.own_under(folder) if path.endswith(".cu")]
+    found = {path for path in sources if path in named or posixpath.basename(path) in names}
+    for line in filter(_FINDS_SOURCES.search, script.split("\n")):
+        # A search is taken to cover the folders that its line names. If it names none, it may cover any.
+        words = set(re.findall(r"[\w.+-]+", line))
+        found.update([path for path in sources if words.intersection(path.split("/")[:-1])] or sources)
+    return found
 
 
 def headers_under(files: ProjectFiles, folder: str) -> set[str]:

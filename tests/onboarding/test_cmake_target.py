@@ -84,6 +84,13 @@ def test_architectures_that_cannot_be_built_give_way_to_the_jobs(project, cmake)
     assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["cmake-sm_80"]
 
 
+def test_a_source_behind_an_option_that_is_off_is_not_taken_for_built(project):
+    cmake = f'{TOP}{LIBRARY}option(EXAMPLES "" OFF)\nif(EXAMPLES)\n  add_subdirectory(examples)\nendif()\n'
+    files = {"CMakeLists.txt": cmake, "k.cu": kernel(), "examples/CMakeLists.txt": LIBRARY, "examples/k.cu": kernel()}
+    matrix, _, _ = init(project, ONE_ARCH | files)
+    assert matrix["targets"]["kernels"]["sources"] == ["examples/*.cu"]
+
+
 def test_required_packages_are_installed_or_named(project):
     cmake = (
         "find_package(Boost COMPONENTS program_options REQUIRED)\nfind_package(Rare REQUIRED)\nfind_package(ZLIB)\n"

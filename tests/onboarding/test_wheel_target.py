@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from ci_bot.onboarding.builds.python_packages import torch_requirement
-from tests.onboarding.new_user import edit_matrix, init, passed_jobs, uncomment
+from tests.onboarding.new_user import ONE_ARCH, edit_matrix, init, passed_jobs, uncomment
 from tests.support.project import ROOT, kernel
 
 EXTENSION = 'from torch.utils.cpp_extension import CUDAExtension\nCUDAExtension("op", ["op.cu"])\n'
@@ -57,6 +57,17 @@ def test_pytorch_is_one_for_cuda_13(asked, taken):
 def test_a_setup_py_that_would_not_compile_is_made_to(project, setup, env):
     wheel = wheel_for(project, setup)
     assert (wheel.get("env"), "pip wheel . " in wheel["command"]) == (env, True)
+
+
+def test_a_download_that_no_switch_prevents_is_never_reached(project):
+    setup = 'class Cached(bdist_wheel):\n    def run(self): urlretrieve(URL + ".whl")\n'
+    matrix, _, _ = init(project, {"setup.py": setup + EXTENSION, "op.cu": TORCH})
+    assert "python setup.py build_ext" in matrix["targets"]["extension"]["command"]
+
+
+def test_a_search_for_sources_covers_only_the_folder_that_it_names(project):
+    files = {"setup.py": 'CUDAExtension("op", glob("csrc/*.cu"))\n', "csrc/op.cu": TORCH, "old/op.cu": TORCH}
+    assert list(init(project, ONE_ARCH | files)[1]) == ["old/op.cu"]
 
 
 def test_a_package_in_a_folder_with_a_space_is_quoted(project):

@@ -31,7 +31,16 @@ def find_builds(files: ProjectFiles, scripts: BuildScripts) -> list[ProjectBuild
         offered = (wheel_build(files, scripts, folder, cmake), cmake, make_build(files, scripts, folder))
         new = [each for each in offered if each and not any(each.entry in build.scripts for build in builds)]
         builds += sorted(new, key=lambda build: (build.obstacle is not None, not build.sources))[:1]
+    for build in builds:
+        _give_up_sources(build, builds, scripts.joined(build.scripts))
     return builds
+
+
+def _give_up_sources(build: ProjectBuild, builds: list[ProjectBuild], code: str) -> None:
+    """A wildcard can also fit the files of a project further down. They are its own, unless `code` names it."""
+    for other in builds if build.name != "make" else ():
+        if len(other.folder) > len(build.folder) and posixpath.basename(other.folder) not in code:
+            build.sources -= {path for path in other.sources if path.startswith(f"{other.folder}/")}
 
 
 def choose_builds(builds: list[ProjectBuild]) -> BuildChoice:

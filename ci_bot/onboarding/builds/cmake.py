@@ -55,6 +55,8 @@ def cmake_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proj
         return None
     build = ProjectBuild("cmake", entry, own, sources, command=[], outputs_root=BUILD_TREE)
     options = _options(calls, needs_programs=all(is_beside_the_product(path.removeprefix(folder)) for path in sources))
+    reached = _scripts_from(scripts, entry, [name for name, is_on in options.items() if is_on is False])
+    build.sources = {path for script in reached for path in _sources_of(files, scripts, script, folder)}
     turned_on = [name for name, is_on in options.items() if is_on is None]
     definitions = ["-DCMAKE_BUILD_TYPE=Release", '-DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS"']
     definitions += [*steer_cmake(build, scripts), *(f"-D{name}=ON" for name in turned_on)]
@@ -79,7 +81,14 @@ def cmake_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proj
     return build
 
 
-def _scripts_from(scripts: BuildScripts, entry: str) -> Iterator[str]:
+def _sources_of(files: ProjectFiles, scripts: BuildScripts, script: str, top: str) -> set[str]:
+    """A CMakeLists.txt names files of its own folder, unless it spells out a way up."""
+    code = scripts.code[script]
+    looks_up = script.endswith(".cmake") or re.search(r"(\.\.|(?<!CURRENT)_(SOURCE_DIR|ROOT)\})/\S*\.cu\b", code)
+    return sources_named_in(files, top if looks_up else posixpath.dirname(script), code)
+
+
+def _scripts_from(scripts: BuildScripts, entry: str, options_off: Sequence[str] = ()) -> Iterator[str]:
     """Yields the entry, and the CMake files that it can reach. A folder that no call names is another project's."""
     waiting, seen = [entry], {entry}
     below = [path for path in scripts.code if is_cmake(path) and path.startswith(entry.removesuffix("CMakeLists.txt"))]
@@ -87,6 +96,8 @@ def _scripts_from(scripts: BuildScripts, entry: str) -> Iterator[str]:
         yield path
         for call in cmake_calls(scripts.code[path]):
             if call.name not in ("add_subdirectory", "include") or not call.arguments:
+                continue
+            if any(condition in options_off for condition in call.conditions):
                 continue
             # What a variable stands for is not known, so only the path after it has to fit.
             tail = re.sub(r".*\}/?", "", call.arguments[0])

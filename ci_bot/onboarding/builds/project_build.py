@@ -11,7 +11,7 @@ from ci_bot.model.recipe import Library
 class ProjectBuild:
     """A build with pip, CMake or make, and all that a target needs in order to run it."""
 
-    #: The target's name: "wheel", "cmake" or "make".
+    #: The target's name: "wheel", "extension", "cmake" or "make".
     name: str
     #: The file that the build starts from.
     entry: str

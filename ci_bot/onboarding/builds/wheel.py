@@ -38,6 +38,8 @@ _IMPORTABLE = {
     "yaml": "pyyaml",
     "pkg_resources": "setuptools<80",
 }
+_DOWNLOADS = re.compile(r"(?s)\A(?=.*\.whl).*(urlretrieve|urlopen|requests\.get)")
+_EXTENSION = "extension"
 _ALWAYS = ("setuptools", "wheel", "packaging", "ninja")
 # A hosted runner has no GPU, so PyTorch is told to answer as if the job's architecture were there.
 _WITH_A_STAND_IN_GPU = """\
@@ -47,7 +49,7 @@ major, minor = map(int, os.environ["CI_BOT_ARCH"].rstrip("af").split("."))
 torch.cuda.is_available, torch.cuda.device_count, torch.cuda.current_device = lambda: True, lambda: 1, lambda: 0
 torch.cuda.get_device_capability = lambda *_, **__: (major, minor)
 torch.cuda.get_device_properties = lambda *_, **__: types.SimpleNamespace(major=major, minor=minor, name="none")
-sys.argv = ["setup.py", "bdist_wheel", "--dist-dir", os.path.abspath("dist")]
+sys.argv = ["setup.py", *"{action}".split(), os.path.abspath("dist")]
 os.chdir({folder!r})
 runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
 END"""
@@ -83,6 +85,9 @@ def wheel_build(
         env=_switches(code),
         libs=libraries_for(headers_under(files, folder), text, FOR_PYTORCH if uses_torch else ()),
     )
+    if _DOWNLOADS.search(code) and "bdist_wheel" in code and all("CUDA" in name for name in build.env):
+        # No switch against the download was found. Asking for the compiled modules alone goes around it.
+        build.name, build.outputs, build.outputs_root = _EXTENSION, ["dist/**/*.so"], "dist"
     if uses_torch:
         asked = next(iter(_TORCH_REQUIREMENT.findall(text)), "torch")
         packages = [torch_requirement(asked, text), *packages, "numpy"]
@@ -118,10 +123,13 @@ def _command(build: ProjectBuild, code: str, setup_code: str) -> Iterator[str]:
     elif not is_told and re.search(r"arch[= ]native", code):
         yield f"export {steering.LAST_ARCH_FLAG}"
         build.remedy = steering.LAST_ARCH_REMEDY
+    action = "build_ext --build-lib" if build.name == _EXTENSION else "bdist_wheel --dist-dir"
     if asks_which or (
         _ASKS_IF_A_GPU.search(code) and not is_forced and not (is_told and _ASKS_FOR_THE_GPU.search(code))
     ):
-        yield from _WITH_A_STAND_IN_GPU.format(folder=build.folder or ".").split("\n")
+        yield from _WITH_A_STAND_IN_GPU.format(folder=build.folder or ".", action=action).split("\n")
+    elif build.name == _EXTENSION:
+        yield f'(dist="$PWD/dist"; cd {shlex.quote(build.folder or ".")}; python setup.py {action} "$dist")'
     else:
         # The folder starts with `.`, because pip would take a bare name for a package to download.
         folder = shlex.quote(posixpath.dirname(f"./{build.entry}"))
