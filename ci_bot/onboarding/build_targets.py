@@ -38,7 +38,11 @@ def build_targets(
         build, own = _merged(group), archs_of(group[0], is_alone=is_alone)
         name = build.name
         if len(groups) > 1 and name == "make":
-            name += "-python" * (ACTIVATE in build.command) + (f"-{own[0].digits}" if len(own) == 1 else "")
+            name += (
+                "-failing" * bool(build.obstacle)
+                + "-python" * (ACTIVATE in build.command)
+                + (f"-{own[0].digits}" if len(own) == 1 else "")
+            )
         about = f"The project's own build, from {listed((each.entry for each in group), 1)}"
         settings = {"archs": _selecting(own, archs), **_settings(build, files, scope)}
         name = free_name(name, [target.name for target, _ in targets])
@@ -85,12 +89,23 @@ def _merged(group: Sequence[ProjectBuild]) -> ProjectBuild:
         group[0],
         scripts=[path for build in group for path in build.scripts],
         sources={path for build in group for path in build.sources},
-        command=list(dict.fromkeys(line for build in group for line in build.command)),
+        command=_commands(group),
+        warnings=[build.obstacle for build in group[1:] if build.obstacle],
         outputs=list(dict.fromkeys(output for build in group for output in build.outputs)),
         outputs_root=".",
         remedy=group[0].remedy if len({build.remedy for build in group}) == 1 else "",
         libs=sorted({library for build in group for library in build.libs}),
     )
+
+
+def _commands(group: Sequence[ProjectBuild]) -> list[str]:
+    """Such makefiles mostly have one source each, so those that cannot disturb each other run side by side."""
+    lines = list(dict.fromkeys(line for build in group for line in build.command[:-1]))
+    lines += [build.command[-1] for build in group if not build.command_for_any_folder]
+    for command in dict.fromkeys(filter(None, (build.command_for_any_folder for build in group))):
+        folders = [f"  {shlex.quote(build.folder)} \\" for build in group if build.command_for_any_folder == command]
+        lines += ["printf '%s\\0' \\", *folders, f'  | xargs -0 -P "$(nproc)" -I {{}} {command}']
+    return lines
 
 
 def _selecting(own: tuple[Arch, ...], archs: tuple[Arch, ...]) -> str:

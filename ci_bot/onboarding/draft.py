@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from ci_bot.onboarding.build_targets import build_targets, target_for_tests
 from ci_bot.onboarding.builds import steering
 from ci_bot.onboarding.builds.choice import BuildChoice, choose_builds, find_builds
 from ci_bot.onboarding.builds.project_build import ProjectBuild
+from ci_bot.onboarding.builds.screening import note_compile_errors
 from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.grouping import SourceGroup, group_sources, target_name_for
 from ci_bot.onboarding.patterns import patterns_for
@@ -69,6 +71,11 @@ def draft_matrix(
     found = find_builds(files, scripts)
     is_triton_project = len(triton_kernels) > len(sources) and all(build.folder for build in found)
     builds = BuildChoice(side=found) if is_triton_project else choose_builds(found)
+    deadline = time.monotonic() + seconds
+    if sum(bool(build.trials) for build in builds.main) > 1:
+        say(f"Trying the sources of {counted(len(builds.main), 'build')}, for at most {seconds:g} s...")
+        note_compile_errors(files, builds.main, seconds)
+        seconds = max(0, round(deadline - time.monotonic()))
     can_build = steering.can_build if builds.main else _what_this_machine_builds()
     arch_list = choose_archs(
         arch_lists(scripts), builds, can_build, TRITON_ARCHS if is_triton_project else DEFAULT_ARCHS
@@ -206,8 +213,8 @@ def _add_sources(
 
 def _warn_of_build(draft: MatrixDraft, name: str, build: ProjectBuild) -> None:
     if build.obstacle and not any(target.name == name and target.enabled for target in draft.targets):
-        message = f"{build.obstacle.message} Until then, the target {name} is commented out."
-        draft.warnings.append(replace(build.obstacle, message=message))
+        message = f"{build.obstacle.message} The target {name} is commented out."
+        draft.warnings += [replace(build.obstacle, message=message), *build.warnings]
         return
     draft.warnings += filter(None, [build.obstacle, *build.warnings])
     if build.remedy:

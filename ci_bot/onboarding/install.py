@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ci_bot.errors import InputError
+from ci_bot.errors import InputError, listed
 from ci_bot.folders import write_atomically
 from ci_bot.git import Repository
 from ci_bot.matrix.schema import MATRIX_FILE
@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 
 MATRIX_SCHEMA = "config/arch_matrix.schema.json"
 POLICY_SCHEMA = "config/ci-bot.schema.json"
+MAX_OVERRIDE_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def install(repository: Repository, action: str | None, say: Callable[[str], Non
     def first_matrix() -> str:
         draft = draft_matrix(files, scripts, say)
         done.arch_list, done.left_out, done.warnings = draft.arch_list, draft.left_out, draft.warnings
-        done.warnings += override_warnings(scripts, draft.remedies)
+        done.warnings += _shortened(list(override_warnings(scripts, draft.remedies)))
         return matrix_text(draft, MATRIX_SCHEMA)
 
     for path, text in ((MATRIX_FILE, first_matrix), (POLICY_FILE, lambda: policy_text("ci-bot.schema.json"))):
@@ -77,12 +78,19 @@ def install(repository: Repository, action: str | None, say: Callable[[str], Non
         done.changes.append(InstalledFile(path, "kept") if exists else _write(repository, path, text()))
     done.changes += [_write(repository, path, shipped_text(path)) for path in (MATRIX_SCHEMA, POLICY_SCHEMA)]
     if not done.arch_list:
-        done.warnings += override_warnings(scripts, {})
+        done.warnings += _shortened(list(override_warnings(scripts, {})))
     if done.action:
         _install_workflows(done, repository, done.action)
     for path in _ignored(repository, [change.path for change in done.changes]):
         done.warnings.append(Problem("git ignores it, so the bot cannot see it. Add it with `git add --force`.", path))
     return done
+
+
+def _shortened(warnings: list[Problem]) -> list[Problem]:
+    """A repository of samples can have hundreds of makefiles with the same fault."""
+    places = [f"{each.path}:{each.line}" for each in warnings[MAX_OVERRIDE_WARNINGS:]]
+    more = [Problem(f"these override a job's list too: {listed(places)}.")] if places else []
+    return warnings[:MAX_OVERRIDE_WARNINGS] + more
 
 
 def _check_folders(repository: Repository, paths: list[str]) -> None:

@@ -137,6 +137,19 @@ def test_many_makefiles_share_a_target_for_each_gpu(project):
     assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["make-80-sm_80", "make-90a-sm_90a"]
 
 
+def test_one_broken_makefile_of_many_blocks_no_other(project):
+    makefile = "k.o: k.cu\n\tnvcc -gencode arch=compute_80,code=sm_80 -D N=2 -I../include -c k.cu\n"
+    files = {"include/one.h": "#define ONE 1\n"}
+    for folder, body in (("a", "*x = N + ONE;"), ("b c", "*x = N;"), ("broken", "typo = 1;")):
+        files |= {f"{folder}/k.cu": "#include <one.h>\n" + kernel(body=body), f"{folder}/Makefile": makefile}
+    _, left_out, warnings = init(project, files)
+    assert list(left_out) == ["broken/k.cu"]
+    assert 'broken/k.cu:3: identifier "typo" is undefined. So broken/Makefile fails.' in warnings
+    env = with_this_machines_toolkit(project)
+    assert passed_jobs(project, env=env) == ["make-80-sm_80"]
+    assert project.write({"b c/k.cu": "no code"}).run("local", "/bot run", env=env).status == 1
+
+
 def test_outputs_that_only_a_program_knows_are_left_to_the_first_run(project):
     makefile = "all:\n\tnvcc k.cu main.cpp -o $(shell cat NAME)\n"
     matrix, _, warnings = init(project, {**PROGRAM, "Makefile": makefile})

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
+from ci_bot.model.recipe import Recipe
 from ci_bot.onboarding.builds import fixed_toolkit, steering
 from ci_bot.onboarding.builds.libraries import FOR_PYTORCH, libraries_for
 from ci_bot.onboarding.builds.project_build import ProjectBuild
@@ -16,7 +17,7 @@ from ci_bot.onboarding.builds.system_packages import install_lines, packages_for
 from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.patterns import literal, patterns_for
 from ci_bot.onboarding.scripts.arch_words import ARCH_FLAG, ARCH_VARIABLE, GpuCode, all_of, code_of_flags, uses_gencode
-from ci_bot.onboarding.scripts.dry_run import DryRun, dry_run
+from ci_bot.onboarding.scripts.dry_run import DryRun, MakeCommand, dry_run
 from ci_bot.onboarding.scripts.make_functions import TOOLKIT, UNKNOWN
 from ci_bot.onboarding.scripts.makefile import makefile_in
 from ci_bot.onboarding.scripts.text import BuildScripts
@@ -27,6 +28,7 @@ _PROBE = Arch(88)
 _SPELLINGS = ("$CI_BOT_SM", "sm_$CI_BOT_SM", "$CI_BOT_ARCH", "compute_$CI_BOT_SM")
 _TOOLKIT_FOLDER = re.compile(r"\$[({](\w+)[)}]/?(bin/nvcc\b|(?:include|lib64|lib|bin)\b)")
 _CUDA_SWITCH = re.compile(r"(\w+_)?(?<!NO_)(?<!DISABLE_)(CUDA|GPU)")
+_DECIDES_WHAT_COMPILES = re.compile(r"-[DU]\w|--?(std=|expt-|extended-lambda|use_fast_math)")
 _MOVES_FILES = ("mv", "rm")
 _MAX_GOALS_TRIED = 30
 _MAX_OUTPUTS_NAMED = 8
@@ -53,9 +55,8 @@ class _MakeCall:
         arguments = {name: in_a_job(value) for name, value in self.variables.items()}
         return dry_run(self.files, self.path, self.goals, arguments)
 
-    def __str__(self) -> str:
-        folder = posixpath.dirname(self.path)
-        words = ["make", *(["-C", shlex.quote(folder)] if folder else []), '-j"$(nproc)"']
+    def line(self, *options: str) -> str:
+        words = ["make", *options]
         variables = (f'{name}="{value}"' for name, value in self.variables.items())
         return " ".join([*words, *variables, *map(shlex.quote, self.goals)])
 
@@ -77,7 +78,11 @@ def make_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proje
     build.sources.intersection_update(files.paths)
     call, prefix = _steer(build, call, run)
     steered = call.dry_run()
-    build.command = [f"{prefix} {call}".strip()]
+    line = call.line(*(["-C", shlex.quote(folder)] if folder else []), '-j"$(nproc)"')
+    build.command = [f"{prefix} {line}".strip()]
+    if folder and all(each.product.startswith(f"{folder}/") for each in steered.commands if each.product):
+        build.command_for_any_folder = " ".join([*(["env", prefix] if prefix else []), call.line("-C", "{}")])
+    build.trials = [recipe for command in run.compiles for recipe in _trials(command, files)]
     build.outputs = _outputs(steered, run)
     if len({posixpath.basename(output) for output in build.outputs}) < len(build.outputs) or "**" in str(build.outputs):
         build.outputs_root = "."
@@ -93,13 +98,14 @@ def _toolkit_variables(run: DryRun, code: str) -> dict[str, str]:
         for name, below in _TOOLKIT_FOLDER.findall(code)
         if below == "bin/nvcc" or re.fullmatch(r"CUDA_?(HOME|PATH|DIR|ROOT|INSTALL_PATH|TOOLKIT\w*)?", name)
     }
+    for name in ("CUDA_HOME", "CUDA_PATH"):
+        # The job sets these two, so they need a value only if a makefile changes them.
+        if not any(makefile.expander.variables[name].path for makefile in run.makefiles):
+            variables.pop(name, None)
     for makefile in run.makefiles:
         for name, variable in makefile.expander.variables.items():
             text = variable.text.strip()
-            if not variable.path:
-                # The job sets this one, and no makefile changes it.
-                variables.pop(name, None)
-            elif fixed := re.fullmatch(rf"{fixed_toolkit.FOLDER}([\w/]*)", text):
+            if fixed := re.fullmatch(rf"{fixed_toolkit.FOLDER}([\w/]*)", text):
                 variables[name] = f"$CUDA_HOME{fixed[1]}"
             elif re.fullmatch(r"/[^\s$]+/bin/nvcc", text) and not text.startswith(TOOLKIT):
                 variables.setdefault(name, "$CUDA_HOME/bin/nvcc")
@@ -219,6 +225,19 @@ def _add_requirements(build: ProjectBuild, files: ProjectFiles, run: DryRun) -> 
         packages = [torch_requirement(name, " ".join(words)) if name == "torch" else name for name in from_pypi]
         build.setup += venv_lines([*packages, "setuptools"])
         build.command.insert(0, ACTIVATE)
+
+
+def _trials(command: MakeCommand, files: ProjectFiles) -> Iterator[Recipe]:
+    """Yields a recipe for each source of an nvcc call, unless a flag that decides what compiles cannot be copied."""
+    line = re.sub(r"(^| )(-[IDU]) ", r"\1\2", shlex.join(command.words))
+    if UNKNOWN in line or re.search(r" --?(include|pre-include|isystem|optf|options-file|rdc|dc|std )", line):
+        return
+    words = shlex.split(line)
+    folders = (command.path_of(word[2:]) for word in words if word.startswith("-I"))
+    include = tuple(folder for folder in folders if not folder.startswith(".."))
+    flags = tuple(word for word in words if _DECIDES_WHAT_COMPILES.match(word))
+    for source in (source for source in command.cuda_sources if source in files):
+        yield Recipe(sources=(literal(source),), include=include, flags=flags, libs=("thrust",))
 
 
 def _obstacle(run: DryRun, path: str) -> Problem | None:

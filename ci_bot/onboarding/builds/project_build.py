@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
-from ci_bot.model.recipe import Library
+from ci_bot.model.recipe import Library, Recipe
 
 
 @dataclass
@@ -38,6 +38,10 @@ class ProjectBuild:
     #: The reason why the build cannot pass on a hosted runner as it is, if `init` knows of one.
     obstacle: Problem | None = None
     warnings: list[Problem] = field(default_factory=list)
+    #: For a makefile, recipes that compile its sources with its own flags, where those are all known.
+    trials: list[Recipe] = field(default_factory=list)
+    #: For a makefile that writes only in its own folder, the last line of `command` with `{}` for that folder.
+    command_for_any_folder: str = ""
     #: The lines of a test command for CTest, if the build registers tests with it.
     ctest: list[str] = field(default_factory=list)
 

@@ -17,6 +17,7 @@ PTX_IF_ASKED = (
 #: nvcc adds these flags to every call, and the last `-arch` wins.
 LAST_ARCH_FLAG = 'NVCC_APPEND_FLAGS="-arch=sm_$CI_BOT_SM"'
 LAST_ARCH_REMEDY = "so the new target adds the job's own -arch through NVCC_APPEND_FLAGS."
+_FIRST_WITH_SUFFIX = {"": 0, "a": 90, "f": 100}
 
 
 def spelled_like(default: str) -> str:
@@ -32,7 +33,7 @@ def has_suffix(text: str) -> bool:
 
 def can_build(arch: Arch) -> bool:
     """Whether every release that the bot can install builds this architecture."""
-    return arch.number in TOOLKIT_ARCHS["13.0"]
+    return arch.number in TOOLKIT_ARCHS["13.0"] and arch.number >= _FIRST_WITH_SUFFIX[arch.suffix]
 
 
 def buildable(archs: Iterable[Arch]) -> tuple[Arch, ...]:
