@@ -43,7 +43,7 @@ def test_a_pytorch_extension_gets_what_a_hosted_runner_lacks(project):
     [("torch>=2.1", "torch==2.11.*"), ("torch==2.4.0", "torch==2.11.*"), ("torch>=2.13", "torch>=2.13")],
 )
 def test_pytorch_is_one_for_cuda_13(asked, taken):
-    assert torch_requirement(asked, "") == taken
+    assert torch_requirement(asked) == taken
 
 
 @pytest.mark.parametrize(

@@ -150,5 +150,5 @@ def _add_packages(build: ProjectBuild, scripts: BuildScripts, options_on: set[st
                 build.warnings.append(Problem(message, path, call.line))
     build.setup = [*install_lines(system), *fixed_toolkit.link_lines(code)]
     if from_pypi:
-        build.setup += venv_lines(torch_requirement(name, code) if name == "torch" else name for name in from_pypi)
+        build.setup += venv_lines(torch_requirement(name) if name == "torch" else name for name in from_pypi)
     return from_pypi

@@ -222,7 +222,7 @@ def _add_requirements(build: ProjectBuild, files: ProjectFiles, run: DryRun) -> 
     build.libs = libraries_for(headers_of(files, compiled), " ".join(words), FOR_PYTORCH if uses_torch else ())
     build.setup = [*install_lines(packages_for_linker(words)), *fixed_toolkit.link_lines(" ".join(words))]
     if from_pypi:
-        packages = [torch_requirement(name, " ".join(words)) if name == "torch" else name for name in from_pypi]
+        packages = [torch_requirement(name) if name == "torch" else name for name in from_pypi]
         build.setup += venv_lines([*packages, "setuptools"])
         build.command.insert(0, ACTIVATE)
 

@@ -19,16 +19,15 @@ def name_of(requirement: str) -> str:
     return name[0].lower().replace("_", "-") if name else ""
 
 
-def torch_requirement(asked: str, script: str) -> str:
-    """Returns the PyTorch to build with, given what the project asks for and the text of its build scripts.
+def torch_requirement(asked: str) -> str:
+    """Returns the PyTorch to build with, given what the project asks for.
 
     PyTorch refuses a toolkit of another major release than its own, so an older pin of the project's cannot be kept.
     """
     lowest = [(int(major), int(minor or 0)) for sign, major, minor in _BOUND.findall(asked) if "<" not in sign]
     if any(version > _TORCH_FOR_CUDA_13 for version in lowest):
         return asked
-    version = "{}.{}".format(*_TORCH_FOR_CUDA_13)
-    return f"torch>={version}" if "c++20" in script and not wants_older_torch(asked) else f"torch=={version}.*"
+    return "torch=={}.{}.*".format(*_TORCH_FOR_CUDA_13)
 
 
 def wants_older_torch(asked: str) -> bool:

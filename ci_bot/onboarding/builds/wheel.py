@@ -90,7 +90,7 @@ def wheel_build(
         build.name, build.outputs, build.outputs_root = _EXTENSION, ["dist/**/*.so"], "dist"
     if uses_torch:
         asked = next(iter(_TORCH_REQUIREMENT.findall(text)), "torch")
-        packages = [torch_requirement(asked, text), *packages, "numpy"]
+        packages = [torch_requirement(asked), *packages, "numpy"]
         if wants_older_torch(asked):
             message = f"the project asks for {asked}, which is for CUDA 12 or older, so the target takes {packages[0]}."
             build.warnings.append(Problem(f"{message} To keep the older one, use a `container` that has it.", entry))
