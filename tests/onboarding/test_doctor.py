@@ -42,7 +42,7 @@ def driver(driver_library, tmp_path):
 def test_a_sound_machine_outside_a_repository_gets_its_entry(tmp_path, driver):
     done = ci_bot("doctor", cwd=tmp_path, env={**driver.env, "FAKE_GPUS": "90 90 80"})
     assert done.status == 0, done.output
-    assert f"CUDA 13.0 in {find_toolkit(os.environ).home}" in done.stdout
+    assert f"CUDA 13.2 in {find_toolkit(os.environ).home}" in done.stdout
     assert "not checked  repository" in done.stdout
     (runner,) = load_policy(f"runners:\n{done.stdout.splitlines()[-1]}".encode()).runners
     assert (runner.arch, runner.gpus, runner.labels) == ("9.0", 2, ("self-hosted", "linux", runner.name))
@@ -76,7 +76,7 @@ def test_a_machine_without_gcc_or_git_and_with_an_old_driver_fails_each(tmp_path
     assert found["host compiler"].startswith("failed: nvcc needs a host compiler")
     assert found["NVRTC"].startswith("ok")
     assert found["git"].startswith("failed: git is not installed")
-    assert found["driver"].startswith("failed: it supports CUDA 12.4, too old for CUDA 13.0")
+    assert found["driver"].startswith("failed: it supports CUDA 12.4, too old for CUDA 13.2")
 
 
 def test_doctor_and_init_blame_a_glibc_that_clashes_with_the_toolkit_on_the_machine(project, tmp_path):
