@@ -10,7 +10,7 @@ from functools import cached_property
 
 from ci_bot import __version__
 from ci_bot.commands.scope import ScopeNames
-from ci_bot.errors import BotError, InputError, quoted, suggestion
+from ci_bot.errors import BotError, InputError, quoted
 from ci_bot.forge import Forge
 from ci_bot.matrix.definitions import changes, required_definitions, tier_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
@@ -64,7 +64,7 @@ class CommitJobs:
     def scope_names(self) -> ScopeNames:
         """The names that can narrow a command. They only improve a refusal, so an invalid matrix just has none."""
         try:
-            job_ids = [definition.id for definition in required_definitions(self.matrix)]
+            job_ids = [name for definition in required_definitions(self.matrix) for name in definition.names]
         except InputError:
             return ScopeNames()
         runners = [runner.name for runner in self.policy.runners]
@@ -86,9 +86,7 @@ class CommitJobs:
         return RequiredJobs(jobs, changed, tier if tier in self.matrix.tiers else None, warnings)
 
     def check_has_tier(self, tier: str) -> None:
-        if tier not in (tiers := self.matrix.tiers):
-            remedy = suggestion(tier, tiers) if tiers else "Add it under `tiers`."
-            raise self.matrix.places.error(("tiers",), f"there is no tier {quoted(tier)}. {remedy}")
+        self.matrix.check_has_tier(tier)
 
     def check_policy_change(self) -> None:
         """Refuses a change that would break the policy.

@@ -15,14 +15,14 @@ from ci_bot.cli.progress import following
 from ci_bot.cli.results import annotate, job_data, job_text, times_text
 from ci_bot.compile.build import check_compilers
 from ci_bot.compile.cache import cache_folder
-from ci_bot.errors import InputError, quoted
+from ci_bot.errors import InputError, listed, quoted
 from ci_bot.forges.local.scratch import scratch_folder
 from ci_bot.git import Repository
 from ci_bot.matrix.definitions import required_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.matrix.jobs import jobs_for_build
 from ci_bot.matrix.patterns import check_patterns
-from ci_bot.matrix.schema import MATRIX_FILE, Matrix, load_matrix
+from ci_bot.matrix.schema import MATRIX_FILE, REQUIRED, Matrix, load_matrix
 from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.archlist import parse_arch_list
 from ci_bot.model.job import Job
@@ -44,6 +44,7 @@ TORCH_CUDA_ARCH_LIST=9.0a CI_BOT_DUMP=sass ci-bot build gemm"""
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("jobs", metavar="JOB-GLOB", nargs="*", help="job ids or targets; default: all")
+    parser.add_argument("--tier", metavar="NAME", help="build this tier's jobs; default: a pull request's")
     parser.add_argument("--out", metavar="DIR", type=Path, help="gets a folder per job; default: .ci-bot/out")
     parser.add_argument("-j", dest="parallelism", metavar="N", type=int, help="compiles at once; default: every core")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the compile cache")
@@ -58,13 +59,14 @@ def run(args: argparse.Namespace) -> CommandOutput:
         raise InputError(f"-j {args.parallelism} would compile nothing. Give 1 or more.")
     root = _project_root(Path.cwd())
     file = located(args.matrix, root)
-    matrix = _load_matrix(yamlfile.read(root / file, file), file)
+    matrix = load_matrix(yamlfile.read(root / file, file), file)
     out, tree = args.out or Repository(root).state_folder() / "out", WorkingTree(root)
     if file_in_the_way := next(filter(os.path.isfile, (out, *out.parents)), None):
         raise InputError(f"--out {out}: {file_in_the_way} is a file. Name a folder.")
     check_patterns(matrix, files := tree.tree(out))
-    warn(matrix_warnings(matrix, files))
-    jobs = _chosen_jobs(_build_only_jobs(matrix, args.detailed_log), args.jobs)
+    warn(matrix_warnings(_with_list_from_environment(matrix), files))
+    _check_tier(matrix, args.tier or REQUIRED, args.jobs)
+    jobs = _chosen_jobs(_build_only_jobs(matrix, args), args.jobs)
     revision = _resolve_commit(root, args.against) if args.against else None
     results = _build(jobs, tree, out, args, RunnerLimits(out_may_hold_user_files=args.out is not None))
 
@@ -82,7 +84,11 @@ def run(args: argparse.Namespace) -> CommandOutput:
         before = _build_revision(Repository(root), revision, matrix, {job.id for job in jobs}, args)
         text, data["kernels"] = compare(before, results, args.against)
         texts.append(text)
-    faults = {result.fault for result in results if result.state == "failed"}
+    # Whoever builds advisory jobs alone wants to know how those did.
+    deciding = {job.id for job in jobs if not job.is_advisory} or {job.id for job in jobs}
+    if excused := [result.job_id for result in results if result.state == "failed" and result.job_id not in deciding]:
+        texts.append(f"These failures are advisory, and do not decide the exit status: {listed(excused)}.")
+    faults = {result.fault for result in results if result.state == "failed" and result.job_id in deciding}
     return CommandOutput("\n\n".join(texts), data, 0 if not faults else 3 if faults == {"runner"} else 1)
 
 
@@ -101,11 +107,19 @@ def _result_text(result: JobResult) -> str:
     return "\n  | ".join([job_text(result), *tail])
 
 
-def _load_matrix(content: bytes | None, file: str) -> Matrix:
-    """Loads the matrix. If TORCH_CUDA_ARCH_LIST is set in the environment, it replaces the matrix's own list."""
-    matrix = load_matrix(content, file)
+def _check_tier(matrix: Matrix, tier: str, patterns: Sequence[str]) -> None:
+    """Refuses a tier that the matrix lacks, and the name of a target that is only in other tiers."""
+    if tier != REQUIRED:
+        matrix.check_has_tier(tier)
+    for name, target in matrix.targets.items():
+        if name in patterns and not target.is_in(tier):
+            raise matrix.error(name, "tiers", f"{name} is only in these tiers. Add `--tier {target.tiers[0]}`.")
+
+
+def _with_list_from_environment(matrix: Matrix) -> Matrix:
+    """If TORCH_CUDA_ARCH_LIST is set in the environment, it replaces the matrix's own list."""
     if text := os.environ.get("TORCH_CUDA_ARCH_LIST", "").strip():
-        _log.debug("TORCH_CUDA_ARCH_LIST is set in the environment, and replaces the list in %s.", file)
+        _log.debug("TORCH_CUDA_ARCH_LIST is set in the environment, and replaces the list in %s.", matrix.places.file)
         try:
             return replace(matrix, archs=parse_arch_list(text))
         except InputError as error:
@@ -113,15 +127,24 @@ def _load_matrix(content: bytes | None, file: str) -> Matrix:
     return matrix
 
 
-def _build_only_jobs(matrix: Matrix, detailed_log: bool) -> list[Job]:
+def _build_only_jobs(matrix: Matrix, args: argparse.Namespace) -> list[Job]:
+    # The revision of `--against` may be from before the tier, and then its required list stands in.
+    tier = args.tier if args.tier in matrix.tiers else REQUIRED
     # Targets that only test are left out before the matrix is expanded. Otherwise one of them could be refused for
     # needing a build whose architecture the environment's arch list does not have.
-    building = replace(matrix, targets={name: target for name, target in matrix.targets.items() if target.builds})
-    if not building.targets:
+    builders = {name: target for name, target in matrix.targets.items() if target.builds}
+    if not builders:
         raise matrix.places.error(
             ("targets",), "every target only tests, so there is nothing to build. Use `ci-bot local`."
         )
-    options = replace(options_from_environment(os.environ), detailed_log=detailed_log)
+    # Nothing is tested here, so shards must not count toward the limit on the number of jobs.
+    plain = {"tiers": (), "shards": 1}
+    targets = {name: target.model_copy(update=plain) for name, target in builders.items() if target.is_in(tier)}
+    if not targets:
+        name, target = next(iter(builders.items()))
+        raise matrix.error(name, "tiers", f"only other tiers build anything. Add `--tier {target.tiers[0]}`.")
+    building = _with_list_from_environment(replace(matrix, archs=matrix.arch_lists[tier], targets=targets))
+    options = replace(options_from_environment(os.environ), detailed_log=args.detailed_log)
     return jobs_for_build(building, required_definitions(building), options)
 
 
@@ -176,7 +199,7 @@ def _build_revision(
     file = current.places.file
     content = None if Path(file).is_absolute() else repository.read(commit, file)
     try:
-        jobs = _build_only_jobs(_load_matrix(content, file) if content else current, args.detailed_log)
+        jobs = _build_only_jobs(load_matrix(content, file) if content else current, args)
     except InputError as error:
         raise InputError(f"--against {args.against}: {error}") from None
     fingerprinted = Fingerprinter(Tree(repository.tree(commit)), commit).stamp(_with_needed(jobs, ids))

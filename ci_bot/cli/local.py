@@ -53,15 +53,16 @@ def run(args: argparse.Namespace) -> CommandOutput:
     return CommandOutput(text.rstrip(), data, int(report is not None and report.has_failed))
 
 
-def _jobs(answer: LocalResponse) -> list[dict[str, str]]:
+def _jobs(answer: LocalResponse) -> list[dict[str, object]]:
     """The jobs for `--json`. A job's state is `passed` or `failed` only if this very command ran it."""
     if (report := answer.response.report) is None:
         return []
-    jobs = []
+    jobs: list[dict[str, object]] = []
     for row in report.rows:
         ran_now = row.record is not None and row.record.run_id == answer.run_id
         state = row.state if ran_now else _STATE_IF_NOT_RUN_NOW.get(row.state, row.state)
-        jobs.append({"id": row.job.id, "state": state, "reason": report.reason_of(row)})
+        is_required = not row.job.is_advisory
+        jobs.append({"id": row.job.id, "state": state, "reason": report.reason_of(row), "required": is_required})
     return jobs
 
 

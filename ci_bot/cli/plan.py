@@ -62,7 +62,11 @@ def _jobs(bot: Bot, forge: LocalForge, command: Command) -> list[Job]:
     if isinstance(command, RunCommand):
         facts = choose_jobs(commit_jobs, command, command.tiers)
         warn(commit_jobs.warnings)
-        return [start.job for start in job_starts(decide_reuse(facts), kept_outputs={})]
+        decisions = decide_reuse(facts)
+        stranded = [decision.job for decision in decisions if decision.reason.cause == "no runner"]
+        causes = (job.no_runner or f"No runner can take the build of {job.whole_id}." for job in stranded)
+        warn(f"{cause} The job is advisory, so the others start without it." for cause in dict.fromkeys(causes))
+        return [start.job for start in job_starts(decisions, kept_outputs={})]
     if isinstance(command, SkipCommand) and command.job_patterns:
         check_names(command.job_patterns, commit_jobs.jobs())
     return []
@@ -87,6 +91,9 @@ def _job_data(job: Job) -> dict[str, object]:
         "gpus": job.gpus,
         "needs": job.needs and job.needs.id,
         "fingerprint": job.fingerprint,
+        "required": not job.is_advisory,
+        "shard": job.shard,
+        "shards": job.shards,
     }
 
 
@@ -99,5 +106,6 @@ def _steps(job: Job) -> str:
         recipe.archives and "archives",
         recipe.test and (f"test on {counted(job.gpus, 'GPU')}" if job.gpus else "test"),
         job.untested and "not tested",
+        job.is_advisory and "advisory",
     ]
     return ", ".join(step for step in steps if isinstance(step, str) and step)

@@ -60,8 +60,9 @@ def compile_jobs(
 ) -> Generator[tuple[CompileOrder, CompiledJob], None, None]:
     """Yields each job as soon as it ends, while the others go on compiling. Closing the generator stops them.
 
-    With `fail_fast`, the first problem stops every job. `parallelism` is the most compiles that run at once, by default
-    one for each core. `cache` is the compile cache's folder, or None to build without it.
+    With `fail_fast`, the first problem of a job that is not advisory stops every job. `parallelism` is the most
+    compiles that run at once, by default one for each core. `cache` is the compile cache's folder, or None to build
+    without it.
     """
     cache_folder = CacheFolder(cache, size_limit(os.environ)) if cache else None
     build = _Build(fail_fast, on_progress)
@@ -96,7 +97,7 @@ class _Build:
     def plan(self, order: CompileOrder, shared: SharedCompilers, slot: CompileSlot) -> list[PendingCompile]:
         """Writes the job's cubins that are in the compile cache, and returns the compiles that are left to do."""
         job, options = JobCompilation(order, shared, self.stop), order.job.options
-        if job.problem and self._fail_fast:
+        if job.problem and self._fail_fast and not order.job.is_advisory:
             self.stop.set()
         if not job.tasks:
             self.ended.put(job)
@@ -120,7 +121,7 @@ class _Build:
         self._count_ended(job, task)
 
     def _count_ended(self, job: JobCompilation, task: CubinTask) -> None:
-        if task.problem and self._fail_fast:
+        if task.problem and self._fail_fast and not job.order.job.is_advisory:
             self.stop.set()
         with self._lock:
             self._ended_tasks[job] += 1

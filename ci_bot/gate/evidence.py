@@ -63,13 +63,20 @@ def are_finished(records: Sequence[JobRecord], attempt: int) -> bool:
     return has_attempt and not any(record.is_unfinished for record in records)
 
 
-def are_accounted_for(records: Sequence[JobRecord], attempt: int, started: int) -> bool:
+def are_accounted_for(records: Sequence[JobRecord], attempt: int, started: int, *, has_advisory: bool) -> bool:
     """Whether a run's list of jobs can be taken as complete.
 
     It can if it shows the `report` job, which comes after both stages, or all the `started` jobs. It also can if a job
-    failed or was cancelled, as that explains why the test stage is missing.
+    failed or was cancelled, as that explains why the test stage is missing. But the failure of an advisory job stops
+    nothing, so a run that has such jobs must show a cancelled job, or a stage that was skipped after its last job.
     """
     if any(record.name == REPORT_JOB and record.attempt >= attempt for record in records):
         return True
     own = [record for record in records if record.fingerprint]
-    return len({record.fingerprint for record in own}) >= started or any(record.state != "passed" for record in own)
+    if len({record.fingerprint for record in own}) >= started:
+        return True
+    if all(record.state == "passed" for record in own):
+        return False
+    last_end = max(record.completed_at for record in own)
+    stops = (record for record in records if record.state == "cancelled")
+    return not has_advisory or any(record.fingerprint or record.completed_at >= last_end for record in stops)

@@ -55,6 +55,8 @@ class HistoryEntry:
     results: int = 0
     #: The jobs that had failed, and not passed since, when this was written. `deleted_runs.py` says how and why.
     failed: tuple[str, ...] = ()
+    #: How many of the started jobs are advisory. A verdict does not wait for them.
+    advisory: int = 0
 
     def fields(self) -> dict[str, str]:
         """The keys and values of the link's query. Those that are empty or zero are left out."""
@@ -66,6 +68,7 @@ class HistoryEntry:
             "by": self.author,
             "role": "override" if self.override else "",
             "jobs": self.started,
+            "advisory": self.advisory,
             "repeats": int(self.repeats),
             "reuses": ".".join(map(str, self.reuses)),
             "after": self.after,
@@ -96,6 +99,7 @@ def entry_in(url: str, other_links: Iterable[str] = ()) -> HistoryEntry | None:
             author=fields.get("by", ""),
             override=fields.get("role") == "override",
             started=int(fields.get("jobs", 0)),
+            advisory=int(fields.get("advisory", 0)),
             repeats="repeats" in fields,
             reuses=tuple(int(run) for run in fields.get("reuses", "").split(".") if run),
             after=int(fields.get("after", 0)),

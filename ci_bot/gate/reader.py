@@ -114,7 +114,9 @@ class EvidenceReader:
         # A late record can turn a pass into a failure only if its job had passed before.
         could_mislead = entry.repeats or attempt > 1
         finished = partial(are_finished, attempt=attempt)
-        accounted_for = partial(are_accounted_for, attempt=attempt, started=entry.started)
+        accounted_for = partial(
+            are_accounted_for, attempt=attempt, started=entry.started, has_advisory=entry.advisory > 0
+        )
         self._wait_until(entry.run_id, finished, insist=could_mislead or is_its_report, patient=is_its_report)
         self._wait_until(entry.run_id, accounted_for, insist=could_mislead, patient=is_its_report)
 

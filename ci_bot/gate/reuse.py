@@ -1,7 +1,8 @@
 """Reuse: whether each job of a new pipeline must run, and why. It is one pure function, `decide_reuse`.
 
-A job is left out only if it is waived, if the command does not choose it, or if it has recently passed with the same
-fingerprint. The plan, the comment, the JSON of `ci-bot local` and the log all show the reasons that are given here.
+A required job is left out only if it is waived, if the command does not choose it, or if it has recently passed with
+the same fingerprint. An advisory job is also left out where it would stand in the way of the others. The plan, the
+comment, the JSON of `ci-bot local` and the log all show the reasons that are given here.
 """
 
 import math
@@ -21,6 +22,8 @@ Cause = Literal[
     "waived",
     "passed",
     "not chosen",
+    "advisory",
+    "no runner",
     "outputs expired",
     "reuse is off",
     "run deleted",
@@ -38,6 +41,8 @@ _WORDS: dict[Cause, str] = {
     "waived": "waived on this commit",
     "passed": "passed in run {run}",
     "not chosen": "not chosen by the command",
+    "advisory": "advisory, and this command or event starts only required jobs",
+    "no runner": "advisory, and no runner can take it or its build",
     "outputs expired": "passed in run {run}, but a test needs the outputs, and they have expired or are damaged",
     "reuse is off": "this command or event reuses nothing",
     "run deleted": "passed in run {run}, but may have failed since in a run that was deleted",
@@ -105,6 +110,8 @@ class ReuseFacts:
     waived: Collection[str] = ()
     #: False for a command or an event that runs its jobs whether they have passed or not.
     may_reuse: bool = True
+    #: False for a command or an event that is only after the gate, which an advisory job could only hold up.
+    starts_advisory: bool = True
     #: The records of the earlier runs whose results can count.
     evidence: Evidence = field(default_factory=Evidence)
     now: Time = 0
@@ -123,7 +130,8 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
     earlier = _EarlierRuns(facts)
     passes = earlier.recent_passes if facts.may_reuse else {}
     open_jobs = [job for job in facts.jobs if job.id not in facts.waived and job.fingerprint not in passes]
-    wanted = {job.id: job for job in open_jobs if job.id in facts.chosen}
+    spared = _advisory_jobs_to_leave_out([job for job in open_jobs if job.id in facts.chosen], facts)
+    wanted = {job.id: job for job in open_jobs if job.id in facts.chosen and job.id not in spared}
     # A test cannot run without its build's outputs. So the build starts too, chosen or not, unless they are kept.
     needs = [job.needs for job in wanted.values() if job.needs]
     rebuilt = {
@@ -137,9 +145,20 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
             return ReuseDecision(job, True, ReuseReason("unreadable") if reason.cause in facts.in_doubt else reason)
         if job.id in facts.waived:
             return ReuseDecision(job, False, ReuseReason("waived"))
-        return ReuseDecision(job, False, ReuseReason("passed", passed.run_id) if passed else ReuseReason("not chosen"))
+        if passed:
+            return ReuseDecision(job, False, ReuseReason("passed", passed.run_id))
+        return ReuseDecision(job, False, ReuseReason(spared.get(job.id, "not chosen")))
 
     return [decide(job) for job in facts.jobs]
+
+
+def _advisory_jobs_to_leave_out(jobs: Sequence[Job], facts: ReuseFacts) -> dict[str, Cause]:
+    """By id, why these advisory jobs do not start. One without a runner would have the whole command refused."""
+    advisory = [job for job in jobs if job.is_advisory]
+    if not facts.starts_advisory:
+        return {job.id: "advisory" for job in advisory}
+    stranded = {job.id for job in facts.jobs if job.no_runner}
+    return {job.id: "no runner" for job in advisory if job.no_runner or (job.needs and job.needs.id in stranded)}
 
 
 def is_recent(record: JobRecord, now: Time) -> bool:

@@ -1,5 +1,6 @@
 """The verdict: the state and the description that a status should have. It is one pure function, `decide`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ci_bot.errors import counted, listed
@@ -43,12 +44,12 @@ def _first_rule_that_holds(history: StatusHistory, required: RequiredJobs, evide
     if skip := skip_in_force(history):
         return Verdict("success", f"Skipped by {skip.author}: {skip.reason}", skip.run_id)
 
-    if running := [entry for entry in history.entries if entry.started and entry.run_id in evidence.running]:
+    if running := [entry for entry in history.entries if _is_awaited(entry, required, evidence)]:
         return Verdict("pending", f"Running {counted(running[-1].started, 'job')}", running[-1].run_id)
 
     waived = waivers(history, required)
     results = latest_results(evidence.records)
-    wanted = [job for job in required.jobs if job.id not in waived]
+    wanted = [job for job in required.deciding if job.id not in waived]
     decided = [(job, results[job.fingerprint]) for job in wanted if job.fingerprint in results]
     passed = [job for job, record in decided if record.state == "passed"]
     last = history.last("run")
@@ -58,7 +59,7 @@ def _first_rule_that_holds(history: StatusHistory, required: RequiredJobs, evide
 
     if failed := [(job, record) for job, record in decided if record.state == "failed"]:
         names = listed((job.id for job, _ in failed), 3)
-        return Verdict("failure", f"{len(failed)} of {len(required.jobs)} failed: {names}", failed[0][1].run_id)
+        return Verdict("failure", f"{len(failed)} of {len(required.deciding)} failed: {names}", failed[0][1].run_id)
 
     link = last.run_id if last else None
     if required.changes.dropped and not drop_is_approved(history):
@@ -70,14 +71,17 @@ def _first_rule_that_holds(history: StatusHistory, required: RequiredJobs, evide
 
     if not required.jobs:
         return Verdict("pending", f"There is no valid matrix; {prefix} run says why", link)
+    if not required.deciding:
+        return Verdict("error", "Every job is advisory, and those alone are no pass; make a target required", link)
     if len(passed) == len(wanted):
-        return Verdict("success", _describe_passes(passed, waived, evidence), link)
+        advisory = _describe_advisory_failures(required, waived, results)
+        return Verdict("success", _describe_passes(passed, evidence) + _describe_waivers(waived) + advisory, link)
 
     # Only a pull request has a place to comment, so only there is a comment offered as the remedy.
     run = f"{prefix} run" + (f" --tier {required.tier}" if required.tier else "")
     remedy = f"; {run} for the rest" if last is None or last.pull else ""
     progress = f"{len(passed)} of {len(wanted)} passed{remedy}{_describe_waivers(waived)}"
-    if last and _ended_early(last, evidence):
+    if last and _ended_early(last, required, evidence):
         return Verdict("error", f"Cancelled: {progress}", link)
     if last and not last.pull:
         # Nobody can ask for the other jobs here, and a merge queue would wait for a pending status until it times out.
@@ -114,6 +118,26 @@ def fit_description(text: str) -> str:
     return plain if len(plain) <= MAX_DESCRIPTION else plain[: MAX_DESCRIPTION - 3] + "..."
 
 
+def has_only_advisory_jobs_left(run: HistoryEntry, required: RequiredJobs, records: Iterable[JobRecord]) -> bool:
+    """Whether the run started advisory jobs, and each other job that it started is seen to have a result.
+
+    Results are counted, and not unfinished jobs, because GitHub lists a job of the second stage only when it starts.
+    """
+    if not run.advisory or run.advisory == run.started:
+        return run.advisory > 0
+    own = [record for record in records if record.run_id == run.run_id]
+    # The results of a first attempt do not tell which jobs a re-run is still going to repeat.
+    if run.reported or any(record.attempt > 1 for record in own):
+        return False
+    finished = {record.fingerprint for record in own if record.is_result}
+    return sum(job.fingerprint in finished for job in required.deciding) >= run.started - run.advisory
+
+
+def _is_awaited(run: HistoryEntry, required: RequiredJobs, evidence: Evidence) -> bool:
+    is_running = run.started > 0 and run.run_id in evidence.running
+    return is_running and not has_only_advisory_jobs_left(run, required, evidence.records)
+
+
 def _awaited_run(results: list[JobRecord], evidence: Evidence) -> int | None:
     """A run that is repeating one of the passes among `results`. That job could still fail."""
     reused = {(record.run_id, record.fingerprint) for record in results if record.state == "passed"}
@@ -121,21 +145,32 @@ def _awaited_run(results: list[JobRecord], evidence: Evidence) -> int | None:
     return next((record.run_id for record in repeats if (record.run_id, record.fingerprint) in reused), None)
 
 
-def _ended_early(run: HistoryEntry, evidence: Evidence) -> bool:
-    """Whether a job that the run started has no result: it was cancelled, or it left no record at all."""
+def _ended_early(run: HistoryEntry, required: RequiredJobs, evidence: Evidence) -> bool:
+    """Whether a job that the run started has no result, and is not advisory. It was cancelled, or left no record."""
     records = (*evidence.records, *evidence.overturned)
     finished = {record.fingerprint for record in records if record.run_id == run.run_id and record.is_result}
-    return len(finished) < run.started and run.run_id not in evidence.deleted
+    finished -= {job.fingerprint for job in required.jobs if job.is_advisory}
+    return len(finished) < run.started - run.advisory and run.run_id not in evidence.deleted
 
 
-def _describe_passes(passed: list[RequiredJob], waived: dict[str, HistoryEntry], evidence: Evidence) -> str:
-    tested = [job for job in passed if job.fingerprint not in evidence.ran_no_test]
+def _describe_passes(passed: list[RequiredJob], evidence: Evidence) -> str:
+    # A shard may well have no test, so it counts as tested if another shard of its job ran one.
+    with_tests = {job.whole_id for job in passed if job.fingerprint not in evidence.ran_no_test}
+    tested = [job for job in passed if job.whole_id in with_tests]
     counts = [f"{len(passed)} passed", f"{sum(job.uses_gpu for job in tested)} on a GPU"]
     if untested := sum(job.untested for job in passed):
         counts.append(f"{untested} built, not tested")
     if len(tested) < len(passed):
         counts.append(f"{len(passed) - len(tested)} not tested, as no test ran")
-    return ", ".join(counts) + _describe_waivers(waived)
+    return ", ".join(counts)
+
+
+def _describe_advisory_failures(
+    required: RequiredJobs, waived: dict[str, HistoryEntry], results: dict[str, JobRecord]
+) -> str:
+    shown = [job for job in required.jobs if job.is_advisory and job.id not in waived and job.fingerprint in results]
+    failed = [job.id for job in shown if results[job.fingerprint].state == "failed"]
+    return f"; {counted(len(failed), 'advisory job')} failed: {listed(failed, 2)}" if failed else ""
 
 
 def _describe_waivers(waived: dict[str, HistoryEntry]) -> str:

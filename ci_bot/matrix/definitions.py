@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ci_bot.errors import listed, quoted, suggestion
-from ci_bot.matrix.schema import Matrix, Target
+from ci_bot.matrix.schema import REQUIRED, Matrix, Target
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.archlist import within_range
 from ci_bot.model.job import MAX_JOBS_IN_A_STAGE
 from ci_bot.model.recipe import Recipe
 from ci_bot.model.required import MatrixChanges
+from ci_bot.model.shards import shard_ids
 
 _RELEASE = re.compile(r"[1-9][0-9]?\.(0|[1-9][0-9]?)")
 _AXIS = re.compile(r"\$\{(\w+)\}")
@@ -48,11 +49,19 @@ class JobDefinition:
     ignore: tuple[str, ...]
     #: The id of the job whose outputs this one tests.
     needs: str | None = None
+    #: How many jobs share the tests. They have one definition, so that a change to their number drops no job.
+    shards: int = 1
+    is_advisory: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """Every id that a job of this definition can have: its own, and those of its shards."""
+        return list(dict.fromkeys([self.id, *shard_ids(self.id, self.shards)]))
 
 
 def required_definitions(matrix: Matrix) -> list[JobDefinition]:
-    """The jobs that every pull request must pass: those of the matrix's TORCH_CUDA_ARCH_LIST."""
-    return _expand(matrix, matrix.archs)
+    """The jobs of every pull request, advisory ones included: those of the matrix's TORCH_CUDA_ARCH_LIST."""
+    return _expand(matrix, REQUIRED)
 
 
 def tier_definitions(matrix: Matrix, tier: str) -> list[JobDefinition]:
@@ -63,7 +72,7 @@ def tier_definitions(matrix: Matrix, tier: str) -> list[JobDefinition]:
     """
     required = {definition.id: definition for definition in required_definitions(matrix)}
     renamed: dict[str | None, str] = {}
-    definitions = _expand(matrix, matrix.tiers[tier])
+    definitions = _expand(matrix, tier)
     result = {}
     # Jobs without `needs` come first, so that a job that needs one of them finds it already renamed.
     for definition in sorted(definitions, key=lambda definition: definition.needs is not None):
@@ -87,12 +96,16 @@ def changes(before: Sequence[JobDefinition], after: Sequence[JobDefinition]) -> 
 
 
 def _dropped(before: JobDefinition, after: JobDefinition | None) -> list[str]:
-    """What a job has lost: the whole job, or some of its architectures.
+    """What the gate has lost of a job: the whole job, or some of its architectures.
 
     Under `per_arch: false` one job builds several architectures, so it can keep its id and still drop one.
     """
+    if before.is_advisory:
+        return []
     if after is None:
         return [before.id]
+    if after.is_advisory:
+        return [f"{before.id} (now advisory)"]
     kept = {arch.sm for arch in after.archs}
     return [f"{before.id} ({arch.sm})" for arch in before.archs if arch.sm not in kept]
 
@@ -102,8 +115,15 @@ def _comparable(definition: JobDefinition) -> object:
     return {**vars(definition), "recipe": definition.recipe.model_dump()}
 
 
-def _expand(matrix: Matrix, archs: tuple[Arch, ...]) -> list[JobDefinition]:
-    groups = {name: _arch_groups(target, archs) for name, target in matrix.targets.items()}
+def _expand(matrix: Matrix, tier: str) -> list[JobDefinition]:
+    if not any(target.is_in(tier) for target in matrix.targets.values()):
+        where = "a pull request" if tier == REQUIRED else f"the tier {quoted(tier)}"
+        message = f"each target's `tiers` leaves it out of {where}, which then has no job. Add {quoted(tier)} to one."
+        raise matrix.places.error(("targets",), message)
+    archs = matrix.arch_lists[tier]
+    groups = {
+        name: _arch_groups(target, archs) if target.is_in(tier) else [] for name, target in matrix.targets.items()
+    }
     _check_size(matrix, groups)
     definitions = [
         _define_job(matrix, name, group, dict(zip(target.axes, values, strict=True)))
@@ -129,7 +149,7 @@ def _check_size(matrix: Matrix, groups: dict[str, list[tuple[Arch, ...]]]) -> No
     """Refuses a matrix with more jobs than GitHub allows in a stage. Jobs with `needs` are a stage of their own."""
     for is_test_stage in (False, True):
         counts = {
-            name: len(groups[name]) * math.prod(map(len, target.axes.values()))
+            name: len(groups[name]) * target.shards * math.prod(map(len, target.axes.values()))
             for name, target in matrix.targets.items()
             if bool(target.needs) == is_test_stage
         }
@@ -138,18 +158,17 @@ def _check_size(matrix: Matrix, groups: dict[str, list[tuple[Arch, ...]]]) -> No
                 max(counts, key=counts.__getitem__),
                 (),
                 f"the matrix has {sum(counts.values())} jobs in one stage, and GitHub allows {MAX_JOBS_IN_A_STAGE}. "
-                "To have fewer, set `per_arch: false`, narrow `archs` or `axes`, or merge targets.",
+                "To have fewer, set `per_arch: false`, narrow `archs` or `axes`, lower `shards`, or merge targets.",
             )
 
 
 def _check_unique(matrix: Matrix, definitions: Sequence[JobDefinition]) -> None:
     seen: dict[str, JobDefinition] = {}
     for definition in definitions:
-        if (first := seen.setdefault(definition.id, definition)) is not definition:
-            message = (
-                f"{quoted(definition.id)} is also the id of a job of {first.target}. Rename a target or an axis value."
-            )
-            raise matrix.error(definition.target, (), message)
+        for name in definition.names:
+            if (first := seen.setdefault(name, definition)) is not definition:
+                message = f"{quoted(name)} is also the id of a job of {first.target}. Rename a target or an axis value."
+                raise matrix.error(definition.target, (), message)
 
 
 def _define_job(matrix: Matrix, name: str, archs: tuple[Arch, ...], axes: dict[str, str]) -> JobDefinition:
@@ -187,6 +206,8 @@ def _define_job(matrix: Matrix, name: str, archs: tuple[Arch, ...], axes: dict[s
         runner=target.runner and fill_axes(target.runner),
         builds_without_gpu=target.if_no_gpu == "build",
         ignore=matrix.ignore,
+        shards=target.shards,
+        is_advisory=not target.required,
     )
 
 

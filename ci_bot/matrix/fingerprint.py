@@ -33,6 +33,8 @@ class Fingerprinter:
             "id": job.id,
             "archs": [str(arch) for arch in job.archs],
             "axes": job.axes,
+            # `required` and `tiers` are not here. A job that becomes required is the same work, and keeps its failures.
+            **({"shard": [job.shard, job.shards]} if job.shards > 1 else {}),
             "recipe": job.recipe.model_dump(mode="json", exclude_defaults=True),
             # The order of the macros decides the names of the archives. It is listed here because the JSON below sorts
             # its keys, which would lose it.

@@ -1,7 +1,7 @@
 """Chooses a runner for each `JobDefinition`, which makes it a `Job`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ci_bot.errors import quoted, suggestion
@@ -9,6 +9,7 @@ from ci_bot.matrix.definitions import JobDefinition
 from ci_bot.matrix.schema import Matrix
 from ci_bot.model.job import BuildOptions, Job, NeededJob
 from ci_bot.model.runner import THIS_MACHINE, Runner
+from ci_bot.model.shards import shard_ids
 from ci_bot.policy import Policy
 
 _log = logging.getLogger(__name__)
@@ -32,9 +33,32 @@ class AvailableRunners:
 def assign_runners(
     matrix: Matrix, definitions: Sequence[JobDefinition], available: AvailableRunners, options: BuildOptions
 ) -> list[Job]:
-    """A job for each definition, not yet fingerprinted. Under `--skip-test`, a definition that only tests gets none."""
+    """A job for each definition, or for each of its shards, not yet fingerprinted.
+
+    Under `--skip-test`, a definition that only tests gets none.
+    """
     kept = [definition for definition in definitions if definition.recipe.builds or not options.skip_test]
-    return [_assign_runner(matrix, definition, available, options) for definition in kept]
+    jobs = [_assign_runner(matrix, definition, available, options) for definition in kept]
+    return _split_into_shards(jobs, {definition.id: definition.shards for definition in kept})
+
+
+def _split_into_shards(jobs: Sequence[Job], shards: Mapping[str, int]) -> list[Job]:
+    """A job that goes without its test is not split, because its shards would all do the same.
+
+    Each shard of a target that builds makes the same outputs, so a job that needs them takes those of the first.
+    """
+    ids = {job.id: shard_ids(job.id, 1 if job.untested else shards[job.id]) for job in jobs}
+    return [
+        replace(
+            job,
+            id=shard_id,
+            shard=shard,
+            shards=len(ids[job.id]),
+            needs=job.needs and NeededJob(ids[job.needs.id][0], ""),
+        )
+        for job in jobs
+        for shard, shard_id in enumerate(ids[job.id], 1)
+    ]
 
 
 def jobs_for_build(matrix: Matrix, definitions: Sequence[JobDefinition], options: BuildOptions) -> list[Job]:
@@ -68,6 +92,7 @@ def _assign_runner(
         gpus=gpus,
         untested=goes_without_gpu and bool(definition.recipe.test),
         needs=NeededJob(definition.needs, "") if definition.needs else None,
+        is_advisory=definition.is_advisory,
         ignore=definition.ignore,
         matrix_file=matrix.places.file,
         epoch=available.epoch,

@@ -20,6 +20,7 @@ REQUIRED = "required"
 
 _COMPILE_KEYS = ("compiler", "include", "flags", "arch_flags", "variants", "instantiate")
 _BOT_VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CI_BOT_ARCH", "CI_BOT_SM", "CI_BOT_OUT", "CI_BOT_IN")
+_SHARD_VARIABLES = ("CI_BOT_SHARD", "CI_BOT_SHARDS", "GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS")
 
 
 def _join_list(value: object) -> object:
@@ -58,6 +59,10 @@ class Target(Recipe):
         """The architectures that this target is built for, when the matrix or a tier lists `archs`."""
         return _target_archs(self.archs, archs) if self.archs else archs
 
+    def is_in(self, tier: str) -> bool:
+        """Whether the target belongs to this tier, or with `REQUIRED` to the list of every pull request."""
+        return not self.tiers or tier in self.tiers
+
 
 class MatrixFile(YamlSection):
     """The keys at the top of arch_matrix.yaml."""
@@ -80,6 +85,16 @@ class Matrix:
     #: The line of each key in the file, for error messages.
     places: yamlfile.KeyLocations
 
+    @property
+    def arch_lists(self) -> dict[str, tuple[Arch, ...]]:
+        """The list of every pull request, under the name `REQUIRED`, and then the list of each tier."""
+        return {REQUIRED: self.archs, **self.tiers}
+
+    def check_has_tier(self, tier: str) -> None:
+        if tier not in self.tiers:
+            remedy = suggestion(tier, self.tiers) if self.tiers else "Add it under `tiers`."
+            raise self.places.error(("tiers",), f"there is no tier {quoted(tier)}. {remedy}")
+
     def error(self, target: str, key: str | yamlfile.Key, message: str) -> InputError:
         """An error that points at the line of one of a target's keys. The key `()` means the target itself."""
         return self.places.error(("targets", target, *([key] if isinstance(key, str) else key)), message)
@@ -100,7 +115,10 @@ def load_matrix(content: bytes | None, file: str = MATRIX_FILE) -> Matrix:
     if name := next((name for name in tiers if name in (REQUIRED, OFF)), None):
         raise places.error(("tiers", name), f"{quoted(name)} has a meaning of its own in `events`. Rename the tier.")
     for name, target in matrix.targets.items():
-        if mistake := _target_mistake(target) or _needs_mistake(name, matrix):
+        if mistake := _target_mistake(target) or _shards_mistake(target) or _tiers_mistake(target, matrix):
+            raise matrix.error(name, *mistake)
+    for name in matrix.targets:
+        if mistake := _needs_mistake(name, matrix):
             raise matrix.error(name, *mistake)
     return matrix
 
@@ -154,6 +172,28 @@ def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
     return None
 
 
+def _shards_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
+    """What is wrong with the target's `shards`, as a key and a message, or None."""
+    if target.shards == 1:
+        return None
+    if not target.test:
+        return "shards", "this applies to `test` only, and the target has none. Remove it."
+    for key in ("env", "axes"):
+        if variable := next((name for name in getattr(target, key) if name in _SHARD_VARIABLES), None):
+            return (key, variable), "`shards` splits the tests already, and a second split would lose some. Remove one."
+    return None
+
+
+def _tiers_mistake(target: Target, matrix: Matrix) -> tuple[str | yamlfile.Key, str] | None:
+    """What is wrong with the target's `tiers`, as a key and a message, or None. A misspelt tier would never run."""
+    if "tiers" in target.model_fields_set and not target.tiers:
+        return "tiers", "this names no tier. Name one, or remove the key to have the target in all of them."
+    if unknown := next((tier for tier in target.tiers if tier not in matrix.arch_lists), None):
+        known = f"{suggestion(unknown, matrix.arch_lists)} " if matrix.tiers else ""
+        return "tiers", f"there is no tier {quoted(unknown)}. {known}To add one, list it under the matrix's `tiers`."
+    return None
+
+
 def _outputs_root_mistake(target: Target) -> str | None:
     """What is wrong with the target's `outputs_root`, or None. The job checks the files that the patterns match."""
     root = target.outputs_root
@@ -171,7 +211,8 @@ def _outputs_root_mistake(target: Target) -> str | None:
 
 def _needs_mistake(name: str, matrix: Matrix) -> tuple[str, str] | None:
     """What is wrong with the target's `needs`, as a key and a message, or None."""
-    wanted = matrix.targets[name].needs
+    target = matrix.targets[name]
+    wanted = target.needs
     if wanted is None:
         return None
     if wanted not in matrix.targets:
@@ -186,6 +227,12 @@ def _needs_mistake(name: str, matrix: Matrix) -> tuple[str, str] | None:
         )
     if not needed.builds:
         return "needs", f"{quoted(wanted)} builds nothing to hand over. Give it `sources`, `command` or `archives`."
+    if target.required and not needed.required:
+        cause = f"{quoted(wanted)} is advisory, and its failure would fail this required target."
+        return "needs", f"{cause} Give both `required: false`, or neither."
+    if tier := next((tier for tier in matrix.arch_lists if target.is_in(tier) and not needed.is_in(tier)), None):
+        where = "the list of every pull request" if tier == REQUIRED else f"the tier {quoted(tier)}"
+        return "needs", f"this target is in {where}, and {quoted(wanted)} is not. Give both the same `tiers`."
     return None
 
 

@@ -11,7 +11,7 @@ from itertools import pairwise, starmap
 from ci_bot import globs
 from ci_bot.errors import listed, quoted, suggestion
 from ci_bot.matrix.inputs import folders_reached, ignored_files, matches_nothing, matching_paths
-from ci_bot.matrix.schema import Matrix, Target
+from ci_bot.matrix.schema import REQUIRED, Matrix, Target
 from ci_bot.model.tree import Tree
 from ci_bot.yamlfile import Key
 
@@ -50,6 +50,7 @@ def matrix_warnings(matrix: Matrix, tree: Tree) -> tuple[str, ...]:
             *_stale_installs(target),
             *_yaml_mistakes(matrix, name),
             *_without_jobs(matrix, name),
+            *_advisory_alone(matrix, name),
         ):
             warnings.setdefault(text, str(matrix.error(name, key, text)))
     shown = list(warnings.values())
@@ -172,5 +173,22 @@ def _are_two_commands(above: str, below: str) -> bool:
 
 def _without_jobs(matrix: Matrix, name: str) -> Iterator[_Warning]:
     """Warns of a target whose `archs` leaves it no job, in the required list or in any tier."""
-    if not any(map(matrix.targets[name].archs_among, (matrix.archs, *matrix.tiers.values()))):
-        yield ("archs",), f"no architecture of the list or of a tier is in this range, so {name} is never built."
+    target = matrix.targets[name]
+    if not _tiers_with_jobs(matrix, target):
+        lists = "of its `tiers`" if target.tiers else "of the list or of a tier"
+        yield ("archs",), f"no architecture {lists} is in this range, so {name} is never built."
+
+
+def _advisory_alone(matrix: Matrix, name: str) -> Iterator[_Warning]:
+    """Warns of a status that can never pass, because all of its jobs are advisory."""
+    if matrix.targets[name].required:
+        return
+    decided = {tier for other in matrix.targets.values() if other.required for tier in _tiers_with_jobs(matrix, other)}
+    for tier in _tiers_with_jobs(matrix, matrix.targets[name]):
+        if tier not in decided:
+            status = "the gate" if tier == REQUIRED else f"the tier {quoted(tier)}"
+            yield ("required",), f"every job of {status} is advisory, so it can never pass. Make a target required."
+
+
+def _tiers_with_jobs(matrix: Matrix, target: Target) -> list[str]:
+    return [tier for tier, archs in matrix.arch_lists.items() if target.is_in(tier) and target.archs_among(archs)]

@@ -6,6 +6,7 @@ from typing import Literal
 from ci_bot.model.arch import Arch
 from ci_bot.model.recipe import CompilerName, Recipe
 from ci_bot.model.runner import Runner
+from ci_bot.model.shards import split_id
 
 #: GitHub allows this many jobs in one `strategy.matrix`, and each stage of a pipeline is one of those.
 MAX_JOBS_IN_A_STAGE = 256
@@ -88,6 +89,11 @@ class Job:
     #: Why no runner can take the job, or empty if one can. The gate still requires such a job, so it can be waived, but
     #: it cannot be started.
     no_runner: str = ""
+
+    @property
+    def whole_id(self) -> str:
+        """The id that all the shards of this job share."""
+        return split_id(self.id)[0] if self.shards > 1 else self.id
 
     @property
     def stage(self) -> Literal["build", "test"]:

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.job import Job
+from ci_bot.model.shards import split_id
 from ci_bot.model.wire import also_read_from
 
 
@@ -29,6 +30,15 @@ class RequiredJob:
     untested: bool = False
     #: The job runs its target's `test`.
     tests: bool = False
+    #: How many jobs share the tests, this one included.
+    shards: int = 1
+    #: The job is shown, and its results are kept track of, but it does not decide the status.
+    is_advisory: bool = False
+
+    @property
+    def whole_id(self) -> str:
+        """The id that all the shards of this job share."""
+        return split_id(self.id)[0] if self.shards > 1 else self.id
 
     @classmethod
     def of(cls, job: Job) -> Self:
@@ -43,12 +53,14 @@ class RequiredJob:
             holds_gpu=job.runner.arch is not None,
             untested=job.untested,
             tests=bool(job.recipe.test),
+            shards=job.shards,
+            is_advisory=job.is_advisory,
         )
 
 
 @dataclass(frozen=True)
 class MatrixChanges:
-    """The ids of the required jobs that a change adds, drops or redefines, compared with its merge base."""
+    """The whole ids of the jobs that a change adds, drops or redefines, compared with its merge base."""
 
     added: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
@@ -57,7 +69,7 @@ class MatrixChanges:
 
 @dataclass(frozen=True)
 class RequiredJobs:
-    """All the jobs that must pass for one status to be green."""
+    """The jobs of one status. It is green when all that are not advisory have passed."""
 
     jobs: Annotated[tuple[RequiredJob, ...], also_read_from("items")] = ()
     changes: MatrixChanges = field(default_factory=MatrixChanges)
@@ -66,6 +78,11 @@ class RequiredJobs:
     #: Warnings about the matrix itself, each with its file and line.
     warnings: tuple[str, ...] = ()
 
+    @property
+    def deciding(self) -> list[RequiredJob]:
+        """The jobs that are not advisory."""
+        return [job for job in self.jobs if not job.is_advisory]
+
     def waived_by(self, patterns: Iterable[str]) -> list[str]:
         """The ids of the jobs that the patterns name, and of the jobs that need those."""
         named = {job.id for pattern in patterns for job in self.jobs if is_named(pattern, job)}
@@ -73,8 +90,11 @@ class RequiredJobs:
 
 
 def is_named(pattern: str, job: RequiredJob | Job) -> bool:
-    """Whether a pattern of `--stage-list` means this job. A pattern is a glob over job ids, or a target's name."""
-    return pattern == job.target or fnmatchcase(job.id, pattern)
+    """Whether a pattern of `--stage-list` means this job. A pattern is a glob over job ids, or a target's name.
+
+    A pattern that matches a whole id, such as `*-sm_80`, means all of that job's shards.
+    """
+    return pattern == job.target or fnmatchcase(job.id, pattern) or fnmatchcase(job.whole_id, pattern)
 
 
 def check_names(patterns: Iterable[str], jobs: Sequence[Job]) -> None:

@@ -78,9 +78,11 @@ def _check_runners(matrix: Matrix | None, policy: Policy | None) -> Iterator[Fin
     except InputError as error:
         yield Finding.failure("runners", error)
         return
-    no_runner_reasons = dict.fromkeys(job.no_runner for job in jobs if job.no_runner)
+    no_runner_reasons = dict.fromkeys(job.no_runner for job in jobs if job.no_runner and not job.is_advisory)
     yield from (Finding.failure("runners", InputError(reason)) for reason in no_runner_reasons)
-    if not no_runner_reasons:
+    for reason in dict.fromkeys(job.no_runner for job in jobs if job.no_runner and job.is_advisory):
+        yield Finding("runners", "warning", f"{reason} The job is advisory, so the others start without it.")
+    if not any(job.no_runner for job in jobs):
         yield Finding("runners", "ok", f"every job has one: {listed(dict.fromkeys(job.runner.name for job in jobs))}")
     if untested := dict.fromkeys(job.id for job in jobs if job.untested):
         yield Finding("runners", "warning", f"{listed(untested)}: built, not tested. Add a runner with such a GPU.")

@@ -10,7 +10,7 @@ from ci_bot.bot import Bot
 from ci_bot.commands.scope import respelled_scope
 from ci_bot.commands.types import Refusal, RunCommand
 from ci_bot.configuration import CommitJobs
-from ci_bot.errors import EnvironmentFault, InputError
+from ci_bot.errors import EnvironmentFault, InputError, quoted
 from ci_bot.gate.evidence import latest_results
 from ci_bot.gate.history import HistoryEntry, StatusHistory
 from ci_bot.gate.reuse import (
@@ -24,8 +24,10 @@ from ci_bot.gate.reuse import (
 )
 from ci_bot.gate.verdict import waivers
 from ci_bot.matrix.inputs import changed_inputs
+from ci_bot.matrix.schema import REQUIRED
+from ci_bot.model.job import Job
 from ci_bot.model.record import JobRecord, short_id
-from ci_bot.model.required import RequiredJob, RequiredJobs
+from ci_bot.model.required import RequiredJob, RequiredJobs, is_named
 from ci_bot.pipeline.plan import PlanFacts, StatusFacts
 from ci_bot.pipeline.selection import select
 
@@ -80,6 +82,8 @@ def choose_jobs(commit_jobs: CommitJobs, command: RunCommand, tiers: Sequence[st
     # The filters see the jobs without the command's options, as `--skip-test` moves a job off the runner that
     # `--gpu-type` names.
     plain = {job.id: job for tier in tiers for job in commit_jobs.jobs(tier)}
+    if not command.tier or command.tier in commit_jobs.matrix.tiers:
+        _refuse_jobs_of_another_tier(commit_jobs, command, list(plain.values()))
     try:
         if command.tier:
             commit_jobs.check_has_tier(command.tier)
@@ -88,9 +92,25 @@ def choose_jobs(commit_jobs: CommitJobs, command: RunCommand, tiers: Sequence[st
         scope = respelled_scope(command.job_patterns, commit_jobs.scope_names())
         raise Refusal(str(error), f"{commit_jobs.policy.prefix} run {scope}".strip()) from None
     jobs = {job.id: job for tier in tiers for job in commit_jobs.jobs(tier, command.options)}
-    if chosen.isdisjoint(jobs):
+    # Without its test a job is not split, so to choose one of its shards is to choose the whole job.
+    chosen = {job_id if job_id in jobs else plain[job_id].whole_id for job_id in chosen}.intersection(jobs)
+    if not chosen:
         raise InputError("The chosen jobs only test, so `--skip-test` leaves nothing to do. Choose jobs that build.")
+    if all(jobs[job_id].is_advisory and jobs[job_id].no_runner for job_id in chosen):
+        # Such a job is left out for the sake of the others. Whoever asks for nothing else is told what it lacks.
+        raise InputError(jobs[min(chosen)].no_runner)
     return ReuseFacts(list(jobs.values()), chosen)
+
+
+def _refuse_jobs_of_another_tier(commit_jobs: CommitJobs, command: RunCommand, jobs: Sequence[Job]) -> None:
+    """A pattern that names a target with `tiers` is not misspelt. The command only lacks the tier."""
+    targets = commit_jobs.matrix.targets
+    tiers = dict.fromkeys(tier for target in targets.values() for tier in target.tiers if tier != REQUIRED)
+    for pattern in command.job_patterns:
+        for tier in () if any(is_named(pattern, job) for job in jobs) else tiers:
+            if any(is_named(pattern, job) for job in commit_jobs.jobs(tier)):
+                line = f"{commit_jobs.policy.prefix} run --tier {tier} --stage-list {','.join(command.job_patterns)}"
+                raise Refusal(f"{quoted(pattern)} matches only jobs of the tier {quoted(tier)}.", line)
 
 
 def base_results(bot: Bot, entry: HistoryEntry, tiers: Sequence[str | None]) -> dict[str, JobRecord]:

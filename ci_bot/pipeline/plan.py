@@ -43,6 +43,9 @@ class PlanFacts:
     #: By job id, the results of the base's own jobs. They are passed on to the report, to compare failures with.
     base_results: Mapping[str, JobRecord] = field(default_factory=dict)
 
+    def without_advisory_jobs(self) -> "PlanFacts":
+        return replace(self, reuse=replace(self.reuse, starts_advisory=False))
+
 
 @dataclass(frozen=True)
 class PipelineStatus:
@@ -88,7 +91,8 @@ def make_plan(facts: PlanFacts) -> PipelinePlan:
         record.fingerprint for record in (*evidence.records, *evidence.overturned) if record.state == "passed"
     }
     repeats = any(start.job.fingerprint in ever_passed for start in starts)
-    entry = replace(facts.entry, started=len(starts), repeats=repeats)
+    advisory = sum(start.job.is_advisory for start in starts)
+    entry = replace(facts.entry, started=len(starts), advisory=advisory, repeats=repeats)
     statuses = tuple(_planned_status(status, entry, facts.reuse) for status in facts.statuses)
     return PipelinePlan(
         facts.commit, entry, decisions, starts, command.fail_fast, statuses, experiment, facts.base_results

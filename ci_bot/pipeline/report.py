@@ -91,8 +91,10 @@ def _results_to_fetch(report: CommitReport) -> dict[int, list[str]]:
     # The kernel diff needs this commit's result and the base's, for each job whose fingerprint has changed.
     on_base = [row.base for row in rows if row.base and row.record and row.base.fingerprint != row.job.fingerprint]
     compared = [row.record for row in rows if row.record and row.base in on_base]
+    # A test that failed in one shard may have failed in any shard of the base.
+    moved = [record for row in rows if row.state == "failed" for record in row.base_shards.failed if record != row.base]
     wanted: dict[int, list[str]] = {}
-    for record in [*new_or_failed, *overcome, *on_base, *compared]:
+    for record in [*new_or_failed, *overcome, *on_base, *moved, *compared]:
         wanted.setdefault(record.run_id, []).append(record.fingerprint)
     return {run_id: list(dict.fromkeys(fingerprints)) for run_id, fingerprints in wanted.items()}
 

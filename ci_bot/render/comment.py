@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from ci_bot.gate import verdict as gate
 from ci_bot.gate.deleted_runs import lost_passes
@@ -10,7 +9,7 @@ from ci_bot.model.record import outputs_artifact
 from ci_bot.render.bill import bill
 from ci_bot.render.engine import render
 from ci_bot.render.failures import failures, files_that_failed
-from ci_bot.render.grid import grid, label
+from ci_bot.render.grid import grid
 from ci_bot.render.kernels import FIGURES
 from ci_bot.render.report import CommitReport, JobRow
 
@@ -66,7 +65,6 @@ def render_report(report: CommitReport) -> str:
     values = {
         "report": report,
         "grid": grid(report),
-        "label": partial(label, report),
         "skip": gate.skip_in_force(history),
         "waivers": [(history.entry_of(run_id), jobs) for run_id, jobs in waivers.items()],
         "changes": first.required.changes,

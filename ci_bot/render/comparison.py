@@ -6,12 +6,24 @@ the new one goes beyond the old.
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from ci_bot.model.gist import gist, lines_of_failure
 from ci_bot.model.result import MAX_FAILED_TESTS, FailedTest, JobResult
 
 Novelty = Literal["new", "fails in another way on the base", "on the base too"]
+
+
+def as_one_result(shards: Sequence[JobResult]) -> JobResult:
+    """All that went wrong in several shards of a job, as if it had happened in one."""
+    return replace(
+        shards[0],
+        problems=tuple(problem for shard in shards for problem in shard.problems),
+        failed_tests=tuple(test for shard in shards for test in shard.failed_tests),
+        log_tail="\n".join(shard.log_tail for shard in shards),
+        junit_reports=max(shard.junit_reports for shard in shards),
+    )
 
 
 def has_new_error(own: JobResult, base: JobResult) -> bool:

@@ -32,9 +32,11 @@ def failures(report: CommitReport) -> list[FailureGroup]:
             # The logs are not compared, because they always differ in their times.
             symptoms = result and (result.problems, tuple(test.name for test in result.failed_tests))
             mark = None if report.experiment else mark_failure(report, row)
-            alike.setdefault((mark, (row.tier, symptoms)), []).append(row)
+            alike.setdefault((mark, (row.tier, row.job.is_advisory, symptoms)), []).append(row)
     gathered = [_failure(report, mark, rows) for (mark, _), rows in alike.items()]
-    return sorted(gathered, key=lambda failure: bool(failure.mark and failure.mark.kind == "build failed"))
+    gathered.sort(key=lambda failure: bool(failure.mark and failure.mark.kind == "build failed"))
+    # If the comment has to be cut, the failures that decide the gate are the ones to keep.
+    return sorted(gathered, key=lambda failure: failure.rows[0].job.is_advisory)
 
 
 def _failure(report: CommitReport, mark: FailureMark | None, rows: list[JobRow]) -> FailureGroup:

@@ -9,7 +9,8 @@ from typing import Literal
 
 from ci_bot.commands.parse import MAX_WAIVER_CHARACTERS
 from ci_bot.model.record import JobRecord
-from ci_bot.render.comparison import compare_tests, has_new_error, says_no_more_than
+from ci_bot.model.result import JobResult
+from ci_bot.render.comparison import as_one_result, compare_tests, has_new_error, says_no_more_than
 from ci_bot.render.report import CommitReport, JobRow
 
 MarkKind = Literal[
@@ -31,7 +32,20 @@ def mark_failure(report: CommitReport, row: JobRow) -> FailureMark:
         return FailureMark(excuse)
     if any(record.state == "passed" for record in report.records_of(row.job)):
         return FailureMark("flaky")
-    if row.job.id in report.snapshots[0].required.changes.added or (row.base and row.base.state == "passed"):
+    if row.job.whole_id in report.snapshots[0].required.changes.added:
+        return FailureMark("new in this change")
+    if row.job.id not in report.base_results:
+        return _against_all_shards(report, row)
+    mark = _against_the_same_job(report, row)
+    if mark.kind == "new in this change" and row.job.shards > 1:
+        # googletest moves tests from shard to shard when one is added, so the base's failure may be in another.
+        moved = _against_all_shards(report, row)
+        return moved if moved.kind == "also failing on the base" else mark
+    return mark
+
+
+def _against_the_same_job(report: CommitReport, row: JobRow) -> FailureMark:
+    if row.base and row.base.state == "passed":
         return FailureMark("new in this change")
     base = report.result_of(row.base)
     if row.base is None or row.base.runner_lost or (base and base.fault) or _base_build_failed(report, row):
@@ -41,15 +55,37 @@ def mark_failure(report: CommitReport, row: JobRow) -> FailureMark:
         return FailureMark(
             "also failing on the base" if row.base.fingerprint == row.job.fingerprint else "base unknown"
         )
-    if has_new_error(row.result, base):
+    return _compare_failures(row.result, base)
+
+
+def _against_all_shards(report: CommitReport, row: JobRow) -> FailureMark:
+    """Any shard of the base may have had this job's tests, so the failure is compared with all of theirs together."""
+    shards = row.base_shards
+    if shards.is_complete and not shards.failed:
         return FailureMark("new in this change")
-    if row.result.failed_tests and not base.failed_tests:
+    results = [report.result_of(record) for record in shards.failed if not record.runner_lost]
+    known = [result for result in results if result and not result.fault]
+    if not (known and row.result):
+        return FailureMark("base unknown")
+    mark = _compare_failures(row.result, as_one_result(known))
+    # A shard that has no result, or that never named its failed tests, may have had the very failure that looks new.
+    is_all_known = shards.is_complete and len(known) == len(shards.failed)
+    is_all_named = all(result.failed_tests for result in known) or not mark.tests
+    if mark.kind == "new in this change" and not (is_all_known and is_all_named):
+        return FailureMark("base unknown")
+    return mark
+
+
+def _compare_failures(own: JobResult, base: JobResult) -> FailureMark:
+    if has_new_error(own, base):
+        return FailureMark("new in this change")
+    if own.failed_tests and not base.failed_tests:
         # The base failed before its tests, so it does not tell whether they would pass there.
         return FailureMark("base unknown")
-    tests = compare_tests(row.result.failed_tests, base.failed_tests)
+    tests = compare_tests(own.failed_tests, base.failed_tests)
     if set(tests.values()) - {"on the base too"} or (base.failed_tests and not tests):
         return FailureMark("new in this change", tests)
-    return FailureMark("also failing on the base" if says_no_more_than(row.result, base) else "base unknown", tests)
+    return FailureMark("also failing on the base" if says_no_more_than(own, base) else "base unknown", tests)
 
 
 def passed_after_failing(report: CommitReport, row: JobRow) -> bool:
@@ -89,7 +125,7 @@ def next_line(report: CommitReport, kind: MarkKind, rows: list[JobRow]) -> str |
     if kind in ("flaky", "runner fault"):
         # No filter is needed: the jobs that have passed are reused, and those that fail-fast cancelled must run too.
         return run + commit
-    if kind == "also failing on the base" and not rows[0].tier:
+    if kind == "also failing on the base" and not (rows[0].tier or rows[0].job.is_advisory):
         # The list is cut to as many whole ids as one waiver takes.
         jobs = "".join(f"{row.job.id}," for row in rows)[:MAX_WAIVER_CHARACTERS].rpartition(",")[0]
         return f'{report.prefix} skip --stage-list {jobs} --comment "fails on the base too"{commit}'

@@ -13,6 +13,7 @@ from ci_bot.model.image import GpuImage
 from ci_bot.model.record import JobRecord
 from ci_bot.model.required import RequiredJob
 from ci_bot.model.result import JobResult
+from ci_bot.render.base_jobs import BaseJobs, BaseShards
 from ci_bot.render.kernels import KernelDiffReport, has_figures, kernel_report
 
 #: A `lost` job was cancelled because its runner went away.
@@ -36,10 +37,11 @@ class JobRow:
     state: RowState
     record: JobRecord | None = None
     result: JobResult | None = None
-    #: The record of the base's job that has the same id.
+    #: The record of the base's job that has the same id. If the base has other shards, it is one of theirs.
     base: JobRecord | None = None
     #: It is set only for a job that the gate does not require, and names the tier that has the job.
     tier: str = ""
+    base_shards: BaseShards = field(default_factory=BaseShards)
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,10 @@ class CommitReport:
     @property
     def has_failed(self) -> bool:
         if self.experiment:
-            return any(row.state in ("failed", "cancelled", "lost") for row in self.rows)
+            ran = [row for row in self.rows if row.state not in ("not_run", "waived")]
+            # An experiment on advisory jobs alone has nothing else to go by.
+            deciding = [row for row in ran if not row.job.is_advisory] or ran
+            return any(row.state in ("failed", "cancelled", "lost") for row in deciding)
         return any(snapshot.status.state in ("failure", "error") for snapshot in self.snapshots)
 
     @cached_property
@@ -112,13 +117,15 @@ class CommitReport:
     @cached_property
     def rows(self) -> list[JobRow]:
         latest, rows = latest_results(self.records), dict[str, JobRow]()
+        base_jobs = BaseJobs(self.base_results)
         for snapshot in self.snapshots:
             tier = snapshot.required.tier or ""
             for job in snapshot.required.jobs:
                 if job.id not in rows:
                     state, record = self._state(job, latest.get(job.fingerprint))
-                    base = self.base_results.get(job.id)
-                    rows[job.id] = JobRow(job, state, record, self.result_of(record), base, tier)
+                    shards = base_jobs.shards_of(job)
+                    base = self.base_results.get(job.id) or shards.telling_record
+                    rows[job.id] = JobRow(job, state, record, self.result_of(record), base, tier, shards)
         return list(rows.values())
 
     def records_of(self, job: RequiredJob) -> list[JobRecord]:
@@ -150,14 +157,15 @@ class CommitReport:
     def compare_kernels(self) -> KernelDiffReport:
         """Compares each job's kernels with the base's. The names in what it returns are still mangled."""
         added = self.snapshots[0].required.changes.added
-        pairs: list[tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]] = []
+        # Every shard of a job builds the same kernels, so one is enough.
+        pairs: dict[str, tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]] = {}
         for row in self.rows:
-            if row.result and has_figures(row.result):
+            if row.result and has_figures(row.result) and (name := row.job.whole_id) not in pairs:
                 is_as_on_base = row.base and row.base.fingerprint == row.job.fingerprint
                 base = row.result if is_as_on_base else self.result_of(row.base)
-                before = () if row.job.id in added else base.images if base and has_figures(base) else None
-                pairs.append((row.job.id, before, row.result.images))
-        return kernel_report(pairs)
+                before = () if name in added else base.images if base and has_figures(base) else None
+                pairs[name] = (name, before, row.result.images)
+        return kernel_report(pairs.values())
 
     @cached_property
     def _records_by_fingerprint(self) -> dict[str, list[JobRecord]]:

@@ -145,7 +145,7 @@ class _Scheduler:
                     return
 
     def _still_to_run(self, jobs: Sequence[RunningJob]) -> Iterator[RunningJob]:
-        """Yields the jobs that have not ended. Once a job has failed under fail-fast, it cancels them instead."""
+        """Yields the jobs that have not ended. After a required job fails under fail-fast, it cancels them."""
         for running in jobs:
             if running.has_ended:
                 continue
@@ -156,7 +156,8 @@ class _Scheduler:
                 yield running
 
     def _must_stop(self) -> bool:
-        return self.fail_fast and any(running.result.state == "failed" for running in self.by_id.values())
+        failed = (running.job for running in self.by_id.values() if running.result.state == "failed")
+        return self.fail_fast and any(not job.is_advisory for job in failed)
 
 
 def _run_to_the_end(running: RunningJob) -> None:

@@ -38,6 +38,7 @@ def _entry(start: JobStart, commit: str, *, fail_fast: bool, is_fork: bool) -> d
         "outputs_artifact": outputs_artifact(job.fingerprint),
         "needs_artifact": outputs_artifact(job.needs.fingerprint) if job.needs else "",
         "needs_run": str(start.needs_run or ""),
+        **({"advisory": True} if job.is_advisory else {}),
         "job": wire.encode(JobAssignment(job, fail_fast, is_fork)),
     }
 

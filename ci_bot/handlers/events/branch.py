@@ -64,7 +64,10 @@ def _build(
     try:
         if tier and tier != REQUIRED and not tier_may_be_absent:
             bot.config.jobs_of(commit, entry.pinned).check_has_tier(tier)
-        plan = make_plan(read_facts(bot, commit, entry, RunCommand(fail_fast=tier is None), [tier], reuse_from))
+        facts = read_facts(bot, commit, entry, RunCommand(fail_fast=tier is None), [tier], reuse_from)
+        # The report comes when the last job has ended. So in a merge queue, a slow advisory job would hold up every
+        # entry behind its own, and one whose runner is down would have the entry time out.
+        plan = make_plan(facts if tier else facts.without_advisory_jobs())
         bot.forge.check_can_start(plan.starts)
     except BotError as error:
         with suppress(BotError):

@@ -17,7 +17,7 @@ def reuse_pipeline(command: ReusePipelineCommand, request: CommandRequest) -> Re
     request.require_named_head(command)
     request.require_turn(command)
     run = RunCommand(f"{request.bot.policy.prefix} run", command.commit)
-    facts = read_run_facts(run, request)
+    facts = read_run_facts(run, request).without_advisory_jobs()
     plan = make_plan(facts)
     if plan.starts:
         raise Refusal(_why_jobs_must_run(facts, plan), request.line_to_paste(run))

@@ -46,7 +46,8 @@ def carry_out(plan: PipelinePlan, request: CommandRequest) -> Response:
     pipeline, snapshots = start_pipeline(bot, plan)
     report = pipeline_report(bot, pipeline, snapshots, pull, is_running=bool(plan.starts))
     if not plan.starts:
-        note = "No job was started: each chosen one has passed, or is waived."
+        is_spared = any(decision.reason.cause in ("advisory", "no runner") for decision in plan.decisions)
+        note = f"No job was started: each chosen one has passed, or is waived{' or advisory' if is_spared else ''}."
         report = with_details(bot, replace(report, note=note))
     try:
         conversation.show(

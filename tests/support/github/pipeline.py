@@ -171,7 +171,9 @@ class Pipeline(WorkflowRun):
         return {entry["id"]: records[entry["name"]] for entry in entries if entry["name"] in records}
 
     def _failed(self, stage):
-        return any(record.conclusion in _FAILED for record in self._stage_records(stage).values())
+        """Under `continue-on-error`, a job's record says that it failed, and its stage does not."""
+        failed = [job_id for job_id, record in self._stage_records(stage).items() if record.conclusion in _FAILED]
+        return any(not self.entry(job_id).get("advisory") for job_id in failed)
 
     def _skip(self, name):
         self.repo.add_job(self.run, name, completed=self.repo.clock.now(), conclusion="skipped")
