@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.gate.promises.world import BUILD, REQUIRED, SORT, TEST
+from tests.gate.promises.world import BUILD, LINT, PLAIN_JOBS, SOAK, SORT, TESTS
 
 
 @dataclass(frozen=True, repr=False)
@@ -10,8 +10,8 @@ class Line:
     text: str
     #: run, experiment, reuse, skip, waive, kill, read, or nonsense.
     kind: str
-    #: The required jobs that it selects or waives.
-    jobs: tuple = tuple(REQUIRED)
+    #: The jobs that it selects or waives, where the matrix has them.
+    jobs: tuple = tuple(PLAIN_JOBS)
     #: It runs jobs that have passed.
     repeats: bool = False
 
@@ -33,13 +33,15 @@ class Line:
 
 RUN = Line("/bot run", "run")
 RUN_AGAIN = Line("/bot run --disable-reuse-test", "run", repeats=True)
-RUN_THE_TEST = Line("/bot run --stage-list check-*", "run", (TEST,))
+RUN_THE_TEST = Line("/bot run --stage-list check-*", "run", TESTS)
 RUN_THE_TIER = Line("/bot run --tier nightly", "run")
 RUNS = [
     RUN,
     Line("/bot run --disable-fail-fast", "run"),
     RUN_AGAIN,
-    Line("/bot run --archs 8.0", "run", ("gemm-sm_80", SORT)),
+    Line("/bot run --archs 8.0", "run", ("gemm-sm_80", SORT, LINT)),
+    Line("/bot run --stage-list *-1of*", "run", tuple(test for test in TESTS if "-1of" in test)),
+    Line("/bot run --stage-list lint --disable-reuse-test", "run", (LINT,), repeats=True),
     RUN_THE_TEST,
     Line("/bot run --stage-list gemm-* --dump ptx", "run", ("gemm-sm_80", BUILD), repeats=True),
     RUN_THE_TIER,
@@ -49,9 +51,10 @@ KILL = Line("/bot kill", "kill")
 OTHERS = [
     Line("/bot reuse-pipeline", "reuse"),
     Line("/bot skip --comment urgent", "skip"),
-    Line("/bot skip --stage-list gemm-sm_90a --comment broken", "waive", (BUILD, TEST)),
-    Line("/bot skip --stage-list check-* --comment flaky", "waive", (TEST,)),
-    Line("/bot skip --stage-list *[0t] --comment retired", "waive", ("gemm-sm_80", SORT)),
+    Line("/bot skip --stage-list gemm-sm_90a --comment broken", "waive", (BUILD, *TESTS)),
+    Line("/bot skip --stage-list check-sm_90a --comment flaky", "waive", TESTS),
+    Line("/bot skip --stage-list *-2of* --comment slow", "waive", tuple(test for test in TESTS if "-2of" in test)),
+    Line("/bot skip --stage-list *[0t] --comment retired", "waive", ("gemm-sm_80", SOAK, SORT, LINT)),
     KILL,
     Line("/bot run --skip-test", "experiment"),
     Line("/bot run --enable kernel_lineinfo", "experiment"),

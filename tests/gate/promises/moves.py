@@ -6,8 +6,11 @@ from tests.gate.promises import world
 from tests.gate.promises.commands import OTHERS, RUN, RUN_AGAIN, RUNS
 from tests.gate.promises.troubles import maybe_trouble, races, troubles
 
+_MAY_BE_ADVISORY = [world.SORT, world.LINT]
 rarely = st.sampled_from([False, False, False, True])
-_failing = st.sampled_from([(), (), (), (), *world.INPUTS, "*"])
+_failing = st.sampled_from(
+    [*[()] * 6, "gemm-sm_80", world.BUILD, "*-1of*", "*-2of*", *world.TIER_ONLY, *_MAY_BE_ADVISORY * 2, "*"]
+)
 _runs = st.sampled_from([*RUNS, RUN, RUN_AGAIN, RUN_AGAIN])
 _authors = st.sampled_from(["maintainer"] * 6 + ["writer"] * 3 + ["stranger"])
 

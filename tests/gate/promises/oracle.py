@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tests.gate.promises.truth import GroundTruth, Order
-from tests.gate.promises.world import BUILD, GATE, PUSH, TEST, TIER
+from tests.gate.promises.world import GATE, NEEDS, PUSH, TIER, advisory
 from tests.support.github import runner
 from tests.support.github.repository import DAY
 
@@ -66,8 +66,8 @@ class Oracle:
         for order in truth.on(sha):
             unseen = seen.lagged_to is not None and len(order.pipeline.run.attempts) > 1
             is_awaited = order.gates if context == GATE else context in order.tiers
-            if is_awaited and order.at_work and not order.pipeline.cancelled and not unseen:
-                return f"{order.pipeline.waiting} are still running"
+            if is_awaited and truth.unfinished(order) and not order.pipeline.cancelled and not unseen:
+                return f"{truth.unfinished(order)} are still running"
         if context == GATE and truth.drop_is_unapproved(sha):
             return "it drops a job, and no run came from the override role"
         for job in truth.required(sha, context) - truth.waived(sha):
@@ -128,7 +128,9 @@ class Oracle:
         results = [truth.results(sha, job) for job in jobs]
         if status.state == "failure":
             assert not all(result.passed for each in results for result in each), "a red status, and no job failed"
-        under_way = any(order.jobs and not order.pipeline.ended for order in truth.on(sha)) or self._reruns()
+        # A pipeline of advisory jobs alone is no reason to keep a status from passing.
+        awaited = [order for order in truth.on(sha) if set(order.jobs.values()) - advisory(self.repo.objects, sha)]
+        under_way = any(not order.pipeline.ended for order in awaited) or self._reruns()
         if under_way or (context == GATE and truth.drop_is_unapproved(sha, beyond_doubt=True)):
             return
         # 6. Partial runs add up to a pass.
@@ -228,7 +230,9 @@ class Oracle:
         if first_attempt or entries:
             self._enter(seen, entries)
         self._every_step(seen)
-        if order.gates and entries:
+        if order.kind == "merge_group":
+            assert not any(entry.get("advisory") for entry in entries), "an advisory job holds up the merge queue"
+        if order.gates and entries and self.truth.unfinished(order):
             assert self.pull.github.gate(order.sha).state == "pending" or self.truth.skips(order.sha), (
                 "jobs started, and the gate does not wait for them"
             )
@@ -307,7 +311,9 @@ class Oracle:
         if order.kind == "waive":
             assert order.wrote_gate, "the waiver was not recorded"
         if order.kind == "run":
-            wanted = set(order.line.jobs).intersection(truth.required(sha)) - truth.waived(sha)
+            shown = truth.required(sha) | advisory(self.repo.objects, sha)
+            wanted = shown.intersection(order.line.jobs) - truth.waived(sha)
+            assert TIER in order.tiers or started <= shown | truth.required(sha, beyond_doubt=True), "a tier's job ran"
             assert order.wrote_gate or not wanted, "the run was refused"
             assert not started & truth.waived(sha), "a waived job was started"
             self._hold_selection(order, sha, wanted, started)
@@ -328,19 +334,20 @@ class Oracle:
         for job in wanted - started:
             passed = any(result.passed for result in truth.results(sha, job))
             assert passed and not order.line.repeats, f"{job} was not started"
-        if TEST in started and BUILD not in started:
-            entry = order.pipeline.entry(TEST)
+        for test in (job for job in started if job in NEEDS and NEEDS[job] not in started):
+            entry = order.pipeline.entry(test)
             assert not runner.build_failed(self.repo, order.pipeline.run, entry), "the test's build is not to be had"
         if order.line.repeats or self._ever_troubled:
             return
-        for job in started.intersection(truth.required(sha)):
+        for job in started & (truth.required(sha) | advisory(self.repo.objects, sha)):
             passes = self._passes_that_count(truth.results(sha, job))
-            if job == BUILD and TEST in started and not all(self._has_outputs(result.order) for result in passes):
+            is_needed = job in map(NEEDS.get, started)
+            if is_needed and not all(self._has_outputs(result.order, job) for result in passes):
                 continue
             fresh = [result for result in passes if order.planned - result.order.planned < REUSE_WINDOW]
             assert not any(result.order in searched for result in fresh), f"{job} had passed, and was run again"
 
-    def _has_outputs(self, order):
-        name = next(name for name, job in order.jobs.items() if job == BUILD)
+    def _has_outputs(self, order, build):
+        name = next(name for name, job in order.jobs.items() if job == build)
         outputs = [each for each in order.pipeline.run.artifacts if each.name.startswith("ci-bot-outputs-")]
         return any(each.expires > self.repo.clock.now() and each.name[-32:] in name for each in outputs)

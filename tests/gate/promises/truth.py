@@ -56,9 +56,8 @@ class Order:
     @property
     def gates(self):
         """Whether it started jobs that the gate of its commit waits for."""
-        return self.kind in ("run", "pull_request", "merge_group") and any(
-            j in world.REQUIRED for j in self.jobs.values()
-        )
+        is_plain = any(job in world.PLAIN_JOBS for job in self.jobs.values())
+        return self.kind in ("run", "pull_request", "merge_group") and is_plain
 
     @property
     def at_work(self):
@@ -95,9 +94,14 @@ class GroundTruth:
 
     def required(self, sha, context=world.GATE, *, beyond_doubt=False):
         """The jobs that the status must wait for; or with `beyond_doubt`, all that it may wait for."""
-        lists = [world.required(self.repo.objects, sha, base) for base in self.merge_bases(sha)]
-        jobs = set.union(*lists) if beyond_doubt else set.intersection(*lists)
-        return jobs | {world.TIER_ONLY} if context == world.TIER else jobs
+        lists = [world.required(self.repo.objects, sha, base, context) for base in self.merge_bases(sha)]
+        return set.union(*lists) if beyond_doubt else set.intersection(*lists)
+
+    def unfinished(self, order):
+        """The jobs that the order is running or has yet to start, less the advisory ones."""
+        pipeline = order.pipeline
+        later = [entry["id"] for entry in pipeline.entries("test")] if pipeline.phase == "build" else []
+        return {*pipeline.waiting, *later} - world.advisory(self.repo.objects, order.sha) if order.at_work else set()
 
     def work(self, sha, job):
         return world.work(self.repo.objects, sha, job)

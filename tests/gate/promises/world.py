@@ -8,30 +8,52 @@ TORCH_CUDA_ARCH_LIST: "8.0;9.0a"
 tiers: {nightly: "8.0;8.6;9.0a"}
 targets:
   gemm: {sources: [gemm/main.cu], inputs: ["gemm/**"]}
-  check: {needs: gemm, archs: "9.0a", inputs: ["check/**"], test: sh check/main.sh}
+  check: {needs: gemm, archs: "9.0a", inputs: ["check/**"], test: sh check/main.sh, shards: 2}
+  lint: {command: make lint, per_arch: false, archs: "8.0", inputs: ["sort/**"], required: false}
+  soak: {needs: gemm, archs: "8.0", inputs: ["check/**"], test: sh check/main.sh, tiers: [nightly]}
 """
 MATRIX = WITHOUT_SORT + '  sort: {sources: [sort/main.cu], per_arch: false, archs: "8.0;9.0a", inputs: ["sort/**"]}\n'
 NARROW_SORT = MATRIX.replace('archs: "8.0;9.0a"', 'archs: "8.0"')
-#: From the one that requires least. A commit without a matrix requires less than any.
-STRICTNESS = [None, WITHOUT_SORT, NARROW_SORT, MATRIX]
+ADVISORY_SORT = MATRIX.replace("sort: {", "sort: {required: false, ")
+NIGHTLY_SORT = MATRIX.replace("sort: {", "sort: {tiers: nightly, ")
+REQUIRED_LINT = MATRIX.replace(", required: false", "")
+THREE_SHARDS = MATRIX.replace("shards: 2", "shards: 3")
+#: Each matrix requires all that those with a lower number do. A commit without a matrix requires less than any.
+STRICTNESS = {
+    None: 0,
+    **dict.fromkeys([WITHOUT_SORT, ADVISORY_SORT, NIGHTLY_SORT], 1),
+    NARROW_SORT: 2,
+    **dict.fromkeys([MATRIX, THREE_SHARDS], 3),
+    REQUIRED_LINT: 4,
+}
 #: A branch whose matrix is WITHOUT_SORT, for a pull request to have as its base.
 LAX = "lax"
 
-BUILD, TEST, SORT, TIER_ONLY = "gemm-sm_90a", "check-sm_90a", "sort", "gemm-sm_86"
+BUILD, SORT, LINT = "gemm-sm_90a", "sort", "lint"
+TWO_TESTS = ("check-sm_90a-1of2", "check-sm_90a-2of2")
+THREE_TESTS = ("check-sm_90a-1of3", "check-sm_90a-2of3", "check-sm_90a-3of3")
+TESTS = (*TWO_TESTS, *THREE_TESTS)
+TEST, SOAK = TWO_TESTS[-1], "soak-sm_80"
+TIER_ONLY = ("gemm-sm_86", SOAK)
+#: The build that each test needs.
+NEEDS = {**dict.fromkeys(TESTS, BUILD), SOAK: "gemm-sm_80"}
 #: The files that each job's result rests on, its build's too.
 INPUTS = {
     "gemm-sm_80": ["gemm/main.cu"],
     BUILD: ["gemm/main.cu"],
-    TEST: ["gemm/main.cu", "check/main.sh"],
+    **{test: ["gemm/main.cu", "check/main.sh"] for test in NEEDS},
     SORT: ["sort/main.cu"],
-    TIER_ONLY: ["gemm/main.cu"],
+    LINT: ["sort/main.cu"],
+    "gemm-sm_86": ["gemm/main.cu"],
 }
-REQUIRED = list(INPUTS)[:-1]
+#: The jobs that a plain run can start, under one matrix or another.
+PLAIN_JOBS = [job for job in INPUTS if job not in TIER_ONLY]
 
 SOURCES = ["README.md", "gemm/main.cu", "check/main.sh", "sort/main.cu"]
 #: Each file has two versions, so that inputs come back.
 EDITS = [{path: version} for version in ("second\n", "first\n") for path in SOURCES]
-MATRIX_EDITS = [{MATRIX_FILE: matrix} for matrix in (WITHOUT_SORT, MATRIX, NARROW_SORT, MATRIX, None)]
+_MATRICES = (WITHOUT_SORT, MATRIX, NARROW_SORT, MATRIX, None, ADVISORY_SORT, NIGHTLY_SORT, REQUIRED_LINT, THREE_SHARDS)
+MATRIX_EDITS = [{MATRIX_FILE: matrix} for matrix in _MATRICES]
 
 
 def first_files(*, run_on_push):
@@ -45,12 +67,22 @@ def matrix_of(objects, sha):
 
 
 def drops_a_job(objects, sha, merge_base):
-    return STRICTNESS.index(matrix_of(objects, sha)) < STRICTNESS.index(matrix_of(objects, merge_base))
+    return STRICTNESS[matrix_of(objects, sha)] < STRICTNESS[matrix_of(objects, merge_base)]
 
 
-def required(objects, sha, merge_base):
+def required(objects, sha, merge_base, context):
     matrix = matrix_of(objects, sha) or matrix_of(objects, merge_base)
-    return {job for job in REQUIRED if job != SORT or matrix != WITHOUT_SORT}
+    jobs = {"gemm-sm_80", BUILD, *(THREE_TESTS if matrix == THREE_SHARDS else TWO_TESTS)}
+    if matrix not in (WITHOUT_SORT, ADVISORY_SORT) and (matrix != NIGHTLY_SORT or context == TIER):
+        jobs.add(SORT)
+    if matrix == REQUIRED_LINT:
+        jobs.add(LINT)
+    return jobs.union(TIER_ONLY) if context == TIER else jobs
+
+
+def advisory(objects, sha):
+    matrix = matrix_of(objects, sha)
+    return {ADVISORY_SORT: {LINT, SORT}, REQUIRED_LINT: set()}.get(matrix, {LINT})
 
 
 def work(objects, sha, job):
