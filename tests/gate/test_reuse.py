@@ -18,6 +18,7 @@ check: {needs: build, test: x, inputs: docs}
 fresh: {command: x, reuse: false}
 """
 BUILD, CHECK, FRESH = jobs_of(matrix_text(TARGETS, archs="8.0")).values()
+ADVISORY = replace(FRESH, is_advisory=True)
 EDITED = {BUILD.id: ChangedInputs("c" * 40, ("a.cu",))}
 
 
@@ -29,10 +30,10 @@ def before_a_change(job):
     return record(replace(job, fingerprint="0" * len(job.fingerprint)))
 
 
-def decide(*records, overturned=(), **facts):
+def decide(*records, overturned=(), fresh=FRESH, **facts):
     evidence = Evidence(records, overturned=overturned)
     facts = {"chosen": [BUILD.id, CHECK.id, FRESH.id], **facts}
-    decisions = decide_reuse(ReuseFacts([BUILD, CHECK, FRESH], evidence=evidence, now=NOW, **facts))
+    decisions = decide_reuse(ReuseFacts([BUILD, CHECK, fresh], evidence=evidence, now=NOW, **facts))
     return {each.job.id: (each.starts, each.reason.cause, each.reason.run_id) for each in decisions}
 
 
@@ -41,6 +42,8 @@ CASES = {
     "waived": (CHECK, decide(waived=[CHECK.id]), False, None),
     "passed": (CHECK, decide(record(CHECK, run=4, days_ago=14)), False, 4),
     "not chosen": (FRESH, decide(chosen=[BUILD.id]), False, None),
+    "advisory": (FRESH, decide(fresh=ADVISORY, starts_advisory=False), False, None),
+    "no runner": (FRESH, decide(fresh=replace(ADVISORY, no_runner="It needs a GPU.")), False, None),
     "outputs expired": (BUILD, decide(record(BUILD), chosen=[CHECK.id]), True, 1),
     "reuse is off": (CHECK, decide(record(CHECK), may_reuse=False), True, None),
     "run deleted": (CHECK, decide(overturned=(record(CHECK),)), True, 1),
