@@ -100,6 +100,15 @@ def test_cmake_finds_the_toolkit_and_links_the_driver_without_one(rig):
     assert ("libcuda.so.1" in loaded, "stubs" in loaded) == (True, False)
 
 
+@needs_wheels
+@pytest.mark.skipif(not shutil.which("cmake"), reason="there is no CMake")
+def test_a_cmake_script_that_looks_for_a_library_itself_finds_it(rig):
+    finds = "find_path(H curand.h REQUIRED)\nfind_library(L curand REQUIRED)\nfind_library(D cuda REQUIRED)\n"
+    rig.project.write({"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.20)\nproject(p C)\n{finds}"})
+    script = 'cmake -B b\ntest "$(grep -c "^[HLD]:.*=$CUDA_HOME/" b/CMakeCache.txt)" = 3'
+    passes([rig.test(script, f"toolkit: {OTHER}\nlibs: curand")])
+
+
 def test_a_toolkit_that_the_machine_has_is_used_as_it_is(rig, tmp_path, monkeypatch):
     passes([rig.test("echo $CUDA_HOME", f"toolkit: {DEFAULT_RELEASE}")])
     (tmp_path / "cuda").symlink_to(rig.log()[-1])
