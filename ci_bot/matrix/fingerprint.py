@@ -42,6 +42,8 @@ class Fingerprinter:
             "gpus": job.gpus,
             "runner": job.runner.model_dump(mode="json", exclude_defaults=True),
             "epoch": job.epoch,
+            # A pass may owe itself to any of the patterns. Their reasons change nothing.
+            **({"quarantine": sorted(job.quarantine)} if job.quarantine else {}),
             "version": self.version,
             "needs": job.needs and job.needs.fingerprint,
             "experiment": options.is_experiment

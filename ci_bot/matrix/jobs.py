@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ci_bot.errors import quoted, suggestion
 from ci_bot.matrix.definitions import JobDefinition
@@ -23,10 +23,13 @@ class AvailableRunners:
     epoch: str
     #: True in a local run, where this machine takes every job, even one whose target names another runner.
     is_this_machine: bool = False
+    #: The policy's `quarantine`, which every job with a test is handed.
+    quarantine: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, policy: Policy, this_machine: Runner | None = None) -> "AvailableRunners":
-        return cls((this_machine,) if this_machine else policy.runners, policy.epoch, this_machine is not None)
+        runners = (this_machine,) if this_machine else policy.runners
+        return cls(runners, policy.epoch, this_machine is not None, policy.quarantine)
 
 
 def assign_runners(
@@ -71,6 +74,7 @@ def _assign_runner(
         ignore=definition.ignore,
         matrix_file=matrix.places.file,
         epoch=available.epoch,
+        quarantine=available.quarantine if definition.recipe.test and not goes_without_gpu else {},
         options=options,
         no_runner=_why_no_runner(matrix, definition, available, gpus) if gpus and not able else "",
     )

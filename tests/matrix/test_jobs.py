@@ -127,6 +127,18 @@ def test_what_leaves_a_fingerprint_alone(change):
     assert fingerprint(**change) == fingerprint()
 
 
+def test_the_quarantines_patterns_join_the_fingerprints_of_jobs_that_test():
+    text = matrix_text(
+        "k: {sources: a.cu}\nt: {test: x}\nu: {sources: a.cu, test: x, gpus: 99, if_no_gpu: build}", "8.0"
+    )
+    entries = ["{}", "{a: slow}", "{a: broken}", "{a: slow, b: slow}"]
+    plans = [jobs_of(text), *(jobs_of(text, policy=f"{RUNNERS}quarantine: {entry}") for entry in entries)]
+    plain, empty, one, reworded, two = (plan["t-sm_80"].fingerprint for plan in plans)
+    assert (plain == empty, one == reworded, len({plain, one, two})) == (True, True, 3)
+    assert len({(plan["k-sm_80"].fingerprint, plan["u-sm_80"].fingerprint) for plan in plans}) == 1
+    assert [job.quarantine for job in plans[2].values()] == [{}, {"a": "slow"}, {}]
+
+
 def test_without_reuse_the_commit_joins_the_fingerprint():
     assert fingerprint(BASE + "    reuse: false") != fingerprint(BASE + "    reuse: false", commit="c2")
 
