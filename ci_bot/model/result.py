@@ -27,6 +27,17 @@ class FailedTest:
 
 
 @dataclass(frozen=True)
+class QuarantinedTest:
+    """A test of the policy's `quarantine` that ran, and how it ended."""
+
+    name: str
+    #: The policy's reason for the quarantine.
+    reason: str
+    passed: bool
+    message: str = ""
+
+
+@dataclass(frozen=True)
 class CompileTime:
     """How long one source took to compile for one architecture."""
 
@@ -68,6 +79,11 @@ class JobResult:
     ran_no_test: bool = False
     #: How many JUnit reports the test left.
     junit_reports: int = 0
+    #: How many of the target's `retries` the job used.
+    retries: int = 0
+    #: The tests that failed and then passed in a retry, each with the message of its failure.
+    flaky_tests: tuple[FailedTest, ...] = ()
+    quarantined_tests: tuple[QuarantinedTest, ...] = ()
 
     @property
     def uncompiled(self) -> list[str]:

@@ -54,6 +54,8 @@ class RunningJob:
         #: Its state is "cancelled" until the job passes or fails.
         self.result = JobResult(job.id, job.fingerprint, "cancelled", runner_name=runner_name)
         self.has_run_a_script = False
+        #: The exit status of the last script. It is None after a timeout.
+        self.script_status: int | None = None
         self.has_ended = False
         self._workspace: Workspace | None = None
 
@@ -110,6 +112,7 @@ class RunningJob:
         *,
         on_line: Callable[[str], None] = lambda line: None,
         is_test: bool = False,
+        variables: dict[str, str] | None = None,
     ) -> list[Problem]:
         """Runs a script in the workspace, and fails the job if the script fails or times out.
 
@@ -133,7 +136,9 @@ class RunningJob:
         self.announce(name)
         self.has_run_a_script = True
         _log.debug("The job %s starts bash for its %s in %s.", self.job.id, name, self.workspace.root)
-        outcome = run_in_bash(script, self.workspace.root, self.environment(), self.clock.deadline, pass_on, self.mask)
+        env = self.environment() | (variables or {})
+        outcome = run_in_bash(script, self.workspace.root, env, self.clock.deadline, pass_on, self.mask)
+        self.script_status = outcome.status
         removed = self.folder.remove_unsafe_files()
         self.add_warnings(removed[:MAX_REMOVED_FILES_SHOWN])
         cause = f"the {name} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."

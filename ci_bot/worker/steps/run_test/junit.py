@@ -15,7 +15,8 @@ from ci_bot.masking import Masker, mask_tokens
 from ci_bot.model.gist import gist
 from ci_bot.model.image import Problem
 from ci_bot.model.result import MAX_FAILED_TESTS, FailedTest
-from ci_bot.worker.steps.run_test.outcomes import FailureReason, outcome_of, reason_of, tag_of
+from ci_bot.worker.steps.run_test.calls import CaseState, SeenCase
+from ci_bot.worker.steps.run_test.outcomes import CaseOutcome, FailureReason, outcome_of, reason_of, tag_of
 
 MAX_FILES = 20_000
 MAX_BYTES = 128 << 20
@@ -49,6 +50,9 @@ class JunitSummary:
     #: Reports that may hide a failure, because they could not be read to their end or count more than they describe.
     unread: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    #: By name, how each test ended, if that was asked for. Of several tests with one name, the worst is kept.
+    cases: dict[str, SeenCase] | None = None
+    has_failure_outside_a_test: bool = False
 
 
 @dataclass
@@ -86,7 +90,10 @@ class _ReportReader:
         # CTest gives the same text as the class name and as the name, and it is shown once.
         name = ".".join(filter(None, dict.fromkeys([element.get("classname"), element.get("name")])))
         # googletest reports a failure outside any test as a test without a name.
+        is_a_test = bool(name) and tag_of(element) == "testcase"
         name = name or (f"{suite.name} (set-up or tear-down)" if suite.name else "(no name)")
+        if summary.cases is not None and is_a_test:
+            self._keep_case(summary.cases, name, element, outcome)
         if tag_of(element) == "testcase":
             summary.tests += 1
             summary.skipped += outcome.is_skipped
@@ -96,13 +103,20 @@ class _ReportReader:
         if not outcome.failures:
             return
         summary.failures += 1
+        summary.has_failure_outside_a_test |= not is_a_test
         for enclosing in suites:
             enclosing.failures += len(outcome.failures)
         if len(summary.failed) < MAX_FAILED_TESTS:
             reasons = [reason_of(failure, element, self._mask) for failure in outcome.failures[:MAX_SIGNATURES]]
             home = gist(f"{report} {suite.name}")
-            summary.failed.append(_failed_test(self._mask(name), home, reasons, len(outcome.failures)))
+            summary.failed.append(failed_test(self._mask(name), home, reasons, len(outcome.failures)))
             self._origins.append((hash(name), report, suite.name))
+
+    def _keep_case(self, cases: dict[str, SeenCase], name: str, element: Element, outcome: CaseOutcome) -> None:
+        state: CaseState = "failed" if outcome.failures else "skipped" if outcome.is_skipped else "passed"
+        if name not in cases or state == "failed" or cases[name].state == "passed":
+            message = reason_of(outcome.failures[0], element, self._mask).shown if outcome.failures else ""
+            cases[name] = SeenCase(name, state, message[:MAX_CHARACTERS])
 
     def _check_count(self, element: Element, report: str, suite: _OpenSuite) -> None:
         """Notes failures that a suite counts and does not describe. Catch2 describes only the first of each test."""
@@ -123,7 +137,7 @@ class _ReportReader:
                 self._summary.failed[position] = replace(test, name=f"{test.name} ({home})")
 
 
-def _failed_test(name: str, home: str, reasons: Sequence[FailureReason], count: int) -> FailedTest:
+def failed_test(name: str, home: str, reasons: Sequence[FailureReason], count: int) -> FailedTest:
     shown = " | ".join(dict.fromkeys(reason.shown for reason in reasons))
     texts = [gist(text) for reason in reasons for text in reason.details or [reason.shown]]
     # Whatever is beyond the limit shares the last signature, so that a difference there still shows.
@@ -136,9 +150,11 @@ def _failed_test(name: str, home: str, reasons: Sequence[FailureReason], count: 
     )
 
 
-def read_reports(folder: Path, names: Sequence[str], mask: Masker = mask_tokens) -> JunitSummary:
+def read_reports(
+    folder: Path, names: Sequence[str], mask: Masker = mask_tokens, *, keep_cases: bool = False
+) -> JunitSummary:
     """Reads the named files, which must be regular files. XML that is not JUnit, such as coverage, is ignored."""
-    summary, bytes_left = JunitSummary(), MAX_BYTES
+    summary, bytes_left = JunitSummary(cases={} if keep_cases else None), MAX_BYTES
     reader = _ReportReader(summary, mask)
     for name in names:
         try:

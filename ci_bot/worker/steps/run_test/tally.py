@@ -44,6 +44,7 @@ class PrintedTestCounts:
     tests: int | None = None
     skipped: int = 0
     ctest_found_none: bool = False
+    pytest_calls: int = 0
     #: The last summary line that reported a failure.
     failure: str = ""
     #: Whether any test ran after that line, as it does in a retry.
@@ -74,6 +75,7 @@ class PrintedTestCounts:
 
     def _pytest(self, line: str) -> None:
         if _PYTEST_SUMMARY.match(line) and _PYTEST_WORD.search(line):
+            self.pytest_calls += 1
             self._add(0)
             for number, outcome in _PYTEST_COUNT.findall(line):
                 self._add(int(number), skipped=int(number) if outcome.endswith(("skipped", "collected")) else 0)
