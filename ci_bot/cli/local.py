@@ -9,7 +9,7 @@ from pathlib import Path
 from ci_bot.cli.files import add_file_flags, located
 from ci_bot.cli.output import CommandOutput, failure, warn
 from ci_bot.cli.progress import following
-from ci_bot.cli.results import annotate
+from ci_bot.cli.results import annotate, tests_data
 from ci_bot.configuration import ConfigPaths
 from ci_bot.forges.local.forge import LocalForge
 from ci_bot.forges.local.runner import this_machine
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> CommandOutput:
     return CommandOutput(text.rstrip(), data, int(report is not None and report.has_failed))
 
 
-def _jobs(answer: LocalResponse) -> list[dict[str, str]]:
+def _jobs(answer: LocalResponse) -> list[dict[str, object]]:
     """The jobs for `--json`. A job's state is `passed` or `failed` only if this very command ran it."""
     if (report := answer.response.report) is None:
         return []
@@ -61,7 +61,7 @@ def _jobs(answer: LocalResponse) -> list[dict[str, str]]:
     for row in report.rows:
         ran_now = row.record is not None and row.record.run_id == answer.run_id
         state = row.state if ran_now else _STATE_IF_NOT_RUN_NOW.get(row.state, row.state)
-        jobs.append({"id": row.job.id, "state": state, "reason": report.reason_of(row)})
+        jobs.append({"id": row.job.id, "state": state, "reason": report.reason_of(row), **tests_data(row.result)})
     return jobs
 
 

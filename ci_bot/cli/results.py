@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 
 from ci_bot.cli.output import printable, table
 from ci_bot.errors import counted
@@ -17,6 +18,8 @@ def job_text(result: JobResult) -> str:
     details = [
         *(f"error: {problem}" for problem in result.problems),
         *(f"failed test: {test.name}: {test.message}" for test in result.failed_tests),
+        *(f"flaky test: {test.name}: {test.message}" for test in result.flaky_tests),
+        *(f"quarantined test: {test.name}: {test.message or 'passed'}" for test in result.quarantined_tests),
         *(f"warning: {warning}" for warning in result.warnings),
         *(f"note: {note}" for note in result.notes),
     ]
@@ -36,6 +39,18 @@ def job_data(result: JobResult) -> dict[str, object]:
         "problems": [_problem_data(problem) for problem in result.problems],
         "warnings": [_problem_data(warning) for warning in result.warnings],
         "notes": result.notes,
+        **tests_data(result),
+    }
+
+
+def tests_data(result: JobResult | None) -> dict[str, object]:
+    """What became of `retries` and the quarantine. A job that used neither has none of these fields."""
+    if result is None or not (result.retries or result.quarantined_tests):
+        return {}
+    return {
+        "retries": result.retries,
+        "flaky_tests": [{"name": test.name, "message": test.message} for test in result.flaky_tests],
+        "quarantined_tests": [asdict(test) for test in result.quarantined_tests],
     }
 
 

@@ -13,6 +13,7 @@ from ci_bot.render.failures import failures, files_that_failed
 from ci_bot.render.grid import grid, label
 from ci_bot.render.kernels import FIGURES
 from ci_bot.render.report import CommitReport, JobRow
+from ci_bot.render.tolerated import tolerated_tests
 
 #: GitHub takes 65,536 characters, and a text never has more characters than bytes. The room that is left over is for
 #: the marker, and for an issue's list of commits.
@@ -75,6 +76,7 @@ def render_report(report: CommitReport) -> str:
         "matrix_warnings": first.required.warnings,
         "failures": failed,
         "files": files_that_failed(failed),
+        "tolerated": tolerated_tests(report),
         "remarks": list(remarks.items()),
         "kernels": report.kernels,
         "figures": FIGURES.values(),

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from ci_bot.commands.parse import parse_comment
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import GpuImage, Kernel, Problem
-from ci_bot.model.result import CompileTime, FailedTest
+from ci_bot.model.result import CompileTime, FailedTest, QuarantinedTest
 from tests.support.github.scene import MATRIX, MATRIX_FILE, gemm
 
 JOB = "gemm-sm_80"
@@ -31,6 +31,26 @@ def test_a_compile_error_is_shown_once_with_its_log_and_its_local_command(pull):
     assert reply.count('kernels/tile.cuh:7: identifier "y" is undefined (compiling kernels/gemm.cu)') == 1
     assert all(f"{pipeline.url}/job/{pipeline.record(job).id})" in reply for job in pipeline.job_ids)
     assert 'ci-bot local "/bot run --stage-list gemm-sm_80"' in reply
+
+
+def test_flaky_and_quarantined_tests_are_named_once_and_stay_text(pull):
+    tests = {
+        "retries": 1,
+        "flaky_tests": (FailedTest("test_race", "off by one"),),
+        "quarantined_tests": (QuarantinedTest("a", "ask @alice", False, "<b>"), QuarantinedTest("b", "slow", True)),
+    }
+    pipeline = pull.comment("/bot run")
+    for job in pipeline.job_ids:
+        pipeline.end_job(job, result=tests)
+    reply, jobs = pipeline.finish().reply, "`gemm-sm_80`, `gemm-sm_90a`"
+    assert f"- `test_race` is flaky. It failed in {jobs} and passed on a retry: `off by one`\n" in reply
+    assert f"- `a` is quarantined (`ask @alice`), and failed in {jobs}: `<b>`\n" in reply
+    assert f"- `b` is quarantined (`slow`), but passed in {jobs}." in reply
+
+
+def test_a_retry_without_named_tests_is_shown(pull):
+    reply = pull.comment("/bot run").end_job(JOB, result={"retries": 2}).finish().reply
+    assert f"The test command of `{JOB}` is flaky." in reply
 
 
 def test_a_failure_is_new_where_the_base_passed(github):
