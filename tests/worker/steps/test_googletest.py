@@ -100,8 +100,9 @@ def test_a_test_must_be_seen_to_pass(suite, gtest, test, cause):
     assert cause in said(suite.job(gtest("ok", test), retries=1))
 
 
-def test_a_failed_tear_down_repeats_everything(suite, gtest):
-    assert (suite.job(gtest("dirty flaky"), retries=1).state, suite.ran) == ("failed", {"dirty": 2, "flaky": 2})
+@pytest.mark.parametrize("culprit", ["dirty", "leaks"])
+def test_a_failure_in_a_tear_down_or_at_the_exit_repeats_everything(suite, gtest, culprit):
+    assert (suite.job(gtest(culprit, "flaky"), retries=1).state, suite.ran) == ("failed", {culprit: 2, "flaky": 2})
 
 
 def test_under_brief_only_the_xml_shows_a_pass(suite, gtest):

@@ -115,6 +115,13 @@ def test_a_pytest_that_loses_the_plugin_runs_everything_and_warns(project, suite
     assert "did not load the bot's plugin" in warned(results[0])
 
 
+def test_a_conftest_that_splits_the_tests_is_not_split_again(project, suite):
+    write(project, more=MANY)
+    split = "items[:] = items[int(os.environ['CI_BOT_SHARD']) - 1 :: int(os.environ['CI_BOT_SHARDS'])]"
+    project.write({"conftest.py": f"import os\ndef pytest_collection_modifyitems(items): {split}"})
+    assert (states(suite.shards(PYTEST, 2)), suite.ran) == (["passed"] * 2, EACH_OF_MANY_ONCE)
+
+
 def test_a_command_that_splits_its_own_tests_is_not_split_again(project, suite):
     write(project, more=MANY, file="test_1.py")
     write(project, "ok1 ok2 ok3", file="test_2.py")

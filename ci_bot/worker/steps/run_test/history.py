@@ -144,8 +144,13 @@ class AttemptHistory:
         if self.failed_only_in_quarantine(attempt):
             # Such a failure may come in every run, so what it hides would never be found. That calls for more proof.
             return attempt.status == 1 and attempt.ends_with_googletest
-        has_crashed = not 0 <= attempt.status <= _SIGNALS_START
-        return not has_crashed or any(case.is_unfinished for case in failed)
+        if any(case.is_unfinished for case in failed):
+            return True
+        # A sanitizer reports at the exit, and with the same status as a failed test.
+        has_more_to_say = not attempt.ends_with_googletest and any(
+            call.runner == "googletest" for call, _ in attempt.cases("failed")
+        )
+        return 0 <= attempt.status <= _SIGNALS_START and not has_more_to_say
 
     def _note_passes(self, attempt: SeenAttempt) -> None:
         googletests = attempt.calls_of("googletest")

@@ -35,8 +35,11 @@ class WatchedCommand:
         scratch = running.folder.staging.parent / "test"
         self._plugin, self._status_file = PytestPlugin(scratch), scratch / "googletest"
         texts = with_named_scripts(self._script, running.workspace.paths, self.text_of)
+        conftests = (self.text_of(path) for path in running.workspace.paths if path.endswith("conftest.py"))
         #: Splitting again what the command has split would leave some tests to no shard.
-        self.splits_its_own_tests = job.shards > 1 and any(map(splits_its_own_tests, texts))
+        self.splits_its_own_tests = job.shards > 1 and (
+            any(map(splits_its_own_tests, texts)) or any("CI_BOT_SHARDS" in text for text in conftests)
+        )
         self.may_hide_output = any(map(may_hide_output, texts))
         self._bot_splits = job.shards > 1 and not self.splits_its_own_tests
         self._has_own_googletest_shards = any(googletest.TOTAL_SHARDS in each for each in (self._environment, *texts))
