@@ -1,4 +1,4 @@
-"""The quarantine and retries from end to end: from the two files to the gate, the comment and the JSON."""
+"""Shards, retries and the quarantine from end to end: from the two files to the gate, the comment and the JSON."""
 
 import sys
 
@@ -29,3 +29,12 @@ def test_a_pass_under_quarantine_is_reused_until_the_entry_is_gone(project):
 
     project.commit({"config/ci-bot.yaml": "gate: gpu-ci"})
     assert project.run("local", "/bot run", "--json").json["gate"]["state"] == "failure"
+
+
+def test_one_shards_broken_test_fails_the_gate_in_spite_of_retries(project):
+    matrix = MATRIX.replace("retries: 1", "retries: 1, shards: 3")
+    project.commit({"arch_matrix.yaml": matrix, "test_a.py": TESTS})
+    answer = project.run("local", "/bot run --disable-fail-fast", "--json").json
+    assert answer["gate"]["state"] == "failure"
+    assert sorted(job["state"] for job in answer["jobs"]) == ["failed", "passed", "passed"]
+    assert "- `test_a.py::test_known`" in answer["comment"]
