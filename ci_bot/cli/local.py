@@ -9,7 +9,7 @@ from pathlib import Path
 from ci_bot.cli.files import add_file_flags, located
 from ci_bot.cli.output import CommandOutput, failure, warn
 from ci_bot.cli.progress import following
-from ci_bot.cli.results import annotate
+from ci_bot.cli.results import annotate, tests_data
 from ci_bot.configuration import ConfigPaths
 from ci_bot.forges.local.forge import LocalForge
 from ci_bot.forges.local.runner import this_machine
@@ -62,7 +62,8 @@ def _jobs(answer: LocalResponse) -> list[dict[str, object]]:
         ran_now = row.record is not None and row.record.run_id == answer.run_id
         state = row.state if ran_now else _STATE_IF_NOT_RUN_NOW.get(row.state, row.state)
         is_required = not row.job.is_advisory
-        jobs.append({"id": row.job.id, "state": state, "reason": report.reason_of(row), "required": is_required})
+        facts = {"id": row.job.id, "state": state, "reason": report.reason_of(row), "required": is_required}
+        jobs.append(facts | tests_data(row.result))
     return jobs
 
 
