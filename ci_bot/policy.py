@@ -15,6 +15,7 @@ POLICY_FILE = "config/ci-bot.yaml"
 HOSTED_RUNNER = Runner(name="hosted", labels=("ubuntu-24.04",))
 #: The value in `events` which means that the event builds nothing.
 OFF = "off"
+QUEUE_TIMEOUT_MINUTES = 720
 
 #: GitHub's repository roles, weakest first.
 Permission = Literal["read", "triage", "write", "maintain", "admin"]
@@ -77,7 +78,7 @@ class Policy(YamlSection):
         default="1", description="Change it after a toolkit or driver upgrade: nothing older is reused."
     )
     queue_timeout_minutes: int = Field(
-        default=720, gt=0, description="A pipeline that waits this long for a runner is cancelled."
+        default=QUEUE_TIMEOUT_MINUTES, gt=0, description="The longest wait for a runner, or in a cluster's queue."
     )
 
 

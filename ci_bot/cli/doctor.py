@@ -1,6 +1,7 @@
 """`ci-bot doctor`: checks this machine and this repository, and prints what is missing."""
 
 import argparse
+import json
 import os
 from pathlib import Path
 
@@ -14,16 +15,18 @@ from ci_bot.onboarding.machine import check_machine
 from ci_bot.onboarding.repository import check_repository
 
 EXAMPLES = """\
-ci-bot doctor                                 on a runner, it prints the entry for the policy
-GITHUB_TOKEN=$(gh auth token) ci-bot doctor   also asks GitHub whether the gate is required"""
+ci-bot doctor                                   on a runner, it prints the entry for the policy
+GITHUB_TOKEN=$(gh auth token) ci-bot doctor     also asks GitHub whether the gate is required
+ci-bot doctor --launcher "srun --gpus={gpus}"   on a login node, it checks a GPU of the cluster"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--launcher", metavar="COMMAND", help="try this launcher, and check the GPU that it gives")
     add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> CommandOutput:
-    machine = check_machine()
+    machine = check_machine(args.launcher)
     findings = [*machine.findings, *_repository_findings(args)]
     toolkit, runner = machine.toolkit, machine.runner
     text = (
@@ -53,7 +56,8 @@ def _repository_findings(args: argparse.Namespace) -> list[Finding]:
 def _runner_as_yaml(runner: Runner) -> str:
     """The runner as one line of YAML, to paste under `runners:` in the policy."""
     gpus = f' arch: "{runner.arch}", gpus: {runner.gpus},' if runner.arch else ""
-    return f"{{name: {runner.name},{gpus} labels: [{', '.join(runner.labels)}]}}"
+    launcher = f", launcher: {json.dumps(runner.launcher)}" if runner.launcher else ""
+    return f"{{name: {runner.name},{gpus} labels: [{', '.join(runner.labels)}]{launcher}}}"
 
 
 def _required_checks(repository: str) -> list[str]:

@@ -13,7 +13,7 @@ SLOWEST_SHOWN = 20
 
 def job_text(result: JobResult) -> str:
     cubins = f" ({result.compiled} compiled, {result.cached} cached)" if result.compiled or result.cached else ""
-    fault = {"runner": f", a runner fault on {result.runner_name}", "build failed": ", as its build failed", None: ""}
+    fault = {"runner": f", a runner fault on {result.machine}", "build failed": ", as its build failed", None: ""}
     details = [
         *(f"error: {problem}" for problem in result.problems),
         *(f"failed test: {test.name}: {test.message}" for test in result.failed_tests),

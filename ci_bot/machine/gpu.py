@@ -3,19 +3,19 @@
 import json
 import logging
 import re
-import select
-import subprocess
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ci_bot.errors import EnvironmentFault, quoted
+from ci_bot.machine.driver_process import LocalDriverProcess, NodeDriverProcess
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.image import GpuImage, Problem
+
+if TYPE_CHECKING:
+    from ci_bot.machine.allocation import Allocation
 
 _log = logging.getLogger(__name__)
 
@@ -67,9 +67,13 @@ class CudaDriver:
     """Talks to the CUDA driver, which runs in a child process so that it cannot hang or crash the bot.
 
     The process starts as soon as this object is made. No call waits longer than `patience` seconds for an answer.
+    With an `allocation`, the process and the GPUs are those of that allocation's node.
     """
 
-    def __init__(self, environ: Mapping[str, str], patience: float = PATIENCE_SECONDS) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], patience: float = PATIENCE_SECONDS, allocation: "Allocation | None" = None
+    ) -> None:
+        self._allocation = allocation
         self._environ = environ
         self._patience = patience
         self._start()
@@ -165,6 +169,10 @@ class CudaDriver:
         return gpus or GpuFault(f"the driver shows no GPU. {self._where_to_look()}")
 
     def _where_to_look(self) -> str:
+        if self._allocation:
+            return (
+                f"Check that the launcher asks for {{gpus}} GPUs, and nvidia-smi on the node {self._allocation.node}."
+            )
         if (visible := self._environ.get("CUDA_VISIBLE_DEVICES")) is not None:
             return f"CUDA_VISIBLE_DEVICES is {quoted(visible)}: check that, and nvidia-smi."
         return "Check nvidia-smi; a container needs `--gpus all`."
@@ -174,38 +182,21 @@ class CudaDriver:
         # With lazy loading, the driver would not report a bad kernel until it is launched, and a load would prove
         # little.
         settings = {"CUDA_MODULE_LOADING": "EAGER", "CUDA_CACHE_DISABLE": "1", "CUDA_DISABLE_PTX_JIT": "0"}
-        self._child = subprocess.Popen(
-            [sys.executable, "-I", "-S", Path(__file__).with_name("gpu_child.py")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={**self._environ, **settings},
-            start_new_session=True,
-        )
+        env = {**self._environ, **settings}
+        self._child = NodeDriverProcess(env, self._allocation) if self._allocation else LocalDriverProcess(env)
 
     def _stop(self) -> None:
-        assert self._child.stdin and self._child.stdout
-        self._child.kill()
-        self._child.stdout.close()
-        with suppress(BrokenPipeError):
-            self._child.stdin.close()
-        # The wait has a limit, because a process that is stuck inside the driver's kernel module survives a kill.
-        with suppress(subprocess.TimeoutExpired):
-            self._child.wait(min(self._patience, 10))
+        self._child.stop(min(self._patience, 10))
 
     def _ask(self, verb: str, index: int, payload: bytes = b"") -> Any:
-        assert self._child.stdin
-        with suppress(BrokenPipeError):
-            self._child.stdin.writelines([f"{verb} {index} {len(payload)}\n".encode(), payload])
-            self._child.stdin.flush()
+        self._child.write(f"{verb} {index} {len(payload)}\n".encode(), payload)
         return self._read_answer()
 
     def _read_answer(self) -> Any:
-        assert self._child.stdout
-        if not select.select([self._child.stdout], [], [], self._patience)[0]:
-            self._child.kill()
+        line = self._child.read_line(self._patience)
+        if line is None:
             raise _NoAnswer(f"the driver did not answer within {self._patience:g} s")
-        if not (line := self._child.stdout.readline()):
+        if not line:
             raise _NoAnswer("the driver crashed")
         reply = json.loads(line)
         if "error" in reply:

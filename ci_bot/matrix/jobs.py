@@ -9,7 +9,7 @@ from ci_bot.matrix.definitions import JobDefinition
 from ci_bot.matrix.schema import Matrix
 from ci_bot.model.job import BuildOptions, Job, NeededJob
 from ci_bot.model.runner import THIS_MACHINE, Runner
-from ci_bot.policy import Policy
+from ci_bot.policy import QUEUE_TIMEOUT_MINUTES, Policy
 
 _log = logging.getLogger(__name__)
 
@@ -23,10 +23,12 @@ class AvailableRunners:
     epoch: str
     #: True in a local run, where this machine takes every job, even one whose target names another runner.
     is_this_machine: bool = False
+    queue_timeout_minutes: float = QUEUE_TIMEOUT_MINUTES
 
     @classmethod
     def of(cls, policy: Policy, this_machine: Runner | None = None) -> "AvailableRunners":
-        return cls((this_machine,) if this_machine else policy.runners, policy.epoch, this_machine is not None)
+        runners = (this_machine,) if this_machine else policy.runners
+        return cls(runners, policy.epoch, this_machine is not None, policy.queue_timeout_minutes)
 
 
 def assign_runners(
@@ -34,7 +36,9 @@ def assign_runners(
 ) -> list[Job]:
     """A job for each definition, not yet fingerprinted. Under `--skip-test`, a definition that only tests gets none."""
     kept = [definition for definition in definitions if definition.recipe.builds or not options.skip_test]
-    return [_assign_runner(matrix, definition, available, options) for definition in kept]
+    jobs = (_assign_runner(matrix, definition, available, options) for definition in kept)
+    minutes = available.queue_timeout_minutes
+    return [replace(job, queue_timeout_minutes=minutes) if job.uses_launcher else job for job in jobs]
 
 
 def jobs_for_build(matrix: Matrix, definitions: Sequence[JobDefinition], options: BuildOptions) -> list[Job]:

@@ -88,6 +88,13 @@ class Job:
     #: Why no runner can take the job, or empty if one can. The gate still requires such a job, so it can be waived, but
     #: it cannot be started.
     no_runner: str = ""
+    #: How long the job may wait in a cluster's queue. It is 0 unless the job `uses_launcher`.
+    queue_timeout_minutes: float = 0
+
+    @property
+    def uses_launcher(self) -> bool:
+        """Whether a part of the job runs on a cluster's node. A job that only builds stays on the runner."""
+        return bool(self.runner.launcher and (self.recipe.test or self.gpus))
 
     @property
     def stage(self) -> Literal["build", "test"]:

@@ -54,6 +54,9 @@ class JobResult:
     notes: tuple[str, ...] = ()
     fault: Fault | None = None
     runner_name: str = ""
+    #: Under a `launcher`, the cluster's node that the job got, and how long it waited for that.
+    node: str = ""
+    queued_seconds: float = 0
     images: tuple[GpuImage, ...] = ()
     #: How many cubins were compiled, and how many came from the compile cache.
     compiled: int = 0
@@ -68,6 +71,11 @@ class JobResult:
     ran_no_test: bool = False
     #: How many JUnit reports the test left.
     junit_reports: int = 0
+
+    @property
+    def machine(self) -> str:
+        """Where the job ran, for the message of a runner fault."""
+        return f"{self.runner_name}, node {self.node}" if self.node else self.runner_name
 
     @property
     def uncompiled(self) -> list[str]:

@@ -8,6 +8,7 @@ from ci_bot.errors import InputError, quoted
 from ci_bot.model.arch import Arch, runs_on
 from ci_bot.model.archlist import parse_arch_list
 from ci_bot.model.fields import Many, Name, Scalar, Variable, YamlSection, checked_by
+from ci_bot.model.launcher import launcher_words
 
 #: The name of the only runner of `ci-bot local` and `ci-bot build`.
 THIS_MACHINE = "local"
@@ -31,6 +32,9 @@ class Runner(YamlSection):
     env: dict[Variable, Scalar] = Field(default={}, description="Variables for every job that it takes.")
     container_options: str = Field(
         default="", description="Options of `docker create`, for targets with a `container`."
+    )
+    launcher: Annotated[str, checked_by(launcher_words)] | None = Field(
+        default=None, description="A command that takes each test to a cluster's node, such as srun --gpus={gpus}."
     )
 
     @property

@@ -12,8 +12,10 @@ from ci_bot.compile.cache import cache_folder, size_limit
 from ci_bot.compile.toolkit import Toolkit, find_toolkit
 from ci_bot.errors import BotError, EnvironmentFault, listed
 from ci_bot.git import GitError, Repository
+from ci_bot.machine.allocation import Allocation, AllocationFault
 from ci_bot.machine.gpu import CudaDriver, Gpu, GpuFault
 from ci_bot.model.arch import Arch
+from ci_bot.model.launcher import launcher_words
 from ci_bot.model.recipe import CompilerName, Recipe
 from ci_bot.model.runner import Runner
 from ci_bot.onboarding import trial
@@ -21,6 +23,8 @@ from ci_bot.onboarding.finding import Finding
 
 #: The bot uses `git rev-parse --end-of-options`, which needs this version.
 OLDEST_GIT = (2, 30)
+#: How long `doctor` waits in a cluster's queue, and how long it asks to keep the node.
+LAUNCHER_MINUTES = 10
 _KERNEL = 'extern "C" __global__ void probe(float* x) { *x += 1; }\n'
 _BRANDS = re.compile(r"\b(nvidia|geforce|tesla|quadro|rtx(?= a))\b")
 
@@ -32,6 +36,8 @@ class MachineDiagnosis:
     findings: list[Finding] = field(default_factory=list)
     toolkit: Toolkit | None = None
     gpus: list[Gpu] = field(default_factory=list)
+    #: The launcher that was tried, if one was. `gpus` are then those of the node that it gave.
+    launcher: str | None = None
 
     @property
     def runner(self) -> Runner:
@@ -40,6 +46,10 @@ class MachineDiagnosis:
         A job takes the machine's first GPUs. So the count stops at the first GPU whose architecture differs from GPU
         0's.
         """
+        runner = self._runner_for_the_gpus()
+        return runner.model_copy(update={"launcher": self.launcher}) if self.launcher else runner
+
+    def _runner_for_the_gpus(self) -> Runner:
         if not self.gpus:
             return Runner(name="cpu", labels=("self-hosted", "linux", "cpu"))
         first = self.gpus[0]
@@ -49,8 +59,10 @@ class MachineDiagnosis:
         return Runner(name=name, arch=first.arch.dotted, gpus=count, labels=("self-hosted", "linux", name))
 
 
-def check_machine() -> MachineDiagnosis:
-    machine = MachineDiagnosis()
+def check_machine(launcher: str | None = None) -> MachineDiagnosis:
+    """With a `launcher`, the GPUs that are checked are those of a cluster's node."""
+    words = [] if launcher is None else launcher_words(launcher, gpus=1, minutes=LAUNCHER_MINUTES)
+    machine = MachineDiagnosis(launcher=launcher)
     try:
         toolkit = find_toolkit(os.environ)
         machine.findings.append(Finding("toolkit", "ok", f"CUDA {toolkit.version} in {toolkit.home}"))
@@ -58,7 +70,8 @@ def check_machine() -> MachineDiagnosis:
     except BotError as error:
         machine.findings.append(Finding.failure("toolkit", error))
     machine.findings += [_check_compiler(machine.toolkit, "nvcc"), _check_compiler(machine.toolkit, "nvrtc")]
-    machine.findings += [*_check_gpus(machine), *_check_git(), _check_cache()]
+    machine.findings += _check_launcher(machine, words) if words else _check_gpus(machine)
+    machine.findings += [*_check_git(), _check_cache()]
     return machine
 
 
@@ -85,8 +98,28 @@ def _check_compiler(toolkit: Toolkit | None, compiler: CompilerName) -> Finding:
     return Finding(check, "ok", f"a kernel compiles under {compiler}")
 
 
-def _check_gpus(machine: MachineDiagnosis) -> Iterator[Finding]:
-    with CudaDriver(os.environ) as driver:
+def _check_launcher(machine: MachineDiagnosis, words: Sequence[str]) -> list[Finding]:
+    """Takes an allocation as a job does. The current folder stands for the job's, which the node must share."""
+    here = Path.cwd()
+    try:
+        with Allocation(words, here, os.environ) as allocation:
+            if not allocation.wait_for_node(LAUNCHER_MINUTES * 60):
+                raise AllocationFault(
+                    f"no allocation came in {LAUNCHER_MINUTES} minutes. Try when the cluster has room."
+                )
+            allocation.require_shared(here)
+            on_the_node = list(_check_gpus(machine, allocation))
+            allocation.finish()
+    except AllocationFault as fault:
+        unchecked = (
+            Finding(check, "not checked", "this needs the launcher. See above.") for check in ("driver", "GPUs")
+        )
+        return [Finding.failure("launcher", fault), *unchecked]
+    return [Finding("launcher", "ok", f"it ran one task on {allocation.node}, which shares {here}"), *on_the_node]
+
+
+def _check_gpus(machine: MachineDiagnosis, allocation: Allocation | None = None) -> Iterator[Finding]:
+    with CudaDriver(os.environ, allocation=allocation) as driver:
         try:
             machine.gpus = driver.gpus
         except GpuFault as fault:

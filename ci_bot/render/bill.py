@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ci_bot.model.record import JobRecord
 from ci_bot.render.report import CommitReport
 
 
@@ -17,8 +18,20 @@ class TimeBill:
 def bill(report: CommitReport) -> TimeBill:
     on_gpu_runners = {row.job.fingerprint for row in report.rows if row.job.holds_gpu}
     own = [record for record in report.records if record.run_id == report.run_id and not record.is_unfinished]
+    reused = [row.record for row in report.rows if row.state == "reused" and row.record]
+    for_a_runner = sum(max((record.started_at or record.completed_at) - record.created_at, 0) for record in own)
     return TimeBill(
-        queued=sum(max((record.started_at or record.completed_at) - record.created_at, 0) for record in own),
-        gpu_held=sum(record.seconds for record in own if record.fingerprint in on_gpu_runners),
-        saved=sum(row.record.seconds for row in report.rows if row.state == "reused" and row.record),
+        queued=for_a_runner + sum(_in_a_clusters_queue(report, record) for record in own),
+        gpu_held=sum(_at_work(report, record) for record in own if record.fingerprint in on_gpu_runners),
+        saved=sum(_at_work(report, record) for record in reused),
     )
+
+
+def _at_work(report: CommitReport, record: JobRecord) -> float:
+    return record.seconds - _in_a_clusters_queue(report, record)
+
+
+def _in_a_clusters_queue(report: CommitReport, record: JobRecord) -> float:
+    """Only the job knows this. The code under test can change what a job says, so the record limits the figure."""
+    result = report.result_of(record)
+    return min(result.queued_seconds, record.seconds) if result and result.queued_seconds > 0 else 0

@@ -39,6 +39,7 @@ def failures(report: CommitReport) -> list[FailureGroup]:
 
 def _failure(report: CommitReport, mark: FailureMark | None, rows: list[JobRow]) -> FailureGroup:
     names = [(row.record and row.record.runner_name) or (row.result and row.result.runner_name) for row in rows]
+    names += [f"node {row.result.node}" for row in rows if row.result and row.result.node]
     return FailureGroup(
         rows=rows,
         mark=mark,

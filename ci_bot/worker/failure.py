@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ci_bot.errors import BotError, EnvironmentFault
 from ci_bot.model.image import Problem
-from ci_bot.model.result import Fault
+from ci_bot.model.result import Fault, JobResult
 
 _FULL_BYTES = 1 << 20
 # A program that ran out of room deletes its temporary files, so some room is back by the time it has ended.
@@ -31,6 +31,15 @@ class JobFailed(Exception):
     def caused_by_runner(self, cause: str) -> "JobFailed":
         """Returns the same failure as the runner's fault, with `cause` as its first problem."""
         return JobFailed(Problem(cause), *self.problems, fault="runner", log_tail=self.log_tail)
+
+
+class ClusterJobInterrupted(KeyboardInterrupt):
+    """An interrupt of a job that had joined a cluster's queue. Its result has the wait, which the bill needs."""
+
+    def __init__(self, result: JobResult) -> None:
+        super().__init__()
+        # The rest of the result is left out, because its secrets have not been masked.
+        self.result = JobResult(result.job_id, result.fingerprint, "cancelled", queued_seconds=result.queued_seconds)
 
 
 def as_failure(error: JobFailed | BotError | OSError, *, after_a_script: bool) -> JobFailed:

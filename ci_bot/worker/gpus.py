@@ -7,7 +7,6 @@ from pathlib import Path
 from ci_bot.machine.gpu import CudaDriver, GpuFault, LoadedCode
 from ci_bot.model.arch import Arch
 from ci_bot.model.image import Problem
-from ci_bot.model.job import Job
 from ci_bot.worker.environment import machine_environment
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.running_job import RunningJob
@@ -17,20 +16,24 @@ _DRIVER_VARIABLE_PREFIXES = ("CUDA_", "LD_")
 
 
 def require_gpus(
-    job: Job, env: Mapping[str, str], driver: CudaDriver, check: Callable[[CudaDriver, int, Arch | None], None]
+    running: RunningJob,
+    env: Mapping[str, str],
+    driver: CudaDriver,
+    check: Callable[[CudaDriver, int, Arch | None], None],
 ) -> None:
     """Calls `check`, which is `CudaDriver.require` or `CudaDriver.check_health`, and decides whom a failure is due to.
 
     `driver` was started with the job's variables, `env`. A failure is the runner's fault, unless the check passes
     without the variables that the target sets, as when the target has `CUDA_VISIBLE_DEVICES: ""`.
     """
+    job = running.job
     try:
         check(driver, job.gpus, job.runner.gpu)
     except GpuFault as fault:
         machine_env = machine_environment(job, os.environ)
         set_by_the_job = [name for name, _ in env.items() - machine_env.items()]
         if culprits := sorted(name for name in set_by_the_job if name.startswith(_DRIVER_VARIABLE_PREFIXES)):
-            with CudaDriver(machine_env) as plain_driver:
+            with running.open_driver(machine_env) as plain_driver:
                 check(plain_driver, job.gpus, job.runner.gpu)
             cause = f"the runner's GPUs are fine without the target's {' and '.join(culprits)}. With that, {fault}"
             raise JobFailed(Problem(cause)) from None

@@ -8,7 +8,7 @@ machine too, so a job that has one stays out of the pool and takes all its steps
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -131,7 +131,9 @@ class _Scheduler:
         outcomes = compile_in_one_pool(
             jobs, fail_fast=self.fail_fast, parallelism=self.parallelism, cache=self.cache, listener=self.listener
         )
-        with CudaDriver(machine_environment(jobs[0].job, os.environ)) as driver, closing(outcomes):
+        first = jobs[0].job
+        shared_driver = nullcontext() if first.runner.launcher else CudaDriver(machine_environment(first, os.environ))
+        with shared_driver as driver, closing(outcomes):
             for order, compiled in outcomes:
                 running = self.by_id[order.job.id]
                 with working_on(running):

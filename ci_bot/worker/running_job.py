@@ -2,11 +2,12 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ci_bot.machine.allocation import Allocation, AllocationFault
 from ci_bot.machine.gpu import CudaDriver, LoadedCode
 from ci_bot.masking import Masker
 from ci_bot.model.image import GpuImage, Problem
@@ -19,7 +20,7 @@ from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.folder import JobFolder
 from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.listener import JobListener
-from ci_bot.worker.shell import run_in_bash
+from ci_bot.worker.shell import ScriptOutcome, run_in_allocation, run_in_bash
 from ci_bot.worker.workspace import Workspace, Workspaces
 
 _log = logging.getLogger(__name__)
@@ -67,6 +68,8 @@ class RunningJob:
         self.loaded_code: LoadedCode | None = None
         #: A driver that the jobs of one compile pool share. Starting one for each job would slow a build down.
         self.shared_driver: CudaDriver | None = None
+        #: The place on a cluster's node that the step `allocate` got. From then on, scripts and the driver run there.
+        self.allocation: Allocation | None = None
 
     def open_workspace(self) -> None:
         self._workspace = self.workspaces.open(self.job)
@@ -86,6 +89,10 @@ class RunningJob:
         root, received = self.workspace.root, self.folder.received if self.job.needs else None
         variables = job_environment(self.job, os.environ, root=root, out=self.folder.staging, received=received)
         return variables | self.toolkit_variables
+
+    def open_driver(self, env: Mapping[str, str]) -> CudaDriver:
+        """Starts the CUDA driver on the machine where the job's test runs."""
+        return CudaDriver(env, allocation=self.allocation)
 
     def announce(self, activity: str) -> None:
         """Tells the user what the job is doing, such as "checking out"."""
@@ -133,7 +140,13 @@ class RunningJob:
         self.announce(name)
         self.has_run_a_script = True
         _log.debug("The job %s starts bash for its %s in %s.", self.job.id, name, self.workspace.root)
-        outcome = run_in_bash(script, self.workspace.root, self.environment(), self.clock.deadline, pass_on, self.mask)
+        try:
+            outcome = self._run_in_bash(script, self.environment(), pass_on)
+        except AllocationFault:
+            # The folder is uploaded even if the allocation was lost in the middle of the script.
+            self.folder.remove_unsafe_files()
+            self.folder.unlist_changed_files()
+            raise
         removed = self.folder.remove_unsafe_files()
         self.add_warnings(removed[:MAX_REMOVED_FILES_SHOWN])
         cause = f"the {name} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."
@@ -146,3 +159,13 @@ class RunningJob:
         if changed and not is_test:
             raise JobFailed(*changed)
         return removed
+
+    def _run_in_bash(self, script: str, env: Mapping[str, str], on_line: Callable[[str], None]) -> ScriptOutcome:
+        if not self.allocation:
+            return run_in_bash(script, self.workspace.root, env, self.clock.deadline, on_line, self.mask)
+        # This folder holds CI_BOT_OUT, CI_BOT_IN and whatever else the bot writes for a script or reads after it.
+        files = self.folder.staging.parent
+        self.allocation.wait_for_same_files(files)
+        outcome = run_in_allocation(self.allocation, script, env, self.clock.deadline, on_line, self.mask)
+        self.allocation.wait_for_same_files(files)
+        return outcome

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_bot.errors import EnvironmentFault
+from ci_bot.machine.allocation import Allocation
 from ci_bot.machine.processes import ProcessGroup
 from ci_bot.masking import Masker
 
@@ -24,6 +25,7 @@ _HELD_BACK_BYTES = 1 << 12
 # No pipe holds more than this, so one read empties it.
 _READ_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
+_BASH_OPTIONS = ("--noprofile", "--norc", "-eo", "pipefail", "-c", "--")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class _OutputReader:
         if not select.select([pipe], [], [], seconds)[0]:
             return True
         chunk = os.read(pipe, _READ_BYTES)
+        self.take(chunk)
+        return bool(chunk)
+
+    def take(self, chunk: bytes) -> None:
         *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
         for line in lines:
             self._pass_on(line)
@@ -65,7 +71,6 @@ class _OutputReader:
             hidden = self._mask(self._unfinished.decode(errors="surrogateescape")).encode(errors="surrogateescape")
             self._pass_on(hidden[:-_HELD_BACK_BYTES])
             self._unfinished = hidden[-_HELD_BACK_BYTES:]
-        return bool(chunk)
 
     def flush(self) -> None:
         if self._unfinished:
@@ -87,7 +92,7 @@ def run_in_bash(
         raise EnvironmentFault("bash is not installed. Install it, on the runner or in the target's `container`.")
     output = _OutputReader(on_line, mask)
     with ProcessGroup() as group:
-        command = [bash, "--noprofile", "--norc", "-eo", "pipefail", "-c", "--", script]
+        command = [bash, *_BASH_OPTIONS, script]
         child = group.start(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         assert child.stdout
         with child.stdout as pipe:
@@ -101,4 +106,25 @@ def run_in_bash(
             group.kill()
             output.read(pipe.fileno(), 0)
     output.flush()
+    return ScriptOutcome(status, "\n".join(output.tail))
+
+
+def run_in_allocation(
+    allocation: Allocation,
+    script: str,
+    env: Mapping[str, str],
+    deadline: float,
+    on_line: Callable[[str], None],
+    mask: Masker,
+) -> ScriptOutcome:
+    """Does what `run_in_bash` does, on a cluster's node. Raises `AllocationFault` if the allocation is lost."""
+    output = _OutputReader(on_line, mask)
+    process = allocation.start(["bash", *_BASH_OPTIONS, script], env, is_script=True)
+    try:
+        while process.status is None and (left := deadline - time.monotonic()) > 0:
+            output.take(process.read(left))
+        status = process.status
+        output.take(process.kill())
+    finally:
+        output.flush()
     return ScriptOutcome(status, "\n".join(output.tail))

@@ -14,6 +14,7 @@ from ci_bot.git import Repository
 from ci_bot.model import wire
 from ci_bot.model.job import JobAssignment
 from ci_bot.model.result import JobResult
+from ci_bot.worker.failure import ClusterJobInterrupted
 from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.listener import JobListener
 from ci_bot.worker.run import run_jobs
@@ -32,20 +33,28 @@ def run_assigned_job(step: WorkflowStep, listener: JobListener) -> JobResult:
     restore_names(folder / "in")
     hosted = is_hosted(job.runner) or step.environ.get("RUNNER_ENVIRONMENT") == "github-hosted"
     max_minutes = HOSTED_LIMIT_MINUTES - TIMEOUT_MARGIN_MINUTES if hosted else math.inf
-    (result,) = run_jobs(
-        [job],
-        CommitSource(repository, "HEAD", folder / "work"),
-        folder / "out",
-        received={job.needs.id: folder / "in"} if job.needs else {},
-        fail_fast=assignment.fail_fast,
-        cache=cache_folder(step.environ, fork=assignment.is_fork),
-        listener=listener,
-        host=RunnerLimits(max_minutes, has_spare_toolkit=True),
-    )
+    try:
+        (result,) = run_jobs(
+            [job],
+            CommitSource(repository, "HEAD", folder / "work"),
+            folder / "out",
+            received={job.needs.id: folder / "in"} if job.needs else {},
+            fail_fast=assignment.fail_fast,
+            cache=cache_folder(step.environ, fork=assignment.is_fork),
+            listener=listener,
+            host=RunnerLimits(max_minutes, has_spare_toolkit=True),
+        )
+    except ClusterJobInterrupted as interrupt:
+        _save(interrupt.result, folder)
+        raise
     escape_names(folder / "out" / job.id)
-    (folder / "result").mkdir(exist_ok=True)
-    (folder / "result" / f"{job.fingerprint}.json").write_bytes(wire.to_json(result))
+    _save(result, folder)
     return result
+
+
+def _save(result: JobResult, folder: Path) -> None:
+    (folder / "result").mkdir(exist_ok=True)
+    (folder / "result" / f"{result.fingerprint}.json").write_bytes(wire.to_json(result))
 
 
 def _assignment(text: str) -> JobAssignment:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ci_bot.errors import InputError
-from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
+from ci_bot.forges.github.hosted_runners import workflow_job_minutes
 from ci_bot.handlers.response import Response
 from ci_bot.model import wire
 from ci_bot.model.job import JobAssignment, JobStart
@@ -20,7 +20,6 @@ MAX_ENTRY_CHARACTERS = 100_000
 
 def _entry(start: JobStart, commit: str, *, fail_fast: bool, is_fork: bool) -> dict[str, object]:
     job, checkout = start.job, start.job.recipe.checkout
-    minutes = int(job.recipe.timeout_minutes) + TIMEOUT_MARGIN_MINUTES
     return {
         "name": job_name(job),
         "id": job.id,
@@ -29,7 +28,7 @@ def _entry(start: JobStart, commit: str, *, fail_fast: bool, is_fork: bool) -> d
         "container": job.recipe.container or "",
         # Some versions of the runner refuse empty options, even where there is no container.
         "container_options": job.runner.container_options or "--label ci-bot",
-        "timeout_minutes": min(minutes, HOSTED_LIMIT_MINUTES) if is_hosted(job.runner) else minutes,
+        "timeout_minutes": workflow_job_minutes(job),
         "lfs": checkout.lfs,
         "submodules": "recursive" if checkout.submodules else "false",
         "fetch_depth": 0 if checkout.history else 1,

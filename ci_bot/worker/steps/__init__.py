@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ci_bot.model.job import Job
+from ci_bot.worker.failure import ClusterJobInterrupted
 from ci_bot.worker.running_job import RunningJob
 
 _log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ class JobStep:
 BEFORE_COMPILING = (
     JobStep("receive", only_if=lambda job: job.needs),
     JobStep("check_out"),
-    JobStep("look_for_gpus", only_if=lambda job: job.gpus or job.runner.gpu),
+    JobStep("look_for_gpus", only_if=lambda job: (job.gpus or job.runner.gpu) and not job.runner.launcher),
     JobStep("provide_toolkit", only_if=lambda job: job.recipe.asks_for_toolkit),
     JobStep("run_setup", only_if=lambda job: job.recipe.setup),
     JobStep("choose_toolkit", only_if=lambda job: job.recipe.sources),
@@ -46,19 +47,33 @@ BEFORE_COMPILING = (
 AFTER_COMPILING = (
     JobStep("run_command", only_if=lambda job: job.recipe.command),
     JobStep("check_archives", only_if=lambda job: job.recipe.archives, is_light=True),
+    JobStep("allocate", only_if=lambda job: job.uses_launcher),
     JobStep("check_gpu", only_if=lambda job: job.gpus),
-    JobStep("try_loading", only_if=lambda job: not job.gpus, is_light=True),
+    JobStep(
+        "try_loading",
+        only_if=lambda job: not job.gpus and (job.uses_launcher or not job.runner.launcher),
+        is_light=True,
+    ),
     JobStep("run_test", only_if=lambda job: job.recipe.test),
+    JobStep("release", only_if=lambda job: job.uses_launcher),
 )
 EVEN_AFTER_A_FAILURE = (JobStep("keep_artifacts", only_if=lambda job: job.recipe.artifacts),)
 
 
 def run_steps(steps: Sequence[JobStep], running: RunningJob) -> None:
-    """Runs those of the steps that the job takes."""
-    for step in steps:
-        if step.only_if(running.job):
-            _log.debug("The job %s begins the step %s.", running.job.id, step.module)
-            importlib.import_module(f"{__name__}.{step.module}").run(running)
+    """Runs those of the steps that the job takes. However they end, the job then holds no allocation."""
+    try:
+        for step in steps:
+            if step.only_if(running.job):
+                _log.debug("The job %s begins the step %s.", running.job.id, step.module)
+                importlib.import_module(f"{__name__}.{step.module}").run(running)
+    except KeyboardInterrupt:
+        if running.allocation:
+            raise ClusterJobInterrupted(running.result) from None
+        raise
+    finally:
+        if running.allocation:
+            running.allocation.close()
 
 
 def has_only_light_steps_after_compiling(job: Job) -> bool:

@@ -8,6 +8,6 @@ from ci_bot.worker.running_job import RunningJob
 def run(running: RunningJob) -> None:
     running.announce("checking the GPU")
     env = running.environment()
-    with CudaDriver(env) as driver:
-        require_gpus(running.job, env, driver, CudaDriver.check_health)
+    with running.open_driver(env) as driver:
+        require_gpus(running, env, driver, CudaDriver.check_health)
         running.loaded_code = load_cubins(running, driver)

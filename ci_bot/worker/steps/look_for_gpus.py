@@ -1,6 +1,7 @@
 """Fails the job early, and not after a long build, if the runner lacks the GPUs that it should have.
 
-This step only lists the GPUs, and takes none of their memory.
+This step only lists the GPUs, and takes none of their memory. A runner with a `launcher` does not take it, because
+its GPUs are on other machines.
 """
 
 import os
@@ -21,7 +22,7 @@ def run(running: RunningJob) -> None:
         # Any other job goes straight on to `check_gpu`, which looks for the GPUs too.
         env = running.environment()
         with CudaDriver(env) as driver:
-            require_gpus(job, env, driver, CudaDriver.require)
+            require_gpus(running, env, driver, CudaDriver.require)
 
 
 def _require_the_gpu_in_the_policy(job: Job) -> None:

@@ -4,7 +4,7 @@ An exit status of 0 is not enough. `junit.py` reads the JUnit XML that the test 
 that it printed. Either can show that a test failed, or that no test ran.
 """
 
-from ci_bot.machine.gpu import CudaDriver, GpuFault
+from ci_bot.machine.gpu import GpuFault
 from ci_bot.model.image import Problem
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.running_job import MAX_REMOVED_FILES_SHOWN, RunningJob
@@ -70,7 +70,7 @@ def _blame_gpu_if_at_fault(running: RunningJob, failure: JobFailed) -> JobFailed
     if not (loaded := running.loaded_code):
         return failure
     try:
-        with CudaDriver(running.environment()) as driver:
+        with running.open_driver(running.environment()) as driver:
             driver.check_health(running.job.gpus, running.job.runner.gpu)
     except GpuFault as fault:
         return failure.caused_by_runner(f"after the test, {fault}")
