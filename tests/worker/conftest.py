@@ -5,9 +5,11 @@ import pytest
 
 from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.machine.gpu import find_gpus
+from tests.machine.watching import eventually
 from tests.support.project import kernel
 from tests.worker.fake_driver import FakeDriver, build_fake_driver
 from tests.worker.rig import Rig
+from tests.worker.slurm import Slurm, why_no_slurm
 
 
 @pytest.fixture
@@ -50,3 +52,23 @@ def driver(_fake_library, tmp_path, monkeypatch):
 def gpu():
     """This machine's first real GPU. Without one, the test is skipped."""
     return (find_gpus(os.environ) or pytest.skip("this machine has no GPU"))[0]
+
+
+@pytest.fixture(scope="session")
+def _cluster(tmp_path_factory):
+    if reason := why_no_slurm():
+        pytest.skip(reason)
+    with Slurm(tmp_path_factory.mktemp("slurm")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def slurm(_cluster, driver, monkeypatch):
+    """Makes this the login node of a cluster, without a GPU of its own. The test must leave no job in the cluster."""
+    for name, value in {**_cluster.env, "FAKE_GPUS": ""}.items():
+        monkeypatch.setenv(name, value)
+    yield _cluster
+    is_free = eventually(lambda: not _cluster.jobs, seconds=20)
+    _cluster.cancel_all()
+    _cluster.set_open(True)
+    assert is_free, "a job still waits in the cluster, or holds its node"
