@@ -55,6 +55,8 @@ class RunningJob:
         #: Its state is "cancelled" until the job passes or fails.
         self.result = JobResult(job.id, job.fingerprint, "cancelled", runner_name=runner_name)
         self.has_run_a_script = False
+        #: The exit status of the last script. It is None after a timeout.
+        self.script_status: int | None = None
         self.has_ended = False
         self._workspace: Workspace | None = None
 
@@ -117,6 +119,7 @@ class RunningJob:
         *,
         on_line: Callable[[str], None] = lambda line: None,
         is_test: bool = False,
+        variables: dict[str, str] | None = None,
     ) -> list[Problem]:
         """Runs a script in the workspace, and fails the job if the script fails or times out.
 
@@ -140,13 +143,15 @@ class RunningJob:
         self.announce(name)
         self.has_run_a_script = True
         _log.debug("The job %s starts bash for its %s in %s.", self.job.id, name, self.workspace.root)
+        env = self.environment() | (variables or {})
         try:
-            outcome = self._run_in_bash(script, self.environment(), pass_on)
+            outcome = self._run_in_bash(script, env, pass_on)
         except AllocationFault:
             # The folder is uploaded even if the allocation was lost in the middle of the script.
             self.folder.remove_unsafe_files()
             self.folder.unlist_changed_files()
             raise
+        self.script_status = outcome.status
         removed = self.folder.remove_unsafe_files()
         self.add_warnings(removed[:MAX_REMOVED_FILES_SHOWN])
         cause = f"the {name} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."
