@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ci_bot.machine.allocation import Allocation, AllocationFault
+from ci_bot.errors import EnvironmentFault
 from ci_bot.machine.gpu import CudaDriver, LoadedCode
 from ci_bot.masking import Masker
 from ci_bot.model.image import GpuImage, Problem
@@ -22,6 +22,10 @@ from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.listener import JobListener
 from ci_bot.worker.shell import ScriptOutcome, run_in_allocation, run_in_bash
 from ci_bot.worker.workspace import Workspace, Workspaces
+
+if TYPE_CHECKING:
+    # Only a job with a launcher spends time on importing this.
+    from ci_bot.machine.allocation import Allocation
 
 _log = logging.getLogger(__name__)
 
@@ -146,7 +150,7 @@ class RunningJob:
         env = self.environment() | (variables or {})
         try:
             outcome = self._run_in_bash(script, env, pass_on)
-        except AllocationFault:
+        except EnvironmentFault:
             # The folder is uploaded even if the allocation was lost in the middle of the script.
             self.folder.remove_unsafe_files()
             self.folder.unlist_changed_files()

@@ -11,11 +11,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ci_bot.errors import EnvironmentFault
-from ci_bot.machine.allocation import Allocation
 from ci_bot.machine.processes import ProcessGroup
 from ci_bot.masking import Masker
+
+if TYPE_CHECKING:
+    from ci_bot.machine.allocation import Allocation
 
 TAIL_LINES = 60
 TAIL_LINE_CHARACTERS = 300
@@ -110,7 +113,7 @@ def run_in_bash(
 
 
 def run_in_allocation(
-    allocation: Allocation,
+    allocation: "Allocation",
     script: str,
     env: Mapping[str, str],
     deadline: float,
