@@ -27,7 +27,6 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 TaskProlog={folder}/prolog
 MpiDefault=none
-MinJobAge=0
 MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
@@ -108,8 +107,9 @@ class Slurm:
 
     @property
     def job_count(self):
-        """How many jobs there have been."""
-        return len(self.run("squeue", "-ho", "%i", "--states=all"))
+        """How many jobs there have been. The queue forgets jobs that have ended, so this goes by the next job's id."""
+        words = self.run("scontrol", "show", "config")
+        return int(words[words.index("NEXT_JOB_ID") + 2]) - 1
 
     def set_open(self, is_open):
         """While the cluster is closed, it takes jobs into its queue and starts none."""

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,6 +20,7 @@ from tests.support.github.scene import MATRIX_FILE, POLICY_FILE
 from tests.support.project import CI_BOT, ci_bot, kernel
 from tests.worker.rig import said
 from tests.worker.slurm import NODE
+from tests.worker.steps.suites import Suite, names
 
 SRUN = "srun --gpus={gpus}"
 
@@ -45,6 +47,13 @@ def test_the_build_stays_on_the_runner_and_the_rest_shares_one_allocation(rig, s
 def test_a_test_that_needs_no_gpu_goes_through_the_launcher_too(rig, slurm, runner):
     result = rig.test("echo $HOSTNAME ${CUDA_VISIBLE_DEVICES-none}", "gpus: 0", runner=runner)
     assert (result.state, rig.log()[-1]) == ("passed", f"{NODE} none"), said(result)
+
+
+def test_cubins_are_loaded_on_the_node_even_if_the_job_asks_for_no_gpu(rig, slurm, driver):
+    rig.project.write({"k.cu": kernel()})
+    driver.trouble.write_text("refuses-code")
+    result = rig.test("true", "sources: k.cu\ngpus: 0", runner=cluster())
+    assert (result.state, "code does not load" in said(result)) == ("failed", True)
 
 
 def test_a_job_that_only_builds_asks_for_no_node_and_no_gpu(rig, slurm, driver, monkeypatch):
@@ -164,6 +173,37 @@ def test_a_lost_allocation_is_no_pass_even_if_the_test_exits_with_0(rig, slurm, 
     slurm.cancel_all()
     assert (job.result().state, job.result().fault, rig.files()) == ("failed", "runner", ["manifest.json"])
     assert f"the allocation on {NODE} was lost" in said(job.result())
+
+
+FLAKY_SUITE = """
+    import os, pathlib
+
+    def note(name):
+        with open(os.environ["RAN"], "a") as file:
+            print(name, os.uname().nodename, file=file)
+
+    def test_steady():
+        note("steady")
+
+    def test_flaky():
+        note("flaky")
+        assert pathlib.Path(os.environ["RAN"]).read_text().count("flaky") > 1
+"""
+
+
+def test_a_retry_shares_the_allocation_and_leaves_out_what_has_passed(rig, slurm, tmp_path):
+    rig.project.write({"test_k.py": FLAKY_SUITE})
+    suite, before = Suite(rig, tmp_path), slurm.job_count
+    result = suite.job(f'{sys.executable} -m pytest --junitxml "$CI_BOT_OUT/junit.xml"', retries=1, runner=cluster())
+    assert (result.state, names(result.flaky_tests)) == ("passed", ["test_flaky"]), said(result)
+    assert (suite.ran, slurm.job_count - before) == ({"steady": 1, "flaky": 2, NODE: 3}, 1)
+
+
+def test_a_lost_allocation_is_neither_retried_nor_excused(rig, slurm, tmp_path):
+    suite, before = Suite(rig, tmp_path), slurm.job_count
+    script = "echo attempt >> $RAN; command -p scancel $SLURM_JOB_ID; sleep 600"
+    result = suite.job(script, retries=2, quarantine=["*"], runner=cluster())
+    assert (result.state, result.fault, suite.ran, slurm.job_count - before) == ("failed", "runner", {"attempt": 1}, 1)
 
 
 def test_several_tasks_are_refused_and_the_test_never_runs_twice(rig, slurm):
