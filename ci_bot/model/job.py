@@ -6,6 +6,7 @@ from typing import Literal
 from ci_bot.model.arch import Arch
 from ci_bot.model.recipe import CompilerName, Recipe
 from ci_bot.model.runner import Runner
+from ci_bot.model.shards import split_id
 
 #: GitHub allows this many jobs in one `strategy.matrix`, and each stage of a pipeline is one of those.
 MAX_JOBS_IN_A_STAGE = 256
@@ -95,6 +96,11 @@ class Job:
     def uses_launcher(self) -> bool:
         """Whether a part of the job runs on a cluster's node. A job that only builds stays on the runner."""
         return bool(self.runner.launcher and (self.recipe.test or self.gpus))
+
+    @property
+    def whole_id(self) -> str:
+        """The id that all the shards of this job share."""
+        return split_id(self.id)[0] if self.shards > 1 else self.id
 
     @property
     def stage(self) -> Literal["build", "test"]:
