@@ -10,7 +10,7 @@ from ci_bot.matrix.schema import Matrix
 from ci_bot.model.job import BuildOptions, Job, NeededJob
 from ci_bot.model.runner import THIS_MACHINE, Runner
 from ci_bot.model.shards import shard_ids
-from ci_bot.policy import Policy
+from ci_bot.policy import QUEUE_TIMEOUT_MINUTES, Policy
 
 _log = logging.getLogger(__name__)
 
@@ -26,11 +26,12 @@ class AvailableRunners:
     is_this_machine: bool = False
     #: The policy's `quarantine`, which every job with a test is handed.
     quarantine: dict[str, str] = field(default_factory=dict)
+    queue_timeout_minutes: float = QUEUE_TIMEOUT_MINUTES
 
     @classmethod
     def of(cls, policy: Policy, this_machine: Runner | None = None) -> "AvailableRunners":
         runners = (this_machine,) if this_machine else policy.runners
-        return cls(runners, policy.epoch, this_machine is not None, policy.quarantine)
+        return cls(runners, policy.epoch, this_machine is not None, policy.quarantine, policy.queue_timeout_minutes)
 
 
 def assign_runners(
@@ -42,6 +43,8 @@ def assign_runners(
     """
     kept = [definition for definition in definitions if definition.recipe.builds or not options.skip_test]
     jobs = [_assign_runner(matrix, definition, available, options) for definition in kept]
+    minutes = available.queue_timeout_minutes
+    jobs = [replace(job, queue_timeout_minutes=minutes) if job.uses_launcher else job for job in jobs]
     return _split_into_shards(jobs, {definition.id: definition.shards for definition in kept})
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ci_bot.machine.gpu import CudaDriver, GpuFault
+from ci_bot.machine.gpu import GpuFault
 from ci_bot.model.image import Problem
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.running_job import MAX_REMOVED_FILES_SHOWN, RunningJob
@@ -93,7 +93,7 @@ def blame_gpu_if_at_fault(running: RunningJob, failure: JobFailed) -> JobFailed:
     if not (loaded := running.loaded_code):
         return failure
     try:
-        with CudaDriver(running.environment()) as driver:
+        with running.open_driver(running.environment()) as driver:
             driver.check_health(running.job.gpus, running.job.runner.gpu)
     except GpuFault as fault:
         return failure.caused_by_runner(f"after the test, {fault}")
