@@ -54,7 +54,7 @@ _WORDS: dict[Cause, str] = {
     "build changed": "the build that this test needs has changed",
     "changed": (
         "no changed input was found, so the definition, the runner, the environment, the policy's `epoch` "
-        "or the bot's version may have changed"
+        "or `quarantine`, or the bot's version may have changed"
     ),
     "no result": "no earlier result was found",
     "unreadable": "an earlier commit, its results or its outputs could not be read",
