@@ -9,6 +9,10 @@ inputs:
     description: For `job`, one entry of plan's `build` or `test`, as JSON.
   pipeline:
     description: For `report`, plan's `pipeline`.
+  serves:
+    description: For `plan`, what the workflow can do that older ones cannot. The only word so far is `advisory`.
+  named-secrets:
+    description: For `plan`, the names of the secrets that the workflow hands to its jobs with secrets.
   app-client-id:
     description: The client id of a GitHub App to write as. Without it the bot writes with the workflow's token.
   app-private-key:
@@ -21,6 +25,12 @@ outputs:
   test:
     description: The test stage's jobs, a JSON list.
     value: ${{ steps.bot.outputs.test }}
+  build_with_secrets:
+    description: The build stage's jobs that have secrets, a JSON list. They are not in `build`.
+    value: ${{ steps.bot.outputs.build_with_secrets }}
+  test_with_secrets:
+    description: The test stage's jobs that have secrets, a JSON list. They are not in `test`.
+    value: ${{ steps.bot.outputs.test_with_secrets }}
   fail_fast:
     description: Whether one failed job cancels the others.
     value: ${{ steps.bot.outputs.fail_fast }}
@@ -46,6 +56,15 @@ runs:
         # setup-uv must not look in the checkout, because any uv settings there come from the code under test.
         working-directory: ${{ runner.temp }}
         ignore-empty-workdir: true
+
+    - name: Download the job's definition, if plan's outputs had no room for it
+      if: inputs.command == 'job' && fromJSON(inputs.job || '{}').job_file
+      # If the file does not arrive, the bot says what to do.
+      continue-on-error: true
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: ci-bot-plan
+        path: ${{ runner.temp }}/ci-bot-plan-${{ github.run_id }}
 
     - name: Install the bot
       shell: bash
@@ -95,11 +114,22 @@ runs:
         CI_BOT_COMMAND: ${{ inputs.command }}
         CI_BOT_JOB: ${{ inputs.job }}
         CI_BOT_PIPELINE: ${{ inputs.pipeline }}
+        CI_BOT_SERVES: ${{ inputs.serves }}
+        CI_BOT_NAMED_SECRETS: ${{ inputs.named-secrets }}
         CI_BOT_LOGIN: ${{ steps.app.outputs.app-slug || 'github-actions' }}[bot]
         GITHUB_TOKEN: ${{ inputs.command != 'job' && (steps.app.outputs.token || github.token) || '' }}
       # `exec` lets the signals of a cancelled job reach the bot. `-I` keeps Python from importing modules from the
       # checkout or from PYTHONPATH. The bot inherits RUNNER_DEBUG, which turns on its debug log.
       run: exec "$RUNNER_TEMP/ci-bot-env/bin/python" -I -m ci_bot event "$CI_BOT_COMMAND"
+
+    - name: Upload the definitions for which plan's outputs have no room
+      if: inputs.command == 'plan' && steps.bot.outputs.has_job_files == 'true'
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ci-bot-plan
+        path: ${{ runner.temp }}/ci-bot-plan-${{ github.run_id }}
+        if-no-files-found: error
+        overwrite: true
 
     - name: Upload the job's result
       if: always() && inputs.command == 'job'

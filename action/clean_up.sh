@@ -5,7 +5,7 @@
 set -uo pipefail
 
 chmod -R u+rwx -- "$RUNNER_TEMP"/ci-bot-job 2>/dev/null
-rm -rf -- "$RUNNER_TEMP"/ci-bot-env "$RUNNER_TEMP"/ci-bot-job "$RUNNER_TEMP"/ci-bot-left-*
+rm -rf -- "$RUNNER_TEMP"/ci-bot-env "$RUNNER_TEMP"/ci-bot-job "$RUNNER_TEMP"/ci-bot-left-* "$RUNNER_TEMP"/ci-bot-plan-*
 
 if [[ $EUID == 0 && ! -O $RUNNER_TEMP ]]; then
   for folder in "$RUNNER_TEMP" "$GITHUB_WORKSPACE" "${RUNNER_TOOL_CACHE:-$RUNNER_TEMP}"/{uv,ci-bot}; do

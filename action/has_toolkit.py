@@ -9,10 +9,14 @@ entry = json.loads(os.environ["CI_BOT_JOB"])
 if entry["compiles"]:
     from ci_bot.compile.build import check_compilers, names_its_toolkit
     from ci_bot.errors import EnvironmentFault, InputError
-    from ci_bot.model import wire
-    from ci_bot.model.job import JobAssignment
+    from ci_bot.forges.github.assignments import read_assignment
+    from ci_bot.forges.github.workflow import WorkflowStep
 
-    job = wire.decode(JobAssignment, entry["job"], "CI_BOT_JOB").job
+    try:
+        job = read_assignment(WorkflowStep(os.environ)).job
+    except EnvironmentFault:
+        # The job's definition did not arrive. The job will report that, and needs no toolkit to do so.
+        sys.exit(0)
     try:
         check_compilers([job])
     except EnvironmentFault:

@@ -7,6 +7,7 @@ Each row is a pull request with a different past. A cell such as `18+11=29, 2p` 
 once.
 """
 
+import random
 import sys
 from copy import deepcopy
 
@@ -89,6 +90,18 @@ def jobs_256(github):
     return fresh(github, targets=32)
 
 
+def jobs_256_in_each_stage(github):
+    """Each target has a command of 1,600 characters that compress badly. Only this matrix has tests."""
+    archs, lines = ["8.0", "9.0a"], []
+    for number in range(128):
+        command = "make " + random.Random(number).randbytes(800).hex()
+        lines.append(f"  k{number}: {{command: {command}, inputs: kernels}}")
+        lines.append(f"  t{number}: {{needs: k{number}, test: ./check, inputs: kernels}}")
+    github.commit({MATRIX_FILE: "\n".join([f'TORCH_CUDA_ARCH_LIST: "{";".join(archs)}"', "targets:", *lines, ""])})
+    github.push().finish()
+    return github.open_pull()
+
+
 SHAPES = [
     fresh,
     one_pipeline_running,
@@ -99,6 +112,7 @@ SHAPES = [
     long_chain_of_reuse,
     long_talk,
     jobs_256,
+    jobs_256_in_each_stage,
 ]
 #: For each column of the table, the comment to post and the jobs that then fail.
 COMMANDS = {

@@ -10,13 +10,14 @@ from functools import cached_property
 
 from ci_bot import __version__
 from ci_bot.commands.scope import ScopeNames
-from ci_bot.errors import BotError, InputError, quoted, suggestion
+from ci_bot.errors import BotError, InputError, listed, quoted, suggestion
 from ci_bot.forge import Forge
 from ci_bot.matrix.definitions import changes, required_definitions, tier_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.matrix.jobs import AvailableRunners, assign_runners
 from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import MATRIX_FILE, Matrix, load_matrix
+from ci_bot.matrix.secrets import check_secrets, fork_warnings, grant_secrets, secrets_asked_for
 from ci_bot.matrix.unbuilt import added_source_warnings, unbuilt_sources
 from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.job import BuildOptions, Job
@@ -83,6 +84,8 @@ class CommitJobs:
         jobs = tuple(map(RequiredJob.of, self.jobs(tier)))
         changed = self._changes_from_base() if compare_with_base else MatrixChanges()
         warnings = self.warnings if compare_with_base else matrix_warnings(self.matrix, self.tree)
+        if self.pinned.without_secrets:
+            warnings = (*fork_warnings(self.matrix, self.jobs(tier)), *warnings)
         return RequiredJobs(jobs, changed, tier if tier in self.matrix.tiers else None, warnings)
 
     def check_has_tier(self, tier: str) -> None:
@@ -100,7 +103,13 @@ class CommitJobs:
             return
         content = self.forge.file(self.commit, file)
         try:
-            names = {runner.name for runner in load_policy(content, file).runners}
+            changed = load_policy(content, file)
+            if gone := [name for name in secrets_asked_for(self.matrix) if name not in changed.secrets]:
+                raise InputError(
+                    f"{file}: with this change, `secrets` lacks {listed(gone)}, which a target asks for. "
+                    "Keep it in the list, or remove it from the matrix too."
+                )
+            names = {runner.name for runner in changed.runners}
             for job in required_definitions(self.matrix):
                 if job.runner and job.runner not in names and not self.forge.this_machine:
                     message = (
@@ -122,9 +131,9 @@ class CommitJobs:
         matrix = self.matrix
         definitions = tier_definitions(matrix, tier) if tier and tier in matrix.tiers else required_definitions(matrix)
         jobs = assign_runners(matrix, definitions, AvailableRunners.of(self.policy, self.forge.this_machine), options)
-        return self._fingerprinter.stamp(
-            [replace(job, circumstances=self.forge.circumstances(job.recipe)) for job in jobs]
-        )
+        check_secrets(matrix, self.policy.secrets, self.paths.policy)
+        jobs = grant_secrets(jobs, self.policy.secrets, to_none=self.pinned.without_secrets)
+        return self._fingerprinter.stamp([replace(job, circumstances=self.forge.circumstances(job)) for job in jobs])
 
     def _unbuilt_source_warnings(self) -> tuple[str, ...]:
         # The base's tree costs a request, so it is read only if some source is unbuilt.
@@ -165,9 +174,9 @@ class Configuration:
     def policy(self) -> Policy:
         return self._policy_at(self.policy_commit)
 
-    def pin(self, base: str | None) -> PinnedVersions:
+    def pin(self, base: str | None, *, is_fork: bool = False) -> PinnedVersions:
         """The versions under which a new command is carried out."""
-        return PinnedVersions(self.policy_commit, __version__, base)
+        return PinnedVersions(self.policy_commit, __version__, base, is_fork and bool(self.policy.secrets))
 
     def context_of(self, tier: str | None) -> str:
         """The name of a tier's status, such as `gpu-ci/nightly`. For None it is the gate's name."""

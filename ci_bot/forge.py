@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ci_bot.errors import EnvironmentFault
-from ci_bot.model.job import JobStart
-from ci_bot.model.recipe import Recipe
+from ci_bot.model.job import Job, JobStart
 from ci_bot.model.record import JobRecord, Time
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
@@ -85,7 +84,7 @@ class Forge(Protocol):
     def merge_base(self, pull: PullRequest) -> str | None: ...
     def permission(self, user: str) -> Permission | None: ...
 
-    def circumstances(self, recipe: Recipe) -> str:
+    def circumstances(self, job: Job) -> str:
         """A hash of what else a job's result depends on here, such as the shell's variables, for its fingerprint."""
 
     def may_have_moved(self, pull: PullRequest, since: Time) -> bool:

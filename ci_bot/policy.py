@@ -1,5 +1,6 @@
 """Reads the policy, `config/ci-bot.yaml`, which says who may do what and where jobs run."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal, get_args
 
@@ -99,7 +100,21 @@ def load_policy(content: bytes | None, file: str = POLICY_FILE) -> Policy:
             raise places.error((*key, "labels"), f"{quoted(label)} holds a comma. Put the labels in [brackets].")
         if "gpus" in runner.model_fields_set and bool(runner.gpus) != bool(runner.arch):
             raise places.error((*key, "gpus"), "`gpus` and `arch` go together. Give both, or neither for a CPU runner.")
+    for position, name in enumerate(policy.secrets):
+        if mistake := _secret_mistake(name, policy.secrets[:position]):
+            raise places.error(("secrets", position), mistake)
     return policy
+
+
+def _secret_mistake(name: str, earlier: Sequence[str]) -> str | None:
+    # GitHub ignores the case of a secret's name, so `github_token` would be the workflow's token too.
+    if name.upper().startswith("GITHUB_"):
+        return f"{quoted(name)} is GitHub's own, and no job may have it. Store a token of yours under another name."
+    if name.upper().startswith("CI_BOT_"):
+        return f"{quoted(name)} is the bot's own, and no job may have it. Choose a name without CI_BOT_."
+    if name.upper() in map(str.upper, earlier):
+        return f"{quoted(name)} is in the list twice, as GitHub ignores the case of a name. Remove one."
+    return None
 
 
 def policy_schema() -> dict[str, Any]:

@@ -39,6 +39,8 @@ jobs:
     outputs:
       build: ${{ steps.bot.outputs.build }}
       test: ${{ steps.bot.outputs.test }}
+      build_with_secrets: ${{ steps.bot.outputs.build_with_secrets }}
+      test_with_secrets: ${{ steps.bot.outputs.test_with_secrets }}
       fail_fast: ${{ steps.bot.outputs.fail_fast }}
       pipeline: ${{ steps.bot.outputs.pipeline }}
     steps:
@@ -46,11 +48,14 @@ jobs:
         uses: OWNER/REPO@0000000000000000000000000000000000000000
         with:
           command: plan
+          serves: advisory
+          named-secrets: "SECRET_NAME"
           app-client-id: ${{ vars.CI_BOT_APP_CLIENT_ID }}
           app-private-key: ${{ secrets.CI_BOT_APP_PRIVATE_KEY }}
 
   # `build` and `test` run the code under test. So they get no secret and no token that can write, and they cannot
-  # write to the Actions cache.
+  # write to the Actions cache. Through `continue-on-error`, an advisory job's failure cancels no other job and does
+  # not stop the tests. GitHub still records that job as failed.
   build:
     name: ${{ matrix.name }}
     needs: plan
@@ -64,6 +69,7 @@ jobs:
       image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] The target names it, or leaves it empty.
       options: ${{ matrix.container_options }}
     timeout-minutes: ${{ matrix.timeout_minutes }}
+    continue-on-error: ${{ matrix.advisory == true }}
     cache-mode: read
     permissions:
       contents: read # to check out the commit
@@ -83,11 +89,11 @@ jobs:
 
   test:
     name: ${{ matrix.name }}
-    needs: [plan, build]
+    needs: [plan, build, build-with-secrets]
     # The tests also run if there was nothing to build, or if a build failed and fail-fast is off.
     if: >-
       !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.pipeline && needs.plan.outputs.test != '[]'
-      && (needs.build.result != 'failure' || needs.plan.outputs.fail_fast != 'true')
+      && (!contains(needs.*.result, 'failure') || needs.plan.outputs.fail_fast != 'true')
     strategy:
       fail-fast: ${{ needs.plan.outputs.fail_fast == 'true' }}
       matrix:
@@ -97,6 +103,7 @@ jobs:
       image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] The target names it, or leaves it empty.
       options: ${{ matrix.container_options }}
     timeout-minutes: ${{ matrix.timeout_minutes }}
+    continue-on-error: ${{ matrix.advisory == true }}
     cache-mode: read
     permissions:
       actions: read # to download what an earlier run built
@@ -115,13 +122,88 @@ jobs:
           command: job
           job: ${{ toJSON(matrix) }}
 
+  # A runner is handed every secret that its workflow job names, whatever guards it. So the targets with `secrets` have
+  # these two jobs to themselves, and `plan` never sends a fork's code here. `ci-bot init` names the policy's secrets.
+  build-with-secrets:
+    name: ${{ matrix.name }}
+    needs: plan
+    if: needs.plan.outputs.pipeline && needs.plan.outputs.build_with_secrets != '[]'
+    strategy:
+      fail-fast: ${{ needs.plan.outputs.fail_fast == 'true' }}
+      matrix:
+        include: ${{ fromJSON(needs.plan.outputs.build_with_secrets) }}
+    runs-on: ${{ matrix.labels }}
+    container:
+      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] The target names it, or leaves it empty.
+      options: ${{ matrix.container_options }}
+    timeout-minutes: ${{ matrix.timeout_minutes }}
+    continue-on-error: ${{ matrix.advisory == true }}
+    cache-mode: read
+    permissions:
+      contents: read # to check out the commit
+      packages: read # to pull a private image from GitHub's own registry
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ matrix.sha }}
+          fetch-depth: ${{ matrix.fetch_depth }}
+          lfs: ${{ matrix.lfs }}
+          submodules: ${{ matrix.submodules }}
+          persist-credentials: false
+      - uses: OWNER/REPO@0000000000000000000000000000000000000000
+        env:
+          CI_BOT_SECRET_SECRET_NAME: ${{ secrets.SECRET_NAME }}
+        with:
+          command: job
+          job: ${{ toJSON(matrix) }}
+
+  test-with-secrets:
+    name: ${{ matrix.name }}
+    needs: [plan, build, build-with-secrets]
+    # The tests also run if there was nothing to build, or if a build failed and fail-fast is off.
+    if: >-
+      !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.pipeline
+      && needs.plan.outputs.test_with_secrets != '[]'
+      && (!contains(needs.*.result, 'failure') || needs.plan.outputs.fail_fast != 'true')
+    strategy:
+      fail-fast: ${{ needs.plan.outputs.fail_fast == 'true' }}
+      matrix:
+        include: ${{ fromJSON(needs.plan.outputs.test_with_secrets) }}
+    runs-on: ${{ matrix.labels }}
+    container:
+      image: ${{ matrix.container }} # zizmor: ignore[unpinned-images] The target names it, or leaves it empty.
+      options: ${{ matrix.container_options }}
+    timeout-minutes: ${{ matrix.timeout_minutes }}
+    continue-on-error: ${{ matrix.advisory == true }}
+    cache-mode: read
+    permissions:
+      actions: read # to download what an earlier run built
+      contents: read # to check out the commit
+      packages: read # to pull a private image from GitHub's own registry
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ matrix.sha }}
+          fetch-depth: ${{ matrix.fetch_depth }}
+          lfs: ${{ matrix.lfs }}
+          submodules: ${{ matrix.submodules }}
+          persist-credentials: false
+      - uses: OWNER/REPO@0000000000000000000000000000000000000000
+        env:
+          CI_BOT_SECRET_SECRET_NAME: ${{ secrets.SECRET_NAME }}
+        with:
+          command: job
+          job: ${{ toJSON(matrix) }}
+
   report:
     name: report
-    needs: [plan, build, test]
+    needs: [plan, build, test, build-with-secrets, test-with-secrets]
     # This job also runs if GitHub withheld the output `pipeline` because it looked like a secret. The job then fails,
     # and the workflow ci-bot-reconcile sets the gate.
     if: >-
       always() && (needs.plan.outputs.pipeline
+      || needs.plan.result == 'success' && needs.plan.outputs.build_with_secrets != '[]'
+      || needs.plan.result == 'success' && needs.plan.outputs.test_with_secrets != '[]'
       || needs.plan.result == 'success' && (needs.plan.outputs.build != '[]' || needs.plan.outputs.test != '[]'))
     runs-on: ubuntu-latest
     timeout-minutes: 10

@@ -18,7 +18,8 @@ from ci_bot.gate import links
 from ci_bot.model.status import CommitStatus, PinnedVersions
 from ci_bot.model.wire import also_read_from
 
-#: `run` also stands for `reuse-pipeline` and for events. `retarget` notes that the pull request has another base.
+#: `run` also stands for `reuse-pipeline` and for events. `retarget` notes that the pull request has another base, or
+#: that a fork's commit is now on a pull request of the repository's own.
 Action = Literal["run", "skip", "waive", "kill", "retarget"]
 
 MAX_REASON_CHARACTERS = 100
@@ -77,6 +78,7 @@ class HistoryEntry:
             "policy": self.pinned.policy_commit,
             "base": self.pinned.base,
             "bot": self.pinned.version,
+            "fork": int(self.pinned.without_secrets),
         }
         return {key: str(value) for key, value in fields.items() if value}
 
@@ -90,7 +92,7 @@ def entry_in(url: str, other_links: Iterable[str] = ()) -> HistoryEntry | None:
         return HistoryEntry(
             run_id=int(fields["run"]),
             action=cast(Action, fields["verb"]),
-            pinned=PinnedVersions(fields["policy"], fields["bot"], fields.get("base")),
+            pinned=PinnedVersions(fields["policy"], fields["bot"], fields.get("base"), "fork" in fields),
             pull=int(fields.get("pr", 0)) or None,
             comment_id=int(fields.get("comment", 0)) or None,
             author=fields.get("by", ""),
@@ -168,7 +170,10 @@ class StatusHistory:
             return None
         since = self.entries[self.entries.index(entry) :]
         bases = [later.pinned.base for later in since if later.action == "retarget" or later.pull == entry.pull]
-        return replace(entry, pinned=replace(entry.pinned, base=next(filter(None, reversed(bases)), None)))
+        # Once the commit is also on one of the repository's own pull requests, a fork's passes are not enough.
+        without_secrets = all(later.pinned.without_secrets for later in since)
+        base = next(filter(None, reversed(bases)), None)
+        return replace(entry, pinned=replace(entry.pinned, base=base, without_secrets=without_secrets))
 
     @property
     def last_builds(self) -> list[HistoryEntry]:

@@ -36,7 +36,7 @@ class CommandRequest:
 
     def entry(self, action: Action, *, with_base: bool = True) -> HistoryEntry:
         """The entry that records this command in the status history."""
-        pinned = self.bot.config.pin(self.merge_base if with_base else None)
+        pinned = self.bot.config.pin(self.merge_base if with_base else None, is_fork=self.pull.is_fork)
         return HistoryEntry(self.bot.run_id, action, pinned, self.pull.number, self.comment_id, self.author)
 
     def line_to_paste(self, command: CommandOnCommit) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ci_bot.errors import quoted, suggestion
 from ci_bot.matrix.definitions import JobDefinition
 from ci_bot.matrix.schema import Matrix
+from ci_bot.matrix.secrets import grant_secrets, secrets_asked_for
 from ci_bot.model.job import BuildOptions, Job, NeededJob
 from ci_bot.model.runner import THIS_MACHINE, Runner
 from ci_bot.policy import Policy
@@ -40,7 +41,8 @@ def assign_runners(
 def jobs_for_build(matrix: Matrix, definitions: Sequence[JobDefinition], options: BuildOptions) -> list[Job]:
     """The jobs of `ci-bot build`. They run on this machine, whatever GPU it has or lacks, and leave out their tests."""
     available = AvailableRunners((Runner(name=THIS_MACHINE, labels=()),), "", is_this_machine=True)
-    return assign_runners(matrix, definitions, available, replace(options, skip_test=True))
+    jobs = assign_runners(matrix, definitions, available, replace(options, skip_test=True))
+    return grant_secrets(jobs, secrets_asked_for(matrix))
 
 
 def _assign_runner(

@@ -88,6 +88,8 @@ class Job:
     #: Why no runner can take the job, or empty if one can. The gate still requires such a job, so it can be waived, but
     #: it cannot be started.
     no_runner: str = ""
+    #: The secrets that are not for this job. Its commands do not inherit them, even if the machine has them.
+    withheld_secrets: tuple[str, ...] = ()
 
     @property
     def stage(self) -> Literal["build", "test"]:

@@ -39,3 +39,5 @@ class PinnedVersions:
     policy_commit: str
     version: str
     base: str | None = None
+    #: The code is a fork's and the policy has secrets, so the jobs go without them, under other fingerprints.
+    without_secrets: bool = False

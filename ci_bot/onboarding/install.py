@@ -3,7 +3,7 @@
 import difflib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -19,7 +19,7 @@ from ci_bot.onboarding.draft import draft_matrix
 from ci_bot.onboarding.files import ProjectFiles
 from ci_bot.onboarding.shipped import shipped_text
 from ci_bot.onboarding.starters import matrix_text, policy_text
-from ci_bot.policy import POLICY_FILE
+from ci_bot.policy import POLICY_FILE, load_policy
 
 _log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def _check_folders(repository: Repository, paths: list[str]) -> None:
 def _install_workflows(done: Installation, repository: Repository, action: str) -> None:
     if not workflows.is_pinned(action):
         done.warnings.append(Problem(workflows.unpinned_warning(action)))
-    for workflow in workflows.workflows_for(repository, action):
+    for workflow in workflows.workflows_for(repository, action, _secrets(done, repository)):
         _log.debug("The workflow %s is %s.", workflow.path, workflow.state)
         diff = "" if workflow.found is None else _diff(workflow.path, workflow.found, workflow.wanted)
         if workflow.state == "edited":
@@ -105,6 +105,16 @@ def _install_workflows(done: Installation, repository: Repository, action: str) 
             )
     if len(actions := workflows.installed_actions(repository.root)) > 1:
         done.warnings.append(Problem(workflows.mixed_versions_warning(actions)))
+
+
+def _secrets(done: Installation, repository: Repository) -> Sequence[str]:
+    """The policy's secrets. If the policy is invalid, the workflows keep those that they have."""
+    file = repository.root / POLICY_FILE
+    try:
+        return load_policy(file.read_bytes() if file.is_file() else None).secrets
+    except InputError as error:
+        done.warnings.append(Problem(f"{error} Until it is mended, the workflows keep the secrets that they have."))
+        return next(iter(workflows.installed_secrets(repository.root).values()), [])
 
 
 def _write(repository: Repository, path: str, text: str) -> InstalledFile:

@@ -11,6 +11,7 @@ from ci_bot.matrix.definitions import required_definitions, tier_definitions
 from ci_bot.matrix.jobs import AvailableRunners, assign_runners
 from ci_bot.matrix.patterns import check_patterns
 from ci_bot.matrix.schema import Matrix, load_matrix
+from ci_bot.matrix.secrets import check_secrets
 from ci_bot.matrix.warnings import matrix_warnings
 from ci_bot.model.job import BuildOptions
 from ci_bot.model.tree import Tree
@@ -61,7 +62,8 @@ def check_repository(
     except InputError as error:
         yield Finding.failure("policy", error)
     yield from _check_runners(matrix, policy)
-    yield from _check_workflows(repository)
+    yield from _check_workflows(repository, policy)
+    yield from _check_secrets(repository, matrix, policy, policy_file)
     yield _check_gate(repository, policy, required_checks)
 
 
@@ -86,7 +88,7 @@ def _check_runners(matrix: Matrix | None, policy: Policy | None) -> Iterator[Fin
         yield Finding("runners", "warning", f"{listed(untested)}: built, not tested. Add a runner with such a GPU.")
 
 
-def _check_workflows(repository: Repository) -> Iterator[Finding]:
+def _check_workflows(repository: Repository, policy: Policy | None) -> Iterator[Finding]:
     if not (actions := workflows.installed_actions(repository.root)):
         yield Finding("workflows", "warning", f"none in {workflows.FOLDER} calls the bot. {_GET_WORKFLOWS}")
         return
@@ -101,13 +103,33 @@ def _check_workflows(repository: Repository) -> Iterator[Finding]:
         "outdated": "it is not what this version writes. Run `ci-bot init`.",
         "edited": workflows.EDITED_WARNING,
     }
-    stale = [workflow for workflow in workflows.workflows_for(repository, action) if workflow.state != "current"]
+    secrets = policy.secrets if policy else next(iter(workflows.installed_secrets(repository.root).values()), [])
+    stale = [each for each in workflows.workflows_for(repository, action, secrets) if each.state != "current"]
     yield from (Finding("workflows", "warning", f"{workflow.path}: {faults[workflow.state]}") for workflow in stale)
     for workflow in stale:
         if workflow.keeps_a_schedule:
             yield Finding("workflows", "warning", f"{workflow.path}: {workflows.SCHEDULE_WARNING}")
     if not stale:
         yield Finding("workflows", "ok", f"current, at {action}")
+
+
+def _check_secrets(
+    repository: Repository, matrix: Matrix | None, policy: Policy | None, policy_file: str
+) -> Iterator[Finding]:
+    """Yields nothing for a repository that uses no secrets."""
+    if policy is None:
+        return
+    try:
+        if matrix:
+            check_secrets(matrix, policy.secrets, policy_file)
+    except InputError as error:
+        yield Finding.failure("secrets", error)
+    for path, handed in workflows.installed_secrets(repository.root).items():
+        if lacking := [name for name in policy.secrets if name not in handed]:
+            cause = f"{path} lacks {listed(lacking)}, so no job that asks for it can start. Run `ci-bot init`."
+            yield Finding.failure("secrets", InputError(cause))
+        elif policy.secrets:
+            yield Finding("secrets", "ok", f"{path} names {listed(policy.secrets)}")
 
 
 def _check_gate(repository: Repository, policy: Policy | None, required_checks: RequiredChecks) -> Finding:

@@ -11,6 +11,7 @@ from typing import Literal
 from ci_bot.errors import InputError, listed, quoted
 from ci_bot.git import GitError, Repository
 from ci_bot.onboarding.shipped import shipped_text
+from ci_bot.onboarding.workflow_secrets import handed_secrets, with_secrets
 
 FOLDER = ".github/workflows"
 NIGHTLY = "ci-bot-nightly.yml"
@@ -30,7 +31,7 @@ _PLACEHOLDER = "OWNER/REPO@" + "0" * 40
 _HEADER = "# Written by `ci-bot init`, which upgrades this file as long as nobody edits it. Checksum: "
 # Matches the reference in the bot's own `uses:` line. The bot's step is the one with a `command` input. Dependabot may
 # add the tag's name after the reference, as a comment.
-_OWN_STEP = re.compile(r"(?<=uses: )(\S+)[^\n]*(?=\n +with:\n +command: )")
+_OWN_STEP = re.compile(r"(?<=uses: )(\S+)[^\n]*(?=\n(?: +env:\n(?: +\w+: .*\n)+)? +with:\n +command: )")
 _PUSH_FILTER = re.compile(r'(?<=branches: \[)"[^"\n]+"(?=\])')
 
 
@@ -96,11 +97,19 @@ def installed_actions(root: Path) -> list[str]:
     return list(dict.fromkeys(filter(_ACTION.fullmatch, steps)))
 
 
-def workflows_for(repository: Repository, action: str) -> list[WorkflowFile]:
+def installed_secrets(root: Path) -> dict[str, list[str]]:
+    """Returns the secrets that each workflow hands to its jobs, by the path of each one that runs jobs."""
+    texts = {f"{FOLDER}/{name}": _read(root / FOLDER / name) for name in NAMES[:2]}
+    return {path: handed_secrets(text) for path, text in texts.items() if text is not None}
+
+
+def workflows_for(repository: Repository, action: str, secrets: Sequence[str] = ()) -> list[WorkflowFile]:
+    """`secrets` are the names in the policy's `secrets`."""
     branch = _push_filter(repository)
     workflows = []
     for name in NAMES:
         body = shipped_text(f"workflows/{name}").replace(_PLACEHOLDER, action).replace('"DEFAULT-BRANCH"', branch)
+        body = with_secrets(body, secrets)
         found = _read(repository.root / FOLDER / name)
         if found is not None:
             found = _OWN_STEP.sub(r"\1", found)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ci_bot.errors import BotError
+from ci_bot.model.image import Problem
 from ci_bot.worker.failure import JobFailed, as_failure, blame_disk_if_full
 from ci_bot.worker.ownership import mark_as_own
 from ci_bot.worker.running_job import RunningJob
@@ -36,6 +37,8 @@ def end_job(running: RunningJob, failure: JobFailed | None) -> None:
         failure = blame_disk_if_full(failure, [running.out, Path(tempfile.gettempdir()), *workspace])
     try:
         run_steps(EVEN_AFTER_A_FAILURE, running)
+        if running.secrets.hidden and (leaks := _withhold_leaks(running)):
+            failure = (failure or JobFailed()).along_with(leaks)
         running.folder.write_manifest(passed=not failure)
         if running.limits.out_may_hold_user_files:
             mark_as_own(running.folder.staging)
@@ -48,6 +51,28 @@ def end_job(running: RunningJob, failure: JobFailed | None) -> None:
     else:
         running.update_result(state="passed")
     _announce_end(running)
+
+
+def _withhold_leaks(running: RunningJob) -> list[Problem]:
+    """Takes each file that holds a secret out of the job's folder. Returns an error for each that was an output."""
+    # Only a job with secrets pays for importing the decompressors.
+    from ci_bot.worker.leaks import MayLeak, SecretSearch
+
+    folder, search = running.folder, SecretSearch(running.secrets.hidden)
+    errors, warnings = [], []
+    for path in folder.all_files():
+        try:
+            search.check(folder.staging, path)
+        except MayLeak as leak:
+            if folder.withhold(path):
+                errors.append(Problem(f"this output is withheld, as {leak}. Keep secrets out of what is built.", path))
+            else:
+                warnings.append(Problem(f"this file is withheld, as {leak}.", path))
+    running.add_warnings(warnings)
+    if errors:
+        # The names of the kernels came from the bytes of the outputs.
+        running.update_result(images=())
+    return errors
 
 
 def cancel_job(running: RunningJob) -> None:

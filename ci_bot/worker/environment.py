@@ -6,6 +6,7 @@ from pathlib import Path
 from ci_bot.model.archlist import as_cmake, as_torch
 from ci_bot.model.job import Job
 from ci_bot.worker.library_path import library_variables
+from ci_bot.worker.secrets import WORKFLOW_PREFIX
 
 _WITHHELD = frozenset(
     {
@@ -15,13 +16,16 @@ _WITHHELD = frozenset(
         *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "OLDPWD"),
         # The bot's own variables, and those that it inherits when it is itself run by a job.
         *("CI_BOT_JOB", "CI_BOT_IN", "CI_BOT_COMMAND", "CI_BOT_PIPELINE", "CI_BOT_LOGIN"),
+        *("CI_BOT_SERVES", "CI_BOT_NAMED_SECRETS"),
     }
 )
 
 
 def machine_environment(job: Job, inherited: Mapping[str, str]) -> dict[str, str]:
     """Returns the variables that the machine and the policy set. The code under test has no influence on them."""
-    kept = {name: value for name, value in inherited.items() if not (name in _WITHHELD or name.startswith("ACTIONS_"))}
+    # The job's own secrets are left out too. Only its scripts get those, and not the compilers or the health check.
+    withheld, prefixes = {*_WITHHELD, *job.withheld_secrets, *job.recipe.secrets}, ("ACTIONS_", WORKFLOW_PREFIX)
+    kept = {name: value for name, value in inherited.items() if not (name in withheld or name.startswith(prefixes))}
     return kept | job.runner.env
 
 

@@ -122,6 +122,25 @@ class JobFolder:
             del self._entries[path]
         return changed
 
+    def all_files(self) -> list[str]:
+        """Every file but the manifest, which the bot writes last. Raises if a folder cannot be looked into."""
+
+        def give_up(path: str, error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError):
+                raise error
+
+        found = walk(self.staging, on_error=give_up)
+        return sorted(path for path, entry in found if path != MANIFEST and not entry.is_dir(follow_symlinks=False))
+
+    def withhold(self, path: str) -> bool:
+        """Removes a file, and the folders that this leaves empty. Returns whether the file was listed."""
+        # If the file cannot be removed, this raises, and the job then leaves no folder at all.
+        (self.staging / path).unlink()
+        with suppress(OSError):
+            for parent in Path(path).parents[:-1]:
+                (self.staging / parent).rmdir()
+        return self._entries.pop(path, None) is not None
+
     def write_manifest(self, *, passed: bool) -> None:
         """The manifest names the job only if it passed, and `checked_manifest` refuses one that names no job."""
         job = (self._job.id, self._job.fingerprint) if passed else ()

@@ -14,3 +14,5 @@ class RunnerLimits:
     has_spare_toolkit: bool = False
     #: The user chose where the jobs' folders go, and may keep other files there. A job must not replace those.
     out_may_hold_user_files: bool = False
+    #: A secret's value is in the variable that has this before the secret's name.
+    secret_prefix: str = ""

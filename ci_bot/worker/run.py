@@ -128,8 +128,10 @@ class _Scheduler:
         if not jobs:
             return
         _log.debug("One pool compiles the sources of %d jobs.", len(jobs))
+        # A `setup` can write a secret into a header, and other jobs can read what the cache keeps of the compile.
+        cache = None if any(running.job.recipe.secrets and running.job.recipe.setup for running in jobs) else self.cache
         outcomes = compile_in_one_pool(
-            jobs, fail_fast=self.fail_fast, parallelism=self.parallelism, cache=self.cache, listener=self.listener
+            jobs, fail_fast=self.fail_fast, parallelism=self.parallelism, cache=cache, listener=self.listener
         )
         with CudaDriver(machine_environment(jobs[0].job, os.environ)) as driver, closing(outcomes):
             for order, compiled in outcomes:

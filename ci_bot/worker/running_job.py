@@ -19,6 +19,7 @@ from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.folder import JobFolder
 from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.listener import JobListener
+from ci_bot.worker.secrets import JobSecrets
 from ci_bot.worker.shell import run_in_bash
 from ci_bot.worker.workspace import Workspace, Workspaces
 
@@ -49,7 +50,8 @@ class RunningJob:
         self.needed_folder = needed_folder
         self.folder = JobFolder(job, out)
         self.clock = JobClock(job.recipe.timeout_minutes, limits.max_minutes)
-        self.mask = Masker(os.environ, job.runner.env, job.recipe.env)
+        self.secrets = JobSecrets.read(job, os.environ, limits.secret_prefix)
+        self.mask = Masker(os.environ, job.runner.env, job.recipe.env, declared=self.secrets.hidden.values())
         runner_name = os.environ.get("RUNNER_NAME") or os.uname().nodename
         #: Its state is "cancelled" until the job passes or fails.
         self.result = JobResult(job.id, job.fingerprint, "cancelled", runner_name=runner_name)
@@ -82,7 +84,7 @@ class RunningJob:
         return self._workspace
 
     def environment(self) -> dict[str, str]:
-        """Returns the variables that the job's scripts get."""
+        """Returns the variables that the job's compilers and scripts get. `run_script` adds the secrets."""
         root, received = self.workspace.root, self.folder.received if self.job.needs else None
         variables = job_environment(self.job, os.environ, root=root, out=self.folder.staging, received=received)
         return variables | self.toolkit_variables
@@ -133,7 +135,8 @@ class RunningJob:
         self.announce(name)
         self.has_run_a_script = True
         _log.debug("The job %s starts bash for its %s in %s.", self.job.id, name, self.workspace.root)
-        outcome = run_in_bash(script, self.workspace.root, self.environment(), self.clock.deadline, pass_on, self.mask)
+        env = {**self.environment(), **self.secrets.granted}
+        outcome = run_in_bash(script, self.workspace.root, env, self.clock.deadline, pass_on, self.mask)
         removed = self.folder.remove_unsafe_files()
         self.add_warnings(removed[:MAX_REMOVED_FILES_SHOWN])
         cause = f"the {name} changed or removed it in CI_BOT_OUT, so it is not what was checked. Work on a copy."

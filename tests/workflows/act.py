@@ -57,17 +57,16 @@ class Act:
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "act calls out, so it may only see loopback"
         self.github, self.folder, self.uv_cache = github, folder, uv_cache
         self.project = Project(folder / "workflows")
-        self.project.commit(
-            {
-                each.path: _UNKNOWN_TO_ACT.sub("", each.wanted)
-                for each in workflows_for(Repository(self.project.root), ACTION)
-            }
-        )
+        self.install_workflows()
         bot = folder / "bot"
         for name in ("action", "ci_bot", "requirements"):
             shutil.copytree(ROOT / name, bot / name)
         shutil.copy(ROOT / "action.yml", bot)
         self.actions = {ACTION: bot, **write_stand_ins(folder / "stand-ins")}
+
+    def install_workflows(self, secrets=()):
+        workflows = workflows_for(Repository(self.project.root), ACTION, secrets)
+        self.project.commit({each.path: _UNKNOWN_TO_ACT.sub("", each.wanted) for each in workflows})
 
     def keep_the_first_releases_workflows(self):
         self.project.commit({path: _UNKNOWN_TO_ACT.sub("", text) for path, text in first_release(ACTION).items()})

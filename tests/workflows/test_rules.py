@@ -1,16 +1,19 @@
 """Checks the workflows' YAML for the settings that act ignores, and for those that docs/trust.md relies on."""
 
+import json
 import re
 
 import pytest
 import yaml
 
+from ci_bot.onboarding.workflow_secrets import with_secrets
 from ci_bot.onboarding.workflows import NAMES
 from tests.support.project import ROOT
 from tests.workflows.stand_ins import outside_steps
 
 WORKFLOWS = {path.name: yaml.safe_load(path.read_text()) for path in (ROOT / "workflows").iterdir()}
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+TEXT = (ROOT / "workflows/ci-bot.yml").read_text()
 JOBS = WORKFLOWS["ci-bot.yml"]["jobs"]
 
 
@@ -31,8 +34,36 @@ def test_code_under_test_meets_no_secret_and_can_write_nothing(stage):
     job = JOBS[stage]
     assert set(job["permissions"].values()) == {"read"}
     assert job["cache-mode"] == "read"
-    assert "secrets" not in yaml.safe_dump(job)
+    # A test waits for the job `build-with-secrets`, and that name is all that it may know of secrets.
+    assert "secrets" not in yaml.safe_dump(job).replace("- build-with-secrets", "")
     assert job["steps"][0]["with"]["persist-credentials"] is False
+
+
+@pytest.mark.parametrize("stage", ["build", "test"])
+def test_a_job_with_secrets_differs_only_in_its_matrix_and_in_the_secrets_that_it_names(stage):
+    jobs = yaml.safe_load(with_secrets(TEXT, ["HF_TOKEN", "KEY"]))["jobs"]
+    job = jobs[f"{stage}-with-secrets"]
+    named = {"CI_BOT_SECRET_HF_TOKEN": "${{ secrets.HF_TOKEN }}", "CI_BOT_SECRET_KEY": "${{ secrets.KEY }}"}
+    assert job["steps"][1].pop("env") == named
+    assert job["strategy"]["matrix"]["include"] == f"${{{{ fromJSON(needs.plan.outputs.{stage}_with_secrets) }}}}"
+    alike = [" ".join(json.dumps(each).replace("\\n", " ").split()) for each in (job, jobs[stage])]
+    assert alike[0].replace("_with_secrets", "") == alike[1]
+    assert set(jobs["report"]["needs"]) == jobs.keys() - {"report"}
+    assert jobs["test"]["needs"] == ["plan", "build", "build-with-secrets"]
+
+
+def test_a_workflow_without_secrets_has_no_trace_of_their_jobs():
+    text = with_secrets(TEXT, [])
+    assert list(yaml.safe_load(text)["jobs"]) == ["plan", "build", "test", "report"]
+    assert not re.search("with.secrets|SECRET_NAME", text)
+
+
+def test_only_an_advisory_job_may_fail_without_stopping_others():
+    allowed = {name: job["continue-on-error"] for name, job in JOBS.items() if "continue-on-error" in job}
+    assert allowed == dict.fromkeys(JOBS.keys() - {"plan", "report"}, "${{ matrix.advisory == true }}")
+    # On a step, the key would make GitHub record the job as passed.
+    bot = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "bot")
+    assert not any("continue-on-error" in step for step in [bot, *(s for job in JOBS.values() for s in job["steps"])])
 
 
 def test_both_stages_run_a_job_alike():

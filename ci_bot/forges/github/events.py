@@ -11,6 +11,7 @@ from ci_bot.configuration import ConfigPaths
 from ci_bot.conversation.issue import track_schedule
 from ci_bot.errors import BotError, InputError
 from ci_bot.forges.github import payloads
+from ci_bot.forges.github.assignments import write_files
 from ci_bot.forges.github.hosted_forge import GitHubHostedForge
 from ci_bot.forges.github.outputs import plan_outputs
 from ci_bot.forges.github.workflow import WorkflowStep
@@ -60,7 +61,9 @@ def plan(step: WorkflowStep, paths: ConfigPaths) -> Response:
         step.summarize(prose(str(error)))
         raise
     finally:
-        step.set_outputs(plan_outputs(response))
+        outputs, files = plan_outputs(response)
+        write_files(step, files)
+        step.set_outputs(outputs)
     step.summarize(response.text)
     return response
 

@@ -11,12 +11,12 @@ from urllib.parse import quote
 from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.forge import Comment, NotFound, PullRequest
 from ci_bot.forges.github import payloads
+from ci_bot.forges.github.abilities import WorkflowAbilities
 from ci_bot.forges.github.api import PAGE_SIZE, ApiError, GitHubApi, ignoring_status, parsed
 from ci_bot.forges.github.outputs import check_size
 from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES, MERGED_ARTIFACT, log_tail, results_in
 from ci_bot.forges.github.trees import read_tree
-from ci_bot.model.job import JobStart
-from ci_bot.model.recipe import Recipe
+from ci_bot.model.job import Job, JobStart
 from ci_bot.model.record import JobRecord, Time, outputs_artifact, result_artifact
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
@@ -43,6 +43,7 @@ class GitHubForge:
         self.page = f"{(environ.get('GITHUB_SERVER_URL') or 'https://github.com').rstrip('/')}/{repository}"
         #: Only what this user wrote is the bot's own.
         self.login = environ.get("CI_BOT_LOGIN") or WORKFLOW_LOGIN
+        self._abilities = WorkflowAbilities.read(environ)
         self._content = cache(self._fetch_content)
         self._tree = cache(lambda commit: read_tree(self.api, commit))
         self._artifacts = cache(self._fetch_artifacts)
@@ -81,7 +82,7 @@ class GitHubForge:
         )
         return comparison.merge_base_commit.sha
 
-    def circumstances(self, recipe: Recipe) -> str:
+    def circumstances(self, job: Job) -> str:
         """There are none here: the policy's entry for a runner describes the machine, and is in the fingerprint."""
         return ""
 
@@ -141,6 +142,7 @@ class GitHubForge:
         return f"{self.page}/actions/runs/{run_id}"
 
     def check_can_start(self, starts: Sequence[JobStart]) -> None:
+        self._abilities.check(starts)
         check_size(starts)
 
     def jobs(self, run_id: int) -> list[JobRecord]:

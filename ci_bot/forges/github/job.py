@@ -1,28 +1,27 @@
 """`ci-bot event job` runs one job on its runner. It has no token, and calls no API."""
 
-import json
 import math
 from pathlib import Path
 
 from ci_bot.compile.cache import cache_folder
-from ci_bot.errors import InputError
 from ci_bot.folders import remove_tree
+from ci_bot.forges.github.assignments import read_assignment
 from ci_bot.forges.github.hosted_runners import HOSTED_LIMIT_MINUTES, TIMEOUT_MARGIN_MINUTES, is_hosted
 from ci_bot.forges.github.names import escape_names, restore_names
 from ci_bot.forges.github.workflow import WorkflowStep
 from ci_bot.git import Repository
 from ci_bot.model import wire
-from ci_bot.model.job import JobAssignment
 from ci_bot.model.result import JobResult
 from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.listener import JobListener
 from ci_bot.worker.run import run_jobs
+from ci_bot.worker.secrets import WORKFLOW_PREFIX
 from ci_bot.worker.source import CommitSource
 
 
 def run_assigned_job(step: WorkflowStep, listener: JobListener) -> JobResult:
     """The workflow fills `in/` before this, and uploads `out/` and `result/` after it."""
-    assignment = _assignment(step.text("CI_BOT_JOB"))
+    assignment = read_assignment(step)
     job, repository = assignment.job, Repository(Path.cwd())
     temporary = step.environ.get("RUNNER_TEMP")
     folder = (Path(temporary) if temporary else repository.state_folder()) / "ci-bot-job"
@@ -40,19 +39,9 @@ def run_assigned_job(step: WorkflowStep, listener: JobListener) -> JobResult:
         fail_fast=assignment.fail_fast,
         cache=cache_folder(step.environ, fork=assignment.is_fork),
         listener=listener,
-        host=RunnerLimits(max_minutes, has_spare_toolkit=True),
+        host=RunnerLimits(max_minutes, has_spare_toolkit=True, secret_prefix=WORKFLOW_PREFIX),
     )
     escape_names(folder / "out" / job.id)
     (folder / "result").mkdir(exist_ok=True)
     (folder / "result" / f"{job.fingerprint}.json").write_bytes(wire.to_json(result))
     return result
-
-
-def _assignment(text: str) -> JobAssignment:
-    try:
-        word = str(json.loads(text)["job"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(
-            "CI_BOT_JOB is not an entry of `ci-bot event plan`'s matrices. Pass `toJSON(matrix)`."
-        ) from None
-    return wire.decode(JobAssignment, word, "CI_BOT_JOB")

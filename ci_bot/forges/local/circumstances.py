@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 
-from ci_bot.model.recipe import Recipe
+from ci_bot.model.job import Job
 
 _READ_BY_COMPILERS = re.compile(
     r"(NVCC|NVRTC|NVVM|NVSHMEM|CICC|GCC|LD)\w*|\w*(_FLAGS|INCLUDES|INCLUDE_PATH)|CUDA_HOME|C?PATH|(COMPILER|LIBRARY)_PATH"
@@ -20,12 +20,13 @@ _OF_THE_SESSION = re.compile(
 )
 
 
-def digest_of_circumstances(recipe: Recipe, environ: Mapping[str, str], head: str | None) -> str:
+def digest_of_circumstances(job: Job, environ: Mapping[str, str], head: str | None) -> str:
     """A project's own command may read any variable. The bot's compiles read only those that the compilers know."""
+    recipe = job.recipe
     if scripts := " ".join(filter(None, [recipe.setup, recipe.command, recipe.test])):
-        named = set(re.findall(r"\w+", scripts)) - {"_", "PWD", "OLDPWD"}
+        named = {*re.findall(r"\w+", scripts), *recipe.secrets} - {"_", "PWD", "OLDPWD"}
         names = [name for name in environ if name in named or not _OF_THE_SESSION.fullmatch(name)]
     else:
         names = [name for name in environ if _READ_BY_COMPILERS.fullmatch(name)]
-    variables = sorted((name, environ[name]) for name in names if name not in recipe.env)
+    variables = sorted((name, environ[name]) for name in names if name not in {*recipe.env, *job.withheld_secrets})
     return hashlib.sha256(ascii([variables, recipe.checkout.history and head]).encode()).hexdigest()[:16]

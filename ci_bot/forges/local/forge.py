@@ -11,8 +11,7 @@ from ci_bot.forge import Comment, PullRequest, WorkflowRun
 from ci_bot.forges.local.circumstances import digest_of_circumstances
 from ci_bot.forges.local.store import LocalStore
 from ci_bot.git import STATE_FOLDER, Repository
-from ci_bot.model.job import JobStart, NeededJob
-from ci_bot.model.recipe import Recipe
+from ci_bot.model.job import Job, JobStart, NeededJob
 from ci_bot.model.record import JobRecord, Time, outputs_artifact
 from ci_bot.model.result import JobResult
 from ci_bot.model.runner import Runner
@@ -40,9 +39,9 @@ class LocalForge:
         self.store = LocalStore(repository.root / STATE_FOLDER)
         self._last_commit = repository.resolve("HEAD")
 
-    def circumstances(self, recipe: Recipe) -> str:
+    def circumstances(self, job: Job) -> str:
         # `ci-bot plan` has no `this_machine`, because it shows the fingerprints that GitHub's runners would get.
-        return digest_of_circumstances(recipe, os.environ, self._last_commit) if self.this_machine else ""
+        return digest_of_circumstances(job, os.environ, self._last_commit) if self.this_machine else ""
 
     def file(self, commit: str, path: str) -> bytes | None:
         return self.repository.read(commit, path)

@@ -1,10 +1,13 @@
 """A pull request was opened, pushed to, given another base or closed."""
 
+from dataclasses import replace
+
 from ci_bot.bot import Bot
 from ci_bot.commands.types import RunCommand
 from ci_bot.conversation.pull_request import Conversation
 from ci_bot.errors import InputError
 from ci_bot.forge import PullRequest
+from ci_bot.gate.history import HistoryEntry
 from ci_bot.handlers.events.new_base import follow_base
 from ci_bot.handlers.request import CommandRequest
 from ci_bot.handlers.response import Response
@@ -29,6 +32,7 @@ def on_pull_request(bot: Bot, seen: PullRequest) -> Response:
     if not pull.is_open:
         cancel_pipelines(bot, pull, conversation)
         return Response("The pull request is closed, and none of its pipelines is left running.")
+    _require_the_jobs_with_secrets(bot, pull)
     if follow_base(bot, pull):
         return Response("The pull request has another base, so its gate was decided again.")
     mode, history = bot.policy.events.pull_request, bot.reader.history(seen.head)
@@ -47,3 +51,11 @@ def on_pull_request(bot: Bot, seen: PullRequest) -> Response:
         cause = f"{error} Then push, or paste this line."
         conversation.reply(render_refusal(cause, request.line_to_paste(command)), None)
         raise
+
+
+def _require_the_jobs_with_secrets(bot: Bot, pull: PullRequest) -> None:
+    """A fork's commit keeps its gate when someone pushes it to a branch here, where its jobs do get their secrets."""
+    decided = bot.reader.history(pull.head).deciding
+    if decided and decided.pinned.without_secrets:
+        entry = HistoryEntry(bot.run_id, "retarget", replace(decided.pinned, without_secrets=False), pull.number)
+        bot.statuses.write_verdict(pull.head, bot.policy.gate, entry)

@@ -34,6 +34,7 @@ class JobStep:
 
 
 BEFORE_COMPILING = (
+    JobStep("require_secrets", only_if=lambda job: job.recipe.secrets),
     JobStep("receive", only_if=lambda job: job.needs),
     JobStep("check_out"),
     JobStep("look_for_gpus", only_if=lambda job: job.gpus or job.runner.gpu),

@@ -26,12 +26,20 @@ class Step(Finished):
     outputs: dict
     summary: str
     requests: list
+    #: By name, the files that the action would upload as the artifact ci-bot-plan.
+    job_files: dict
 
 
 @cache
 def permissions(workflow, job):
     """What the shipped workflow grants a job, so that a missing permission fails the tests."""
     return yaml.safe_load((ROOT / "workflows" / workflow).read_text())["jobs"][job]["permissions"]
+
+
+@cache
+def serves():
+    """What the shipped workflow tells `plan` that it can do."""
+    return yaml.safe_load((ROOT / "workflows/ci-bot.yml").read_text())["jobs"]["plan"]["steps"][0]["with"]["serves"]
 
 
 def read_outputs(text):
@@ -73,5 +81,6 @@ def run_step(server, command, environment, payload):
         environment |= {"no_proxy": "127.0.0.1", "SSL_CERT_FILE": "", "SSL_CERT_DIR": folder}
         done = _in_this_process(("event", command), environment)
         outputs, summary = read_outputs(files["GITHUB_OUTPUT"].read_text()), files["GITHUB_STEP_SUMMARY"].read_text()
+        job_files = {path.name: path.read_bytes() for path in Path(folder).glob("ci-bot-plan-*/*")}
     requests = [request for request in server.requests[first_request:] if request.token is token]
-    return Step(done.status, done.stdout, done.stderr, outputs, summary, requests)
+    return Step(done.status, done.stdout, done.stderr, outputs, summary, requests, job_files)

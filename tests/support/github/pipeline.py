@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from tests.support.github import runner
+from tests.support.github import bot, runner
 from tests.support.github.runs import Attempt
 from tests.support.github.workflow import WorkflowRun
 
@@ -27,13 +27,18 @@ class Pipeline(WorkflowRun):
         self.ran = {}
         #: What the bot posted or edited on the pull request during this run's steps.
         self.replies = []
+        self._parsed = {}
         self._begin()
 
     # What there is to see
 
     def entries(self, stage=None):
-        outputs = self.planned.outputs if self.planned else {}
-        return [entry for name in ([stage] if stage else STAGES) for entry in json.loads(outputs.get(name) or "[]")]
+        return [entry for each in ([stage] if stage else STAGES) for matrix in self._matrices(each) for entry in matrix]
+
+    @property
+    def ids_with_secrets(self):
+        """The jobs whose runners are handed the secrets that the workflow names."""
+        return [entry["id"] for stage in STAGES for entry in self._matrix(f"{stage}_with_secrets")]
 
     def entry(self, job_id):
         return next(entry for entry in self.entries() if entry["id"] == job_id)
@@ -72,7 +77,11 @@ class Pipeline(WorkflowRun):
 
     def plan(self):
         if self.phase == "plan":
-            self.planned = self._answering(self.record("plan"))
+            github = self.github
+            inputs = {"CI_BOT_SERVES": bot.serves(), "CI_BOT_NAMED_SECRETS": " ".join(github.named_secrets)}
+            self.planned = self._answering(self.record("plan"), **({} if github.has_old_workflow else inputs))
+            if self.planned.outputs.get("has_job_files") == "true":
+                self.repo.add_artifact(self.run, "ci-bot-plan", self.planned.job_files)
             self._enter("build")
         return self
 
@@ -91,6 +100,9 @@ class Pipeline(WorkflowRun):
         """Really runs it."""
         self.start_job(job_id)
         environment = {**self.environment(), "RUNNER_NAME": self.record(job_id).runner_name, **self.github.variables}
+        if job_id in self.ids_with_secrets:
+            secrets = self.github.secrets
+            environment |= {f"CI_BOT_SECRET_{name}": secrets.get(name, "") for name in self.github.named_secrets}
         done, artifacts = runner.really_run(self.repo, self.run, self.entry(job_id), environment, self.payload)
         self.ran[job_id] = done
         self._conclude(job_id, "failure" if done.status else "success", artifacts)
@@ -170,8 +182,21 @@ class Pipeline(WorkflowRun):
         entries = self.entries(stage) if stage in STAGES else []
         return {entry["id"]: records[entry["name"]] for entry in entries if entry["name"] in records}
 
-    def _failed(self, stage):
-        return any(record.conclusion in _FAILED for record in self._stage_records(stage).values())
+    def _matrix(self, output):
+        text = (self.planned.outputs.get(output) if self.planned else "") or "[]"
+        if text not in self._parsed:
+            self._parsed[text] = json.loads(text)
+        return self._parsed[text]
+
+    def _matrices(self, stage):
+        """The entries of each of the stage's workflow jobs."""
+        return [self._matrix(stage), *([self._matrix(f"{stage}_with_secrets")] if self.github.named_secrets else [])]
+
+    def _failed(self, entries):
+        """An advisory job has `continue-on-error`, so its failure shows only in its record."""
+        records = self._records()
+        names = [entry["name"] for entry in entries if not entry.get("advisory")]
+        return any(name in records and records[name].conclusion in _FAILED for name in names)
 
     def _skip(self, name):
         self.repo.add_job(self.run, name, completed=self.repo.clock.now(), conclusion="skipped")
@@ -187,23 +212,28 @@ class Pipeline(WorkflowRun):
                 self._skip("report")
                 self.run.end(self.repo.clock.now())
             return
-        stopped = (
-            self.cancelled or self.planned.status or (phase == "test" and self.fail_fast and self._failed("build"))
-        )
-        entries, copied = self.entries(phase) if started and not stopped else [], self._records()
-        assert len(entries) <= 256, "GitHub refuses a matrix of more than 256 jobs"
-        for entry in entries:
-            if entry["name"] not in copied:
-                self.repo.add_job(self.run, entry["name"], labels=entry["labels"])
-        if not entries:
-            self._skip(SKIPPED_STAGE)
+        build_failed = phase == "test" and self.fail_fast and self._failed(self.entries("build"))
+        stopped, copied = self.cancelled or self.planned.status or build_failed, self._records()
+        for matrix in self._matrices(phase):
+            entries = matrix if started and not stopped else []
+            assert len(entries) <= 256, "GitHub refuses a matrix of more than 256 jobs"
+            for entry in entries:
+                if entry["name"] not in copied:
+                    self.repo.add_job(self.run, entry["name"], labels=entry["labels"])
+            if not entries:
+                self._skip(SKIPPED_STAGE)
         self._advance()
 
     def _advance(self):
         if (stage := self.phase) in STAGES:
-            if self.waiting and (self.cancelled or (self.fail_fast and self._failed(stage))):
+            # Fail-fast reaches only the jobs of the matrix in which a job failed.
+            matrices = [
+                each for each in self._matrices(stage) if self.cancelled or (self.fail_fast and self._failed(each))
+            ]
+            stopped = {entry["id"] for matrix in matrices for entry in matrix}
+            if stopping := stopped.intersection(self.waiting):
                 now, records = self.repo.clock.tick(), self._stage_records()
-                for job_id in self.waiting:
+                for job_id in stopping:
                     records[job_id].completed, records[job_id].conclusion = now, "cancelled"
             if not self.waiting:
                 self._enter("test" if stage == "build" else "report")

@@ -51,6 +51,10 @@ def really_run(repo, run, entry, environment, payload):
         for name, content in needed_files(repo, run, entry).items():
             (exchange / "in" / name).parent.mkdir(parents=True, exist_ok=True)
             (exchange / "in" / name).write_bytes(content)
+        if "job_file" in entry and (plan := run.artifact("ci-bot-plan")) and plan.expires > repo.clock.now():
+            Path(folder, f"ci-bot-plan-{run.id}").mkdir()
+            for name, content in plan.files.items():
+                Path(folder, f"ci-bot-plan-{run.id}", name).write_bytes(content)
         own = {"CI_BOT_JOB": json.dumps(entry), "RUNNER_TEMP": folder, "GITHUB_EVENT_PATH": str(event)}
         done = ci_bot("event", "job", cwd=checkout, env={**environment, **own, "GITHUB_WORKSPACE": str(checkout)})
         return done, {

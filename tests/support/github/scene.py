@@ -44,6 +44,10 @@ class GitHub:
         self.login = "github-actions[bot]"
         #: More for the environment of every step.
         self.variables = {}
+        #: The values of the repository's secrets, and the names of those that its workflow hands to jobs.
+        self.secrets, self.named_secrets = {}, []
+        #: The workflow is one that an earlier release wrote.
+        self.has_old_workflow = False
         self.repo.move_branch(self.repo.default_branch, self.repo.objects.add_commit([], files, "Start\n"), "owner")
 
     def __enter__(self):
