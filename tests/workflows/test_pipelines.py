@@ -1,5 +1,7 @@
 """The shipped workflows and the action, run by act against the test GitHub, with real installs and real compiles."""
 
+import random
+
 from tests.support.github.runs import RECONCILE_WORKFLOW, WORKFLOW
 from tests.support.github.scene import MATRIX_FILE, POLICY_FILE, gemm
 from tests.support.github.workflow import WorkflowRun
@@ -117,3 +119,50 @@ def test_reconcile_sets_a_gate_whose_report_was_lost(act):
     run = github.repo.add_run("schedule", "ci-bot: reconcile", "maintainer", github.sha, "main", RECONCILE_WORKFLOW)
     assert act.play(WorkflowRun(github, run, {})).jobs == {"reconcile": "success"}
     assert pull.gate.state == "success"
+
+
+def test_an_old_workflow_is_refused_a_secret(act):
+    act.keep_the_first_releases_workflows()
+    matrix = 'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets:\n  t: {gpus: 0, test: "true", secrets: HF_TOKEN}\n'
+    act.github.commit({MATRIX_FILE: matrix, POLICY_FILE: "secrets: HF_TOKEN"})
+    pull = act.github.open_pull()
+    assert act.play(pull.comment("/bot run", queued=True)).jobs == {"plan": "failure"}
+    assert "ci-bot init" in pull.reply
+
+
+def test_a_definition_that_is_too_large_for_the_outputs_arrives_even_through_an_old_workflow(act):
+    act.keep_the_first_releases_workflows()
+    noise = random.Random(1).randbytes(100_000).hex()
+    variables = f"{{A: x{noise[:100_000]}, B: x{noise[100_000:]}}}"
+    act.github.commit({MATRIX_FILE: ONE_JOB[MATRIX_FILE].replace("]}", f"], compiler: nvrtc, env: {variables}}}")})
+    pull = act.github.open_pull()
+    played = act.play(pull.comment("/bot run", queued=True))
+    assert [name for name, inputs in played.calls if inputs.get("name") == "ci-bot-plan"] == [
+        "actions/upload-artifact",
+        "actions/download-artifact",
+    ]
+    assert pull.gate.state == "success"
+    assert list(act.folder.rglob("ci-bot-job")) == []
+
+
+def test_a_secret_reaches_both_stages_and_no_fork(act):
+    targets = """\
+  made: {secrets: HF_TOKEN, command: 'echo "length ${#HF_TOKEN}" > "$CI_BOT_OUT/made"'}
+  with: {needs: made, gpus: 0, secrets: HF_TOKEN, test: 'echo "has $(cat "$CI_BOT_IN/made"), length ${#HF_TOKEN}"'}
+  without: {needs: made, gpus: 0, test: 'echo "sees $(env | grep -c not-a-real)"'}
+"""
+    act.install_workflows(["HF_TOKEN"])
+    act.github.commit(
+        {MATRIX_FILE: f'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets:\n{targets}', POLICY_FILE: "secrets: HF_TOKEN"}
+    )
+    for pull, length in ((act.github.open_pull(), 16), (act.github.open_pull(fork=True), 0)):
+        played = act.play(pull.comment(f"/bot run --commit {pull.sha}", queued=True), "-s", "HF_TOKEN=not-a-real-token")
+        assert f"has length {length}, length {length}" in played.log
+        assert "sees 0" in played.log
+        assert pull.gate.state == "success"
+
+    # The secret is not set this time, so the build fails, and fail-fast keeps both kinds of test from starting.
+    pull = act.github.open_pull()
+    played = act.play(pull.comment("/bot run", queued=True))
+    assert played.jobs == {"plan": "success", "made-sm_80": "failure", "report": "failure"}
+    assert "the secret HF_TOKEN is unset or empty" in pull.reply
