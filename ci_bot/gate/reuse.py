@@ -22,6 +22,7 @@ Cause = Literal[
     "passed",
     "not chosen",
     "outputs expired",
+    "outputs unapproved",
     "reuse is off",
     "run deleted",
     "failed",
@@ -39,6 +40,7 @@ _WORDS: dict[Cause, str] = {
     "passed": "passed in run {run}",
     "not chosen": "not chosen by the command",
     "outputs expired": "passed in run {run}, but a test needs the outputs, and they have expired or are damaged",
+    "outputs unapproved": "passed in run {run} of a fork's earlier commit, whose outputs no job with secrets may run",
     "reuse is off": "this command or event reuses nothing",
     "run deleted": "passed in run {run}, but may have failed since in a run that was deleted",
     "failed": "failed in run {run}",
@@ -110,6 +112,8 @@ class ReuseFacts:
     now: Time = 0
     #: By the fingerprint of a passed build, the run from which its outputs can still be handed to a test.
     kept_outputs: Mapping[str, int] = field(default_factory=dict)
+    #: The fingerprints of the builds whose kept outputs may not be used. `fork_outputs.py` says why.
+    unapproved_outputs: Collection[str] = ()
     #: The next three only explain a decision, and never change one. These records are of runs too old to count.
     expired: Sequence[JobRecord] = ()
     #: By job id.
@@ -132,6 +136,8 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
 
     def decide(job: Job) -> ReuseDecision:
         passed = passes.get(job.fingerprint)
+        if passed and job.fingerprint in facts.unapproved_outputs:
+            return ReuseDecision(job, True, ReuseReason("outputs unapproved", passed.run_id))
         if job.id in wanted or job.id in rebuilt:
             reason = ReuseReason("outputs expired", passed.run_id) if passed else earlier.why_no_pass_counts(job)
             return ReuseDecision(job, True, ReuseReason("unreadable") if reason.cause in facts.in_doubt else reason)

@@ -12,6 +12,7 @@ from ci_bot.commands.types import Refusal, RunCommand
 from ci_bot.configuration import CommitJobs
 from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.gate.evidence import latest_results
+from ci_bot.gate.fork_outputs import unapproved_outputs
 from ci_bot.gate.history import HistoryEntry, StatusHistory
 from ci_bot.gate.reuse import (
     CAUSES_OF_ANOTHER_FINGERPRINT,
@@ -71,6 +72,7 @@ def read_facts(
     first = decide_reuse(reuse)
     changed = _changed_inputs(bot, commit_jobs, first, histories, in_doubt)
     reuse = replace(reuse, kept_outputs=_kept_outputs(bot, first, in_doubt), changed_inputs=changed, in_doubt=in_doubt)
+    reuse = replace(reuse, unapproved_outputs=unapproved_outputs(first, _all_of(histories)))
     statuses = [_status_facts(bot, commit, context, entry, runs) for context in contexts]
     return PlanFacts(commit, command, bot.policy.prefix, entry, reuse, statuses, base_results(bot, entry, tiers))
 

@@ -130,3 +130,18 @@ def test_a_failed_build_with_secrets_stops_the_test_stage(github):
     pull = github.open_pull({MATRIX_FILE: MATRIX + targets})
     run(pull).finish(fail="k-*")
     assert pull.gate == ("failure", "1 of 4 failed: k-sm_80")
+
+
+@pytest.mark.parametrize(("pushes_again", "started"), [(False, ["t-sm_80"]), (True, ["k-sm_80", "t-sm_80"])])
+def test_a_job_with_secrets_gets_a_forks_outputs_only_from_the_approved_commit(github, pushes_again, started):
+    targets = "  k: {command: make, inputs: kernels}\n  t: {needs: k, gpus: 0, test: ./t, secrets: HF_TOKEN}\n"
+    github.commit({MATRIX_FILE: f'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets:\n{targets}'})
+    pull = github.open_pull(fork=True)
+    run(pull).finish()
+    if pushes_again:
+        pull.push({"README.md": "Nothing to see."})
+        assert run(pull).finish().job_ids == ["t-sm_80"]
+    entry = pull.enqueue()
+    assert entry.job_ids == started
+    assert bool(entry.entry("t-sm_80")["needs_run"]) != pushes_again
+    assert github.gate(entry.finish().run.sha).state == "success"
