@@ -42,6 +42,7 @@ CASES = {
     "passed": (CHECK, decide(record(CHECK, run=4, days_ago=14)), False, 4),
     "not chosen": (FRESH, decide(chosen=[BUILD.id]), False, None),
     "outputs expired": (BUILD, decide(record(BUILD), chosen=[CHECK.id]), True, 1),
+    "outputs unapproved": (BUILD, decide(record(BUILD), unapproved_outputs=[BUILD.fingerprint]), True, 1),
     "reuse is off": (CHECK, decide(record(CHECK), may_reuse=False), True, None),
     "run deleted": (CHECK, decide(overturned=(record(CHECK),)), True, 1),
     "failed": (CHECK, decide(record(CHECK, days_ago=2), record(CHECK, "failed", run=2)), True, 2),
