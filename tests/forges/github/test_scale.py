@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.support.github.scene import MATRIX_FILE, GitHub
+from tests.support.github.scene import MATRIX_FILE, POLICY, POLICY_FILE, GitHub
 
 IMAGE = "ghcr.io/acme/kernels-ci@sha256:" + "0123456789abcdef" * 4
 
@@ -32,7 +32,8 @@ def github():
 @pytest.mark.parametrize(("characters", "is_old"), [(0, False), (20_000, True)])
 def test_256_jobs_in_each_stage_fit(github, characters, is_old):
     github.has_old_workflow = is_old
-    github.commit({MATRIX_FILE: matrix(characters)})
+    quarantine = "".join(f"  '*test_{noise(number, 40)}': It hangs at times.\n" for number in range(48))
+    github.commit({MATRIX_FILE: matrix(characters), POLICY_FILE: f"{POLICY}quarantine:\n{quarantine}"})
     github.push().finish()
     pull = github.open_pull()
     pipeline = pull.comment("/bot run")
