@@ -63,12 +63,15 @@ def are_finished(records: Sequence[JobRecord], attempt: int) -> bool:
     return has_attempt and not any(record.is_unfinished for record in records)
 
 
-def are_accounted_for(records: Sequence[JobRecord], attempt: int, started: int, *, has_advisory: bool) -> bool:
+def are_accounted_for(
+    records: Sequence[JobRecord], attempt: int, started: int, *, has_advisory: bool, has_secrets: bool
+) -> bool:
     """Whether a run's list of jobs can be taken as complete.
 
     It can if it shows the `report` job, which comes after both stages, or all the `started` jobs. It also can if a job
     failed or was cancelled, as that explains why the test stage is missing. But the failure of an advisory job stops
     nothing, so a run that has such jobs must show a cancelled job, or a stage that was skipped after its last job.
+    With secrets a stage is two workflow jobs, of which one may be skipped only because it is empty, so both must be.
     """
     if any(record.name == REPORT_JOB and record.attempt >= attempt for record in records):
         return True
@@ -78,5 +81,6 @@ def are_accounted_for(records: Sequence[JobRecord], attempt: int, started: int, 
     if all(record.state == "passed" for record in own):
         return False
     last_end = max(record.completed_at for record in own)
-    stops = (record for record in records if record.state == "cancelled")
-    return not has_advisory or any(record.fingerprint or record.completed_at >= last_end for record in stops)
+    stops = [record for record in records if record.state == "cancelled"]
+    skipped = sum(record.completed_at >= last_end for record in stops)
+    return not has_advisory or any(record.fingerprint for record in stops) or skipped >= (2 if has_secrets else 1)

@@ -115,7 +115,11 @@ class EvidenceReader:
         could_mislead = entry.repeats or attempt > 1
         finished = partial(are_finished, attempt=attempt)
         accounted_for = partial(
-            are_accounted_for, attempt=attempt, started=entry.started, has_advisory=entry.advisory > 0
+            are_accounted_for,
+            attempt=attempt,
+            started=entry.started,
+            has_advisory=entry.advisory > 0,
+            has_secrets=bool(self.config.policy.secrets),
         )
         self._wait_until(entry.run_id, finished, insist=could_mislead or is_its_report, patient=is_its_report)
         self._wait_until(entry.run_id, accounted_for, insist=could_mislead, patient=is_its_report)

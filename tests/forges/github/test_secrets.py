@@ -2,6 +2,8 @@
 
 import pytest
 
+from ci_bot.gate.evidence import are_accounted_for
+from ci_bot.model.record import JobRecord
 from tests.support.github.scene import MATRIX_FILE, POLICY, POLICY_FILE
 
 VALUE, OTHER = "hf-first-value-4711", "s3-second-value-0815"
@@ -145,3 +147,10 @@ def test_a_job_with_secrets_gets_a_forks_outputs_only_from_the_approved_commit(g
     assert entry.job_ids == started
     assert bool(entry.entry("t-sm_80")["needs_run"]) != pushes_again
     assert github.gate(entry.finish().run.sha).state == "success"
+
+
+def test_an_empty_half_of_the_test_stage_does_not_explain_why_the_other_half_is_not_listed():
+    advisory = JobRecord(1, 1, "lint " + "0" * 32, "failed", completed_at=10)
+    skipped = [JobRecord(1, number, "${{ matrix.name }}", "cancelled", completed_at=11) for number in (2, 3)]
+    assert not are_accounted_for([advisory, skipped[0]], 1, 2, has_advisory=True, has_secrets=True)
+    assert are_accounted_for([advisory, *skipped], 1, 2, has_advisory=True, has_secrets=True)
