@@ -89,6 +89,8 @@ class Job:
     #: Why no runner can take the job, or empty if one can. The gate still requires such a job, so it can be waived, but
     #: it cannot be started.
     no_runner: str = ""
+    #: The secrets that are not for this job. Its commands do not inherit them, even if the machine has them.
+    withheld_secrets: tuple[str, ...] = ()
     #: How long the job may wait in a cluster's queue. It is 0 unless the job `uses_launcher`.
     queue_timeout_minutes: float = 0
 

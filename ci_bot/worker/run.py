@@ -128,8 +128,10 @@ class _Scheduler:
         if not jobs:
             return
         _log.debug("One pool compiles the sources of %d jobs.", len(jobs))
+        # A `setup` can write a secret into a header, and other jobs can read what the cache keeps of the compile.
+        cache = None if any(running.job.recipe.secrets and running.job.recipe.setup for running in jobs) else self.cache
         outcomes = compile_in_one_pool(
-            jobs, fail_fast=self.fail_fast, parallelism=self.parallelism, cache=self.cache, listener=self.listener
+            jobs, fail_fast=self.fail_fast, parallelism=self.parallelism, cache=cache, listener=self.listener
         )
         first = jobs[0].job
         shared_driver = nullcontext() if first.runner.launcher else CudaDriver(machine_environment(first, os.environ))

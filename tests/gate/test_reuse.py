@@ -45,6 +45,7 @@ CASES = {
     "advisory": (FRESH, decide(fresh=ADVISORY, starts_advisory=False), False, None),
     "no runner": (FRESH, decide(fresh=replace(ADVISORY, no_runner="It needs a GPU.")), False, None),
     "outputs expired": (BUILD, decide(record(BUILD), chosen=[CHECK.id]), True, 1),
+    "outputs unapproved": (BUILD, decide(record(BUILD), unapproved_outputs=[BUILD.fingerprint]), True, 1),
     "reuse is off": (CHECK, decide(record(CHECK), may_reuse=False), True, None),
     "run deleted": (CHECK, decide(overturned=(record(CHECK),)), True, 1),
     "failed": (CHECK, decide(record(CHECK, days_ago=2), record(CHECK, "failed", run=2)), True, 2),
