@@ -17,6 +17,7 @@ _BESIDE_THE_PRODUCT = re.compile(
     r"(^|/)(tests?|testing|unit_?tests?|examples?|samples?|demos?|bench(marks?)?|docs?|experimental|tutorials?)/",
     re.IGNORECASE,
 )
+_CMAKE_BLOCK_COMMENT = re.compile(r"(?<!\S)#\[(=*)\[.*?(?:\]\1\]|\Z)", re.DOTALL)
 
 
 def is_beside_the_product(path: str) -> bool:
@@ -74,7 +75,10 @@ class ProjectFiles:
 
     def code_lines(self, path: str) -> Iterator[tuple[int, str]]:
         """Yields the number and the text of each line of a script, without its `#` comment."""
-        for number, line in enumerate(self.text(path).split("\n"), 1):
+        text = self.text(path)
+        if path.endswith(("CMakeLists.txt", ".cmake")):
+            text = _CMAKE_BLOCK_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
+        for number, line in enumerate(text.split("\n"), 1):
             yield number, re.split(r"(?:^|\s)#", line, maxsplit=1)[0]
 
     @cached_property

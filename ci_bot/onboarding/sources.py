@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from ci_bot import globs
 from ci_bot.compile.directives import IncludeDirective, find_includes, without_comments
 from ci_bot.compile.libraries import OPT_IN, library_of
 from ci_bot.model.recipe import Library, Recipe
@@ -25,6 +26,7 @@ _TORCH = ("torch/", "ATen/", "c10/")
 _IN_A_WHOLE_TOOLKIT = ("cuda_profiler_api.h", "nvml.h", "nvtx3/")
 _NATIVE = (".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
 _FINDS_SOURCES = re.compile(r"""\*\.?cu\b|\*\.c\*|["']\.cu["']|\}\w*\.cu\b|aux_source_directory""")
+_WHOLE_PATTERN = re.compile(r"""["'](\w[\w./*+-]*/[\w*+-]*\.cu)["']""")
 PYTORCH_REASON = "it includes PyTorch's headers, which only the project's own build finds"
 
 
@@ -82,10 +84,19 @@ def sources_named_in(files: ProjectFiles, folder: str, script: str) -> set[str]:
     sources = [path for path in files.own_under(folder) if path.endswith(".cu")]
     found = {path for path in sources if path in named or posixpath.basename(path) in names}
     for line in filter(_FINDS_SOURCES.search, script.split("\n")):
-        # A search is taken to cover the folders that its line names. If it names none, it may cover any.
+        if matching := sources_matching(files, folder, _WHOLE_PATTERN.findall(line) if "rglob" not in line else []):
+            found.update(matching)
+            continue
+        # Any other search is taken to cover the folders that its line names. If it names none, it may cover any.
         words = set(re.findall(r"[\w.+-]+", line))
         found.update([path for path in sources if words.intersection(path.split("/")[:-1])] or sources)
     return found
+
+
+def sources_matching(files: ProjectFiles, folder: str, patterns: Iterable[str]) -> set[str]:
+    """Returns the `.cu` files that a build script in `folder` finds with these wildcards."""
+    from_root = [posixpath.normpath(posixpath.join(literal(folder), pattern)) for pattern in patterns]
+    return {path for path in globs.select(from_root, files.own) if path.endswith(".cu")}
 
 
 def headers_under(files: ProjectFiles, folder: str) -> set[str]:

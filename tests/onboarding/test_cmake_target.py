@@ -105,3 +105,38 @@ def test_required_packages_are_installed_or_named(project):
 def test_a_build_without_cuda_is_no_target(project):
     files = {"setup.py": "setup(name='pure')\n", "CMakeLists.txt": "project(host LANGUAGES CXX)\n", "k.cu": kernel()}
     assert list(init(project, ONE_ARCH | files)[0]["targets"]) == ["kernels"]
+
+
+@pytest.mark.parametrize(
+    "cmake",
+    [
+        LIBRARY + 'option(ATTN "" OFF)\nif(ATTN)\n  target_sources(k PRIVATE more/x.cu)\nendif()\n',
+        LIBRARY + 'option(ATTN "" OFF)\nif(UNIX AND ${ATTN})\n  add_library(x more/x.cu)\nendif()\n',
+        LIBRARY + 'option(LEAN "" ON)\nif(LEAN)\nelse()\n  add_library(x more/x.cu)\nendif()\n',
+        LIBRARY + "if(WIN32)\n  add_library(x more/x.cu)\nendif()\n",
+        LIBRARY + "add_executable(x EXCLUDE_FROM_ALL more/x.cu)\n",
+        LIBRARY + "#[[\nadd_library(x more/x.cu)\n]]\n",
+        "file(GLOB S CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*.cu)\nadd_library(k ${S})\n",
+        "file(GLOB_RECURSE S *.cu)\nlist(REMOVE_ITEM S ${CMAKE_SOURCE_DIR}/more/x.cu)\nadd_library(k ${S})\n",
+    ],
+)
+def test_a_source_that_cmake_does_not_compile_is_not_taken_for_built(project, no_toolkit, cmake):
+    files = {"CMakeLists.txt": TOP + cmake, "k.cu": kernel(), "more/x.cu": kernel()}
+    assert list(init(project, ONE_ARCH | files)[1]) == ["more/x.cu"]
+
+
+@pytest.mark.parametrize(
+    ("cmake", "doubt"),
+    [
+        ("if(MPI_FOUND)\n  add_subdirectory(more)\nendif()\n", "`MPI_FOUND` holds"),
+        ("add_subdirectory(more EXCLUDE_FROM_ALL)\n", "another target needs it"),
+        ('option(X "" ON)\nset(X OFF)\nif(X)\n  add_subdirectory(more)\nendif()\n', "`X` holds"),
+        ('option(X "" ON)\nif(X AND CMAKE_CUDA_COMPILER)\n  add_subdirectory(more)\nendif()\n', None),
+    ],
+)
+def test_a_source_that_cmake_may_not_compile_gets_a_warning(project, cmake, doubt):
+    files = {"CMakeLists.txt": TOP + LIBRARY + cmake, "more/CMakeLists.txt": "add_library(x x.cu)\n"}
+    _, left_out, warnings = init(project, {**ONE_ARCH, **files, "k.cu": kernel(), "more/x.cu": kernel()})
+    assert not left_out
+    expected = f"more/CMakeLists.txt:1: the build compiles more/x.cu only if {doubt}" if doubt else ""
+    assert warnings.partition(". ")[0] == expected

@@ -70,6 +70,11 @@ def test_a_search_for_sources_covers_only_the_folder_that_it_names(project):
     assert list(init(project, ONE_ARCH | files)[1]) == ["old/op.cu"]
 
 
+def test_a_search_for_sources_does_not_cover_the_folders_below(project):
+    files = {"setup.py": 'CUDAExtension("op", glob("csrc/*.cu"))\n', "csrc/op.cu": TORCH, "csrc/old/op.cu": TORCH}
+    assert list(init(project, ONE_ARCH | files)[1]) == ["csrc/old/op.cu"]
+
+
 def test_a_package_in_a_folder_with_a_space_is_quoted(project):
     matrix, _, _ = init(project, {"my ext/setup.py": EXTENSION, "my ext/op.cu": TORCH})
     assert "pip wheel './my ext' " in matrix["targets"]["wheel"]["command"]

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from ci_bot.model.image import Problem
 from ci_bot.onboarding.builds import fixed_toolkit
 from ci_bot.onboarding.builds.cmake_archs import steer_cmake
+from ci_bot.onboarding.builds.cmake_reach import compiled_sources, reached_calls, scripts_read_by
 from ci_bot.onboarding.builds.libraries import FOR_PYTORCH, libraries_for
 from ci_bot.onboarding.builds.project_build import ProjectBuild
 from ci_bot.onboarding.builds.python_packages import ACTIVATE, torch_requirement, venv_lines
 from ci_bot.onboarding.builds.system_packages import install_lines, packages_for_cmake
 from ci_bot.onboarding.files import ProjectFiles, is_beside_the_product
 from ci_bot.onboarding.scripts.cmake import CMakeCall, cmake_calls
-from ci_bot.onboarding.scripts.text import BuildScripts, is_cmake
+from ci_bot.onboarding.scripts.text import BuildScripts
 from ci_bot.onboarding.sources import headers_under, sources_named_in
 
 BUILD_TREE = "out/ci"
@@ -47,7 +48,7 @@ def cmake_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proj
     entry = posixpath.join(folder, "CMakeLists.txt")
     if not any(call.name == "project" for call in cmake_calls(scripts.code.get(entry, ""))):
         return None
-    own = list(dict.fromkeys(_scripts_from(scripts, entry)))
+    own = _scripts_from(scripts, entry)
     code = scripts.joined(own)
     calls = [call for path in own for call in cmake_calls(scripts.code[path])]
     sources = sources_named_in(files, folder, code)
@@ -55,8 +56,8 @@ def cmake_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proj
         return None
     build = ProjectBuild("cmake", entry, own, sources, command=[], outputs_root=BUILD_TREE)
     options = _options(calls, needs_programs=all(is_beside_the_product(path.removeprefix(folder)) for path in sources))
-    reached = _scripts_from(scripts, entry, [name for name, is_on in options.items() if is_on is False])
-    build.sources = {path for script in reached for path in _sources_of(files, scripts, script, folder)}
+    reached = reached_calls(scripts, entry, _settled(options, calls))
+    build.sources, build.warnings = compiled_sources(files, reached, folder)
     turned_on = [name for name, is_on in options.items() if is_on is None]
     definitions = ["-DCMAKE_BUILD_TYPE=Release", '-DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS"']
     definitions += [*steer_cmake(build, scripts), *(f"-D{name}=ON" for name in turned_on)]
@@ -81,31 +82,22 @@ def cmake_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proj
     return build
 
 
-def _sources_of(files: ProjectFiles, scripts: BuildScripts, script: str, top: str) -> set[str]:
-    """A CMakeLists.txt names files of its own folder, unless it spells out a way up."""
-    code = scripts.code[script]
-    looks_up = script.endswith(".cmake") or re.search(r"(\.\.|(?<!CURRENT)_(SOURCE_DIR|ROOT)\})/\S*\.cu\b", code)
-    return sources_named_in(files, top if looks_up else posixpath.dirname(script), code)
-
-
-def _scripts_from(scripts: BuildScripts, entry: str, options_off: Sequence[str] = ()) -> Iterator[str]:
-    """Yields the entry, and the CMake files that it can reach. A folder that no call names is another project's."""
-    waiting, seen = [entry], {entry}
-    below = [path for path in scripts.code if is_cmake(path) and path.startswith(entry.removesuffix("CMakeLists.txt"))]
-    for path in waiting:
-        yield path
+def _scripts_from(scripts: BuildScripts, entry: str) -> list[str]:
+    """Returns the entry, and the CMake files that it can reach. A folder that no call names is another project's."""
+    found = [entry]
+    for path in found:
         for call in cmake_calls(scripts.code[path]):
-            if call.name not in ("add_subdirectory", "include") or not call.arguments:
-                continue
-            if any(condition in options_off for condition in call.conditions):
-                continue
-            # What a variable stands for is not known, so only the path after it has to fit.
-            tail = re.sub(r".*\}/?", "", call.arguments[0])
-            name = posixpath.join(tail, "CMakeLists.txt") if call.name != "include" else tail.removesuffix(".cmake")
-            ending = "/" + posixpath.normpath(name + ".cmake" * (call.name == "include")).removeprefix("../")
-            found = [each for each in below if f"/{each}".endswith(ending) and each not in seen]
-            waiting += found
-            seen.update(found)
+            found += [each for each in scripts_read_by(call, scripts, entry) if each not in found]
+    return found
+
+
+def _settled(options: dict[str, bool | None], calls: Sequence[CMakeCall]) -> dict[str, bool]:
+    """Says for each option whether it is on in a job, but leaves out those that the project's scripts change."""
+    changed = {call.assignment[0] for call in calls if call.assignment and not call.yields_to_user(call.assignment[0])}
+    # The default of such an option is another variable's value.
+    changed.update(call.arguments[0] for call in calls if call.name == "option" and "$" in "".join(call.arguments[2:]))
+    defaults = {"BUILD_TESTING": True} if any(call.arguments == ("CTest",) for call in calls) else {}
+    return defaults | {name: is_on is not False for name, is_on in options.items() if name not in changed}
 
 
 def _options(calls: Sequence[CMakeCall], *, needs_programs: bool) -> dict[str, bool | None]:

@@ -83,6 +83,7 @@ def wheel_build(
         command=[],
         outputs=["dist/*.whl"],
         env=_switches(code),
+        warnings=list(cmake.warnings) if cmake else [],
         libs=libraries_for(headers_under(files, folder), text, FOR_PYTORCH if uses_torch else ()),
     )
     if _DOWNLOADS.search(code) and "bdist_wheel" in code and all("CUDA" in name for name in build.env):
