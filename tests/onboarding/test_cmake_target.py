@@ -140,3 +140,36 @@ def test_a_source_that_cmake_may_not_compile_gets_a_warning(project, cmake, doub
     assert not left_out
     expected = f"more/CMakeLists.txt:1: the build compiles more/x.cu only if {doubt}" if doubt else ""
     assert warnings.partition(". ")[0] == expected
+
+
+@needs_cmake
+def test_the_outputs_are_the_programs_and_libraries(project):
+    files = {
+        "CMakeLists.txt": TOP + "add_subdirectory(lib)\nadd_executable(${PROJECT_NAME} p.cpp)\n"
+        "target_link_libraries(p k)\n",
+        "lib/CMakeLists.txt": "add_library(k SHARED k.cu)\nset_target_properties(k PROPERTIES VERSION 1.2)\n"
+        "add_library(s s.cu)\nadd_library(p::k ALIAS k)\n",
+        "lib/k.cu": kernel() + "int answer() { return 0; }\n",
+        "lib/s.cu": kernel("s"),
+        "p.cpp": "int answer();\nint main() { return answer(); }\n",
+    }
+    matrix, _, _ = init(project, ONE_ARCH | files)
+    assert matrix["targets"]["cmake"]["outputs"] == ["out/ci/p", "out/ci/lib/libk.so", "out/ci/lib/libs.a"]
+    edit_matrix(project, lambda text: text + "  run: {needs: cmake, gpus: 0, test: $CI_BOT_IN/p}\n")
+    assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["cmake-sm_80", "run-sm_80"]
+
+
+@pytest.mark.parametrize(
+    "cmake",
+    [
+        LIBRARY + "set_target_properties(k PROPERTIES OUTPUT_NAME other)\n",
+        "set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY lib)\n" + LIBRARY,
+        "add_library(k ${KIND} k.cu)\n",
+        "add_library(k OBJECT k.cu)\nadd_executable(host host.cpp)\n",
+        "foreach(name k)\n  add_executable(${name} k.cu)\nendforeach()\n",
+        LIBRARY + "if(MPI_FOUND)\n  add_executable(mpi mpi.cpp)\nendif()\n",
+    ],
+)
+def test_the_object_files_are_checked_where_a_products_path_is_not_certain(project, cmake):
+    matrix, _, _ = init(project, {**ONE_ARCH, "CMakeLists.txt": TOP + cmake, "k.cu": kernel()})
+    assert matrix["targets"]["cmake"]["outputs"] == ["out/ci/**/*.cu.o"]

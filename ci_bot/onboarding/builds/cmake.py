@@ -1,5 +1,6 @@
 """Describes the build of a CMake project."""
 
+import glob
 import posixpath
 import re
 import shlex
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from ci_bot.model.image import Problem
 from ci_bot.onboarding.builds import fixed_toolkit
 from ci_bot.onboarding.builds.cmake_archs import steer_cmake
+from ci_bot.onboarding.builds.cmake_products import product_paths
 from ci_bot.onboarding.builds.cmake_reach import compiled_sources, reached_calls, scripts_read_by
 from ci_bot.onboarding.builds.libraries import FOR_PYTORCH, libraries_for
 from ci_bot.onboarding.builds.project_build import ProjectBuild
@@ -71,9 +73,12 @@ def cmake_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proj
         definitions.append(_PREFIX_PATH)
     if any(re.fullmatch(r"add_test|\w+_(discover|add)_tests", call.name) for call in calls):
         build.ctest = _CTEST
-        definitions.append("-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON")
     has_other_objects = re.search(r"LANGUAGE\s+CUDA|CUDA_\w+_COMPILATION|cuda_compile", code) or not sources
-    build.outputs = _WHOLE_TREE if build.ctest or has_other_objects else [f"{BUILD_TREE}/**/*.cu.o"]
+    products = [f"{BUILD_TREE}/{glob.escape(path)}" for path in product_paths(reached, code, folder)]
+    objects = _WHOLE_TREE if has_other_objects else [f"{BUILD_TREE}/**/*.cu.o"]
+    build.outputs = _WHOLE_TREE if build.ctest else products or objects
+    if build.ctest or any(path.endswith(".so") for path in products):
+        definitions.append("-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON")
     build.libs = libraries_for(headers_under(files, folder), code, FOR_PYTORCH if "torch" in from_pypi else ())
     build.command += [
         f"cmake -S {shlex.quote(folder or '.')} -B {BUILD_TREE} {' '.join(definitions)}",
