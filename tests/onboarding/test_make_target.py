@@ -160,3 +160,30 @@ def test_outputs_that_only_a_program_knows_are_left_to_the_first_run(project):
 def test_init_runs_nothing_of_the_makefile(project):
     init(project, {**PROGRAM, "Makefile": "X := $(shell touch ran)\nA = $(A) $(B)\nB = $(A)\n" + rule("$(A)")})
     assert not (project.root / "ran").exists()
+
+
+def test_a_loop_that_hides_a_failed_compile_has_each_of_its_files_checked(project):
+    files = {f"k{number}.cu": kernel() for number in range(9)}
+    makefile = "all:\n\tfor f in *.cu; do nvcc -c $$f -o $${f%.cu}.o; done\n"
+    matrix, left_out, _ = init(project, {**ONE_ARCH, **files, "Makefile": makefile})
+    assert (list(matrix["targets"]), left_out) == (["make"], {})
+    assert matrix["targets"]["make"]["outputs"] == [f"k{number}.o" for number in range(9)]
+
+
+def test_a_hidden_failure_that_no_output_would_show_leaves_the_source_to_the_bot(project, no_toolkit):
+    makefile = "all:\n\t-nvcc k.cu main.cpp -o $$NAME\n"
+    _, left_out, warnings = init(project, {**PROGRAM, "Makefile": makefile})
+    assert (list(left_out), "make goes on here after a compile has failed" in warnings) == (["k.cu"], True)
+
+
+@pytest.mark.parametrize("step", ["(cd $$d && $(MAKE))", "pushd $$d; $(MAKE); popd"])
+def test_a_loop_over_folders_comes_back_from_each(project, step):
+    files = {"Makefile": f"all:\n\tfor d in a b; do {step}; done\n"}
+    for folder in "ab":
+        files |= {f"{folder}/k.cu": kernel(), f"{folder}/Makefile": f"{folder}.o:\n\tnvcc -c *.cu -o $@\n"}
+    matrix, left_out, _ = init(project, ONE_ARCH | files)
+    assert (list(matrix["targets"]), matrix["targets"]["make"]["outputs"], left_out) == (
+        ["make"],
+        ["a/a.o", "b/b.o"],
+        {},
+    )

@@ -84,6 +84,10 @@ def make_build(files: ProjectFiles, scripts: BuildScripts, folder: str) -> Proje
         build.command_for_any_folder = " ".join([*(["env", prefix] if prefix else []), call.line("-C", "{}")])
     build.trials = [recipe for command in run.compiles for recipe in _trials(command, files)]
     build.outputs = _outputs(steered, run)
+    if steered.hides_errors and not build.outputs:
+        build.sources.clear()
+        message = "make goes on here after a compile has failed, so the target can pass without some of the sources."
+        build.warnings.append(Problem(f"{message} Name each file that it builds in `outputs`.", path))
     if len({posixpath.basename(output) for output in build.outputs}) < len(build.outputs) or "**" in str(build.outputs):
         build.outputs_root = "."
     _add_requirements(build, files, steered)
@@ -202,13 +206,18 @@ def _outputs(steered: DryRun, unsteered: DryRun) -> list[str]:
     products = [path for path in final if not path.startswith("../") and not path.endswith(".d")]
     if not any(final[path] for path in products):
         return []
+    # With `$`, it is the shell that works out the name.
+    if any("$" in path or path == "." for path in products):
+        return []
     if any(UNKNOWN in posixpath.dirname(path) or posixpath.basename(path).startswith(UNKNOWN) for path in products):
         return []
     # A name that changes with the job's architecture, or that ends in what a program answers, needs a wildcard.
     stable = set(_final_products(unsteered))
     patterns = [literal(path) if path in stable else literal(path).replace(_PROBE.digits, "*") for path in products]
     endings = {posixpath.splitext(path)[1] for path in products}
-    if len(products) > _MAX_OUTPUTS_NAMED and patterns == products and len(endings) == 1 and all(endings):
+    # Where make hides an error, only the missing file shows it, and a wildcard would not miss one file.
+    may_shorten = len(products) > _MAX_OUTPUTS_NAMED and not steered.hides_errors
+    if may_shorten and patterns == products and len(endings) == 1 and all(endings):
         return patterns_for(products, sorted(products), endings.pop())
     return [re.sub(r"\*+", "*", pattern.replace(UNKNOWN, "*")) for pattern in patterns]
 

@@ -14,6 +14,7 @@ from ci_bot.onboarding.scripts.makefile import Makefile, MakeRule, makefile_in
 _MAX_NESTED_MAKES = 4
 _MAX_CHAIN = 3
 _LOOP = re.compile(r"for (\w+) in ([^;]*);\s*do (.*?);?\s*done")
+_GOES_ON_AFTER_AN_ERROR = re.compile(r"^[@+\s]*-|[;|]")
 _VARIABLE = re.compile(r"(\w+)=(.*)", re.DOTALL)
 
 
@@ -64,6 +65,10 @@ class DryRun:
 
     makefiles: list[Makefile] = field(default_factory=list)
     commands: list[MakeCommand] = field(default_factory=list)
+    #: Whether make may go on after a compile has failed, as it does in a shell's loop or after a leading `-`.
+    hides_errors: bool = False
+    #: The makefile, the goals and the variables of each nested make, so that the same call is followed only once.
+    started: set[object] = field(default_factory=set)
 
     @property
     def compiles(self) -> list[MakeCommand]:
@@ -143,14 +148,36 @@ class _OneMake:
         return next((path for path in paths if self._expander.in_repository(path) in self._files), None)
 
     def _record(self, line: str, target: str) -> None:
-        folder = self._expander.folder
-        for words in _simple_commands(line.lstrip("@-+ \t")):
-            if words[0] == "cd" and words[1:]:
+        folder, outer_folders, first = self._expander.folder, [], len(self._run.commands)
+        for spelled in _simple_commands(_LOOP.sub(self._unrolled, line.lstrip("@-+ \t"))):
+            words = tuple(self._with_wildcards_expanded(spelled, folder))
+            if words[0] in ("(", "pushd"):
+                outer_folders.append(folder)
+            if words[0] in (")", "popd"):
+                folder = outer_folders.pop() if outer_folders else folder
+            elif words[0] in ("cd", "pushd") and words[1:]:
                 folder = MakeCommand(words, folder, target).path_of(words[1])
             elif words[0] == "make" and self._depth < _MAX_NESTED_MAKES:
                 self._start_make(MakeCommand(words, folder, target))
-            else:
+            elif words[0] != "(":
                 self._run.commands.append(MakeCommand(words, folder, target))
+        if _GOES_ON_AFTER_AN_ERROR.search(line) and not re.search(r"\bexit\b|\bset -e", line):
+            self._run.hides_errors |= any(command.is_nvcc for command in self._run.commands[first:])
+
+    def _unrolled(self, loop: re.Match[str]) -> str:
+        variable = re.compile(rf"\$(?:{loop[1]}\b|\{{{loop[1]}(?:%(\.\w+))?\}})")
+
+        def body_for(word: str) -> str:
+            return variable.sub(lambda use: word.removesuffix(use[1] or ""), loop[3])
+
+        return "; ".join(map(body_for, self._with_wildcards_expanded(loop[2].split(), self._expander.folder)))
+
+    def _with_wildcards_expanded(self, words: Sequence[str], folder: str) -> Iterator[str]:
+        """Only patterns for CUDA sources are expanded, because others may match files that the build makes."""
+        for word in words:
+            is_pattern = re.fullmatch(r"[\w./*-]*\*[\w-]*\.cu", word)
+            matches = self._expander.wildcard(posixpath.join(REPOSITORY, folder, word)) if is_pattern else []
+            yield from [posixpath.relpath(path, posixpath.join(REPOSITORY, folder)) for path in matches] or [word]
 
     def _start_make(self, command: MakeCommand) -> None:
         options, goals, arguments = {"-C": ".", "-f": ""}, [], dict(self._arguments)
@@ -164,7 +191,9 @@ class _OneMake:
                 goals.append(word)
         folder = command.path_of(options["-C"])
         path = posixpath.normpath(f"{folder}/{options['-f']}") if options["-f"] else makefile_in(self._files, folder)
-        if path and path in self._files:
+        call = (path, tuple(goals), tuple(arguments.items()))
+        if path and path in self._files and call not in self._run.started:
+            self._run.started.add(call)
             _OneMake(self._files, self._run, path, arguments, self._depth + 1).make(goals)
 
 
@@ -173,13 +202,11 @@ def _plain(path: str) -> str:
 
 
 def _simple_commands(line: str) -> Iterator[tuple[str, ...]]:
-    """Yields each program that a line of shell starts, without the variables that are set in front of it."""
+    """Yields each program that a line of shell starts, without the variables that are set in front of it.
 
-    def unrolled(loop: re.Match[str]) -> str:
-        variable = re.compile(rf"\$\{{?{loop[1]}\b\}}?")
-        return "; ".join(variable.sub(word.replace("\\", ""), loop[3]) for word in loop[2].split())
-
-    lexer = shlex.shlex(_LOOP.sub(unrolled, line), posix=True, punctuation_chars=";&|()")
+    Each bracket of a subshell is yielded as if it were a program.
+    """
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|()")
     lexer.whitespace_split = True
     try:
         tokens = [*lexer, ";"]
@@ -190,6 +217,7 @@ def _simple_commands(line: str) -> Iterator[tuple[str, ...]]:
         if token and not token.strip(";&|()"):
             if words:
                 yield tuple(words)
+            yield from ((bracket,) for bracket in token if bracket in "()")
             words = []
         elif words or not (_VARIABLE.fullmatch(token) or token in ("then", "else", "do")):
             words.append(token)

@@ -141,7 +141,7 @@ class MakeExpander:
             case "shell":
                 return self._shell(" ".join(re.sub(r"2>\s*\S+", "", text).split()))
             case "wildcard":
-                return " ".join(path for pattern in text.split() for path in self._wildcard(pattern))
+                return " ".join(path for pattern in text.split() for path in self.wildcard(pattern))
             case "abspath" | "realpath":
                 return " ".join(map(self.absolute, text.split()))
             case "origin":
@@ -161,14 +161,14 @@ class MakeExpander:
             return self.absolute(".")
         if found := _FIND.fullmatch(command):
             patterns = (posixpath.join(folder, "**", found[2]) for folder in found[1].split())
-            return " ".join(path for pattern in patterns for path in self._wildcard(pattern))
+            return " ".join(path for pattern in patterns for path in self.wildcard(pattern))
         for question, answer in _ANSWERS.items():
             if re.fullmatch(question, command):
                 return answer
         self.shell_calls.append(command)
         return UNKNOWN
 
-    def _wildcard(self, pattern: str) -> list[str]:
+    def wildcard(self, pattern: str) -> list[str]:
         if pattern.startswith(TOOLKIT) or UNKNOWN in pattern:
             return [pattern]
         inside = self.in_repository(pattern)
