@@ -187,3 +187,17 @@ def test_a_loop_over_folders_comes_back_from_each(project, step):
         ["a/a.o", "b/b.o"],
         {},
     )
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "".join(f"V{n} = $(V{n + 1})$(V{n + 1})\n" for n in range(32)) + "X := $(V0)\n",
+        "all: app t0\n" + "".join(f"t{n}: t{n + 1}\n" for n in range(1500)),
+        f"all: app\n\tfor d in {' '.join(map(str, range(40)))}; do enter $$d && $(MAKE); done\n",
+    ],
+    ids=["doubling variables", "long chain", "calls itself"],
+)
+def test_a_makefile_that_is_costly_to_follow_still_gets_its_target(project, start):
+    matrix, _, _ = init(project, {**PROGRAM, "Makefile": start + rule()})
+    assert matrix["targets"]["make"]["outputs"] == ["app"]

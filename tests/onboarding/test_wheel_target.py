@@ -75,6 +75,11 @@ def test_a_search_for_sources_does_not_cover_the_folders_below(project):
     assert list(init(project, ONE_ARCH | files)[1]) == ["csrc/old/op.cu"]
 
 
+def test_odd_python_scripts_are_read(project):
+    long_sum = "text = " + " + ".join(['"a"'] * 1500) + "\n"
+    assert wheel_for(project, long_sum, **{"pyproject.toml": "[build-system]\nrequires = 3\n"})["outputs"]
+
+
 def test_a_package_in_a_folder_with_a_space_is_quoted(project):
     matrix, _, _ = init(project, {"my ext/setup.py": EXTENSION, "my ext/op.cu": TORCH})
     assert "pip wheel './my ext' " in matrix["targets"]["wheel"]["command"]

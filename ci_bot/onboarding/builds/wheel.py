@@ -172,4 +172,5 @@ def _build_requirements(files: ProjectFiles, pyproject: str) -> list[str]:
         requires = tomllib.loads(files.text(pyproject))["build-system"]["requires"] if pyproject in files else []
     except (tomllib.TOMLDecodeError, KeyError, TypeError):
         return []
+    requires = requires if isinstance(requires, list) else []
     return [each for each in requires if isinstance(each, str) and name_of(each) and not each.startswith("-")]

@@ -110,7 +110,7 @@ def _in_python(code: str) -> Iterator[_Mention]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError):
         yield from _in_text(code)
         return
     simple = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
@@ -123,13 +123,16 @@ def _in_python(code: str) -> Iterator[_Mention]:
     yield from (each for each in _in_text(code) if each[0] == ListKind.STANDARD_VARIABLE)
 
 
-def _constants(node: ast.AST) -> Iterator[str]:
+def _constants(statement: ast.AST) -> Iterator[str]:
     """Yields the strings and whole numbers of a statement, but not those that it only compares or prints."""
-    if isinstance(node, ast.Constant):
-        yield str(node.value)
-    elif not isinstance(node, ast.Compare | ast.JoinedStr | ast.BinOp) or isinstance(getattr(node, "op", 0), ast.Add):
-        for child in ast.iter_child_nodes(node):
-            yield from _constants(child)
+    waiting = [statement]
+    while waiting:
+        node = waiting.pop()
+        is_sum = isinstance(getattr(node, "op", None), ast.Add)
+        if isinstance(node, ast.Constant):
+            yield str(node.value)
+        elif is_sum or not isinstance(node, ast.Compare | ast.JoinedStr | ast.BinOp):
+            waiting += reversed(list(ast.iter_child_nodes(node)))
 
 
 def _in_text(code: str) -> Iterator[_Mention]:

@@ -13,6 +13,7 @@ from ci_bot.onboarding.scripts.makefile import Makefile, MakeRule, makefile_in
 
 _MAX_NESTED_MAKES = 4
 _MAX_CHAIN = 3
+_MAX_PREREQUISITE_DEPTH = 100
 _LOOP = re.compile(r"for (\w+) in ([^;]*);\s*do (.*?);?\s*done")
 _GOES_ON_AFTER_AN_ERROR = re.compile(r"^[@+\s]*-|[;|]")
 _VARIABLE = re.compile(r"(\w+)=(.*)", re.DOTALL)
@@ -107,8 +108,8 @@ class _OneMake:
         for goal in goals or [self._makefile.default_goal]:
             self._make(_plain(goal))
 
-    def _make(self, target: str) -> None:
-        if target in self._made:
+    def _make(self, target: str, depth: int = 0) -> None:
+        if target in self._made or depth > _MAX_PREREQUISITE_DEPTH:
             return
         self._made.add(target)
         rules = self._explicit.get(target, [])
@@ -123,7 +124,7 @@ class _OneMake:
             needed += [self._found(word) or _plain(word) for word in normal.split()]
             order_only += later.split()
         for each in (*needed, *order_only):
-            self._make(_plain(each))
+            self._make(_plain(each), depth + 1)
         everything = " ".join(dict.fromkeys(needed))
         local = {"@": target, "<": "".join(needed[:1]), "*": stem, **dict.fromkeys("^+?", everything)}
         local |= {"@D": posixpath.dirname(target) or ".", "@F": posixpath.basename(target)}

@@ -18,6 +18,8 @@ TOOLKIT = "/toolkit"
 
 _MAX_DEPTH = 40
 _MAX_LENGTH = 1 << 20
+#: Variables that each use the next one twice take exponential time. Beyond this many reads, a value is unknown.
+_MAX_READS = 50_000
 _ANSWERS = {
     r"(which|command -v|type -p) \S*nvcc": f"{TOOLKIT}/bin/nvcc",
     r"uname( -s)?": "Linux",
@@ -69,6 +71,7 @@ class MakeExpander:
         #: The text of each `$(eval …)` that was reached, until the reader of the makefile takes it.
         self.evaluated: list[str] = []
         self._expanding: list[str] = []
+        self._reads = 0
 
     def expand(self, text: str, local: Mapping[str, str] | None = None) -> str:
         """Expands the text. `local` has the variables of a recipe or of a loop, such as `@`."""
@@ -86,7 +89,8 @@ class MakeExpander:
         if local and name in local:
             return local[name]
         self.used.add(name)
-        if name in self._expanding or len(self._expanding) > _MAX_DEPTH:
+        self._reads = self._reads + 1 if self._expanding else 0
+        if name in self._expanding or len(self._expanding) > _MAX_DEPTH or self._reads > _MAX_READS:
             return UNKNOWN
         self._expanding.append(name)
         try:
