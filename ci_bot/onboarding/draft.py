@@ -17,7 +17,7 @@ from ci_bot.onboarding import trial
 from ci_bot.onboarding.arch_choice import DEFAULT_ARCHS, TRITON_ARCHS, ArchChoice, choose_archs
 from ci_bot.onboarding.archives import find_archives
 from ci_bot.onboarding.build_targets import build_targets, target_for_tests
-from ci_bot.onboarding.builds import steering
+from ci_bot.onboarding.builds import fixed_toolkit, steering
 from ci_bot.onboarding.builds.choice import BuildChoice, choose_builds, find_builds
 from ci_bot.onboarding.builds.project_build import ProjectBuild
 from ci_bot.onboarding.builds.screening import note_compile_errors
@@ -220,7 +220,15 @@ def _warn_of_build(draft: MatrixDraft, name: str, build: ProjectBuild) -> None:
     if build.remedy:
         draft.remedies |= dict.fromkeys(build.scripts, build.remedy)
     if any("apt-get" in line for line in build.setup):
-        draft.warn(f"the `setup` of the target {name} installs system packages where they are missing, here too.")
+        draft.warn(
+            f"the `setup` of the target {name} installs system packages where they are missing, with `sudo apt-get`. "
+            "`ci-bot local` does that on this machine too, without asking. Read those lines before you run it."
+        )
+    if fixed_toolkit.LINK_LINE in build.setup:
+        draft.warn(
+            f"the target {name} calls nvcc in /usr/local/cuda. Except on a hosted runner, that is the machine's own "
+            "CUDA, whatever `toolkit` says. Have the build take the folder from CUDA_HOME."
+        )
     if not build.outputs:
         draft.warn(
             f"{build.entry} does not tell which files it builds, so the target {name} checks no GPU code yet. "

@@ -109,7 +109,8 @@ def test_patterns_includes_and_nested_makes_are_followed(project):
 
 
 def test_a_hosted_runner_gets_the_toolkit_at_the_path_that_a_recipe_names(project):
-    matrix, _, _ = init(project, {**PROGRAM, "Makefile": rule(nvcc="/usr/local/cuda/bin/nvcc")})
+    matrix, _, warnings = init(project, {**PROGRAM, "Makefile": rule(nvcc="/usr/local/cuda/bin/nvcc")})
+    assert "the machine's own CUDA, whatever `toolkit` says" in warnings
     assert 'github-hosted ]; then sudo ln -sT "$CUDA_HOME" /usr/local/cuda' in matrix["targets"]["make"]["setup"]
 
 
@@ -124,6 +125,7 @@ def test_linked_libraries_are_installed(project):
     assert matrix["targets"]["make"]["libs"] == ["cufft"]
     assert "install libboost-program-options-dev" in matrix["targets"]["make"]["setup"]
     assert "installs system packages" in warnings
+    assert "with `sudo apt-get`. `ci-bot local` does that on this machine too" in warnings
 
 
 def test_many_makefiles_share_a_target_for_each_gpu(project):

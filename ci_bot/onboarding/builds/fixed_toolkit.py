@@ -7,6 +7,7 @@ from ci_bot.model.image import Problem
 FOLDER = r"/(?:usr/local|opt)/cuda[\w.-]*"
 _USUAL = "/usr/local/cuda"
 _NVCC = re.compile(rf"({FOLDER})/bin/nvcc")
+LINK_LINE = f'if [ "$RUNNER_ENVIRONMENT" = github-hosted ]; then sudo ln -sT "$CUDA_HOME" {_USUAL}; fi'
 
 
 def link_lines(script: str) -> list[str]:
@@ -14,9 +15,7 @@ def link_lines(script: str) -> list[str]:
 
     They act only on a hosted runner, which is thrown away after the job. A machine with a toolkit has that path anyway.
     """
-    if _USUAL not in _NVCC.findall(script):
-        return []
-    return [f'if [ "$RUNNER_ENVIRONMENT" = github-hosted ]; then sudo ln -sT "$CUDA_HOME" {_USUAL}; fi']
+    return [LINK_LINE] if _USUAL in _NVCC.findall(script) else []
 
 
 def obstacle_in(script: str, path: str, line: int | None = None) -> Problem | None:

@@ -60,6 +60,7 @@ def install_lines(packages: Iterable[str]) -> list[str]:
     if not (names := " ".join(dict.fromkeys(packages))):
         return []
     return [
+        "# This runs apt-get as root where a package is missing, also under `ci-bot local`.",
         f"if command -v dpkg >/dev/null && ! dpkg -s {names} >/dev/null 2>&1; then",
         '  apt="$([ "$UID" = 0 ] || echo sudo -n) apt-get -qy"',
         "  $apt update",
