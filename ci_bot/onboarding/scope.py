@@ -43,9 +43,15 @@ class InputScope:
         named = set(re.findall(r"[\w.-]+", self._scripts.joined(build.scripts)))
         folders = {"", *map(posixpath.dirname, build.scripts)}
         opened = [
-            path for path in self._prose if posixpath.basename(path) in named and posixpath.dirname(path) in folders
+            path
+            for path in self._prose
+            if posixpath.basename(path) in named
+            and (posixpath.dirname(path) in folders or named.issuperset(path.split("/")))
         ]
-        return [f"touch -- {shlex.join(opened)}   # the build opens what `ignore` hides"] if opened else []
+        # A folder that holds only ignored files is not in the job's checkout.
+        absent = sorted(set(map(posixpath.dirname, opened)) - folders)
+        lines = [f"mkdir -p -- {shlex.join(absent)}"] if absent else []
+        return [*lines, f"touch -- {shlex.join(opened)}   # the build opens what `ignore` hides"] if opened else []
 
     def _is_unused(self, folder: str, code: str) -> bool:
         """Whether the folder exists, holds nothing that is compiled, and is not named in these build scripts."""

@@ -107,6 +107,13 @@ def test_a_readme_that_setup_py_opens_is_ignored_and_still_there(project):
     assert [path.name for path in (project.root / "config").glob("*.md")] == ["README.md"]
 
 
+def test_an_ignored_file_in_a_folder_that_setup_py_opens_is_still_there(project):
+    wheel = wheel_for(project, 'text = open("docs/intro.md").read()\n', **{"docs/intro.md": "", "old/intro.md": ""})
+    lines = wheel["setup"].partition("python3")[0]
+    subprocess.run(["bash", "-ec", lines], cwd=project.root / "config", check=True)
+    assert [path.parent.name for path in (project.root / "config").rglob("*.md")] == ["docs"]
+
+
 def test_the_top_level_list_wins_and_the_side_projects_is_named(project):
     files = {
         "setup.py": 'ARCHS = os.getenv("TORCH_CUDA_ARCH_LIST") or ";".join(["8.0", "9.0"])\n' + EXTENSION,
