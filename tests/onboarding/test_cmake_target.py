@@ -105,3 +105,71 @@ def test_required_packages_are_installed_or_named(project):
 def test_a_build_without_cuda_is_no_target(project):
     files = {"setup.py": "setup(name='pure')\n", "CMakeLists.txt": "project(host LANGUAGES CXX)\n", "k.cu": kernel()}
     assert list(init(project, ONE_ARCH | files)[0]["targets"]) == ["kernels"]
+
+
+@pytest.mark.parametrize(
+    "cmake",
+    [
+        LIBRARY + 'option(ATTN "" OFF)\nif(ATTN)\n  target_sources(k PRIVATE more/x.cu)\nendif()\n',
+        LIBRARY + 'option(ATTN "" OFF)\nif(UNIX AND ${ATTN})\n  add_library(x more/x.cu)\nendif()\n',
+        LIBRARY + 'option(LEAN "" ON)\nif(LEAN)\nelse()\n  add_library(x more/x.cu)\nendif()\n',
+        LIBRARY + "if(WIN32)\n  add_library(x more/x.cu)\nendif()\n",
+        LIBRARY + "add_executable(x EXCLUDE_FROM_ALL more/x.cu)\n",
+        LIBRARY + "#[[\nadd_library(x more/x.cu)\n]]\n",
+        "file(GLOB S CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*.cu)\nadd_library(k ${S})\n",
+        "file(GLOB_RECURSE S *.cu)\nlist(REMOVE_ITEM S ${CMAKE_SOURCE_DIR}/more/x.cu)\nadd_library(k ${S})\n",
+    ],
+)
+def test_a_source_that_cmake_does_not_compile_is_not_taken_for_built(project, no_toolkit, cmake):
+    files = {"CMakeLists.txt": TOP + cmake, "k.cu": kernel(), "more/x.cu": kernel()}
+    assert list(init(project, ONE_ARCH | files)[1]) == ["more/x.cu"]
+
+
+@pytest.mark.parametrize(
+    ("cmake", "doubt"),
+    [
+        ("if(MPI_FOUND)\n  add_subdirectory(more)\nendif()\n", "`MPI_FOUND` holds"),
+        ("add_subdirectory(more EXCLUDE_FROM_ALL)\n", "another target needs it"),
+        ('option(X "" ON)\nset(X OFF)\nif(X)\n  add_subdirectory(more)\nendif()\n', "`X` holds"),
+        ('option(X "" ON)\nif(X AND CMAKE_CUDA_COMPILER)\n  add_subdirectory(more)\nendif()\n', None),
+    ],
+)
+def test_a_source_that_cmake_may_not_compile_gets_a_warning(project, cmake, doubt):
+    files = {"CMakeLists.txt": TOP + LIBRARY + cmake, "more/CMakeLists.txt": "add_library(x x.cu)\n"}
+    _, left_out, warnings = init(project, {**ONE_ARCH, **files, "k.cu": kernel(), "more/x.cu": kernel()})
+    assert not left_out
+    expected = f"more/CMakeLists.txt:1: the build compiles more/x.cu only if {doubt}" if doubt else ""
+    assert warnings.partition(". ")[0] == expected
+
+
+@needs_cmake
+def test_the_outputs_are_the_programs_and_libraries(project):
+    files = {
+        "CMakeLists.txt": TOP + "add_subdirectory(lib)\nadd_executable(${PROJECT_NAME} p.cpp)\n"
+        "target_link_libraries(p k)\n",
+        "lib/CMakeLists.txt": "add_library(k SHARED k.cu)\nset_target_properties(k PROPERTIES VERSION 1.2)\n"
+        "add_library(s s.cu)\nadd_library(p::k ALIAS k)\n",
+        "lib/k.cu": kernel() + "int answer() { return 0; }\n",
+        "lib/s.cu": kernel("s"),
+        "p.cpp": "int answer();\nint main() { return answer(); }\n",
+    }
+    matrix, _, _ = init(project, ONE_ARCH | files)
+    assert matrix["targets"]["cmake"]["outputs"] == ["out/ci/p", "out/ci/lib/libk.so", "out/ci/lib/libs.a"]
+    edit_matrix(project, lambda text: text + "  run: {needs: cmake, gpus: 0, test: $CI_BOT_IN/p}\n")
+    assert passed_jobs(project, env=with_this_machines_toolkit(project)) == ["cmake-sm_80", "run-sm_80"]
+
+
+@pytest.mark.parametrize(
+    "cmake",
+    [
+        LIBRARY + "set_target_properties(k PROPERTIES OUTPUT_NAME other)\n",
+        "set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY lib)\n" + LIBRARY,
+        "add_library(k ${KIND} k.cu)\n",
+        "add_library(k OBJECT k.cu)\nadd_executable(host host.cpp)\n",
+        "foreach(name k)\n  add_executable(${name} k.cu)\nendforeach()\n",
+        LIBRARY + "if(MPI_FOUND)\n  add_executable(mpi mpi.cpp)\nendif()\n",
+    ],
+)
+def test_the_object_files_are_checked_where_a_products_path_is_not_certain(project, cmake):
+    matrix, _, _ = init(project, {**ONE_ARCH, "CMakeLists.txt": TOP + cmake, "k.cu": kernel()})
+    assert matrix["targets"]["cmake"]["outputs"] == ["out/ci/**/*.cu.o"]

@@ -109,7 +109,8 @@ def test_patterns_includes_and_nested_makes_are_followed(project):
 
 
 def test_a_hosted_runner_gets_the_toolkit_at_the_path_that_a_recipe_names(project):
-    matrix, _, _ = init(project, {**PROGRAM, "Makefile": rule(nvcc="/usr/local/cuda/bin/nvcc")})
+    matrix, _, warnings = init(project, {**PROGRAM, "Makefile": rule(nvcc="/usr/local/cuda/bin/nvcc")})
+    assert "the machine's own CUDA, whatever `toolkit` says" in warnings
     assert 'github-hosted ]; then sudo ln -sT "$CUDA_HOME" /usr/local/cuda' in matrix["targets"]["make"]["setup"]
 
 
@@ -124,6 +125,7 @@ def test_linked_libraries_are_installed(project):
     assert matrix["targets"]["make"]["libs"] == ["cufft"]
     assert "install libboost-program-options-dev" in matrix["targets"]["make"]["setup"]
     assert "installs system packages" in warnings
+    assert "with `sudo apt-get`. `ci-bot local` does that on this machine too" in warnings
 
 
 def test_many_makefiles_share_a_target_for_each_gpu(project):
@@ -160,3 +162,44 @@ def test_outputs_that_only_a_program_knows_are_left_to_the_first_run(project):
 def test_init_runs_nothing_of_the_makefile(project):
     init(project, {**PROGRAM, "Makefile": "X := $(shell touch ran)\nA = $(A) $(B)\nB = $(A)\n" + rule("$(A)")})
     assert not (project.root / "ran").exists()
+
+
+def test_a_loop_that_hides_a_failed_compile_has_each_of_its_files_checked(project):
+    files = {f"k{number}.cu": kernel() for number in range(9)}
+    makefile = "all:\n\tfor f in *.cu; do nvcc -c $$f -o $${f%.cu}.o; done\n"
+    matrix, left_out, _ = init(project, {**ONE_ARCH, **files, "Makefile": makefile})
+    assert (list(matrix["targets"]), left_out) == (["make"], {})
+    assert matrix["targets"]["make"]["outputs"] == [f"k{number}.o" for number in range(9)]
+
+
+def test_a_hidden_failure_that_no_output_would_show_leaves_the_source_to_the_bot(project, no_toolkit):
+    makefile = "all:\n\t-nvcc k.cu main.cpp -o $$NAME\n"
+    _, left_out, warnings = init(project, {**PROGRAM, "Makefile": makefile})
+    assert (list(left_out), "make goes on here after a compile has failed" in warnings) == (["k.cu"], True)
+
+
+@pytest.mark.parametrize("step", ["(cd $$d && $(MAKE))", "pushd $$d; $(MAKE); popd"])
+def test_a_loop_over_folders_comes_back_from_each(project, step):
+    files = {"Makefile": f"all:\n\tfor d in a b; do {step}; done\n"}
+    for folder in "ab":
+        files |= {f"{folder}/k.cu": kernel(), f"{folder}/Makefile": f"{folder}.o:\n\tnvcc -c *.cu -o $@\n"}
+    matrix, left_out, _ = init(project, ONE_ARCH | files)
+    assert (list(matrix["targets"]), matrix["targets"]["make"]["outputs"], left_out) == (
+        ["make"],
+        ["a/a.o", "b/b.o"],
+        {},
+    )
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "".join(f"V{n} = $(V{n + 1})$(V{n + 1})\n" for n in range(32)) + "X := $(V0)\n",
+        "all: app t0\n" + "".join(f"t{n}: t{n + 1}\n" for n in range(1500)),
+        f"all: app\n\tfor d in {' '.join(map(str, range(40)))}; do enter $$d && $(MAKE); done\n",
+    ],
+    ids=["doubling variables", "long chain", "calls itself"],
+)
+def test_a_makefile_that_is_costly_to_follow_still_gets_its_target(project, start):
+    matrix, _, _ = init(project, {**PROGRAM, "Makefile": start + rule()})
+    assert matrix["targets"]["make"]["outputs"] == ["app"]

@@ -70,6 +70,16 @@ def test_a_search_for_sources_covers_only_the_folder_that_it_names(project):
     assert list(init(project, ONE_ARCH | files)[1]) == ["old/op.cu"]
 
 
+def test_a_search_for_sources_does_not_cover_the_folders_below(project):
+    files = {"setup.py": 'CUDAExtension("op", glob("csrc/*.cu"))\n', "csrc/op.cu": TORCH, "csrc/old/op.cu": TORCH}
+    assert list(init(project, ONE_ARCH | files)[1]) == ["csrc/old/op.cu"]
+
+
+def test_odd_python_scripts_are_read(project):
+    long_sum = "text = " + " + ".join(['"a"'] * 1500) + "\n"
+    assert wheel_for(project, long_sum, **{"pyproject.toml": "[build-system]\nrequires = 3\n"})["outputs"]
+
+
 def test_a_package_in_a_folder_with_a_space_is_quoted(project):
     matrix, _, _ = init(project, {"my ext/setup.py": EXTENSION, "my ext/op.cu": TORCH})
     assert "pip wheel './my ext' " in matrix["targets"]["wheel"]["command"]
@@ -95,6 +105,13 @@ def test_a_readme_that_setup_py_opens_is_ignored_and_still_there(project):
     wheel = wheel_for(project, 'text = open("README.md").read()\n', **{"README.md": "", "NEWS.md": ""})
     subprocess.run(["bash", "-ec", wheel["setup"].split("\n")[0]], cwd=project.root / "config", check=True)
     assert [path.name for path in (project.root / "config").glob("*.md")] == ["README.md"]
+
+
+def test_an_ignored_file_in_a_folder_that_setup_py_opens_is_still_there(project):
+    wheel = wheel_for(project, 'text = open("docs/intro.md").read()\n', **{"docs/intro.md": "", "old/intro.md": ""})
+    lines = wheel["setup"].partition("python3")[0]
+    subprocess.run(["bash", "-ec", lines], cwd=project.root / "config", check=True)
+    assert [path.parent.name for path in (project.root / "config").rglob("*.md")] == ["docs"]
 
 
 def test_the_top_level_list_wins_and_the_side_projects_is_named(project):

@@ -83,6 +83,7 @@ def wheel_build(
         command=[],
         outputs=["dist/*.whl"],
         env=_switches(code),
+        warnings=list(cmake.warnings) if cmake else [],
         libs=libraries_for(headers_under(files, folder), text, FOR_PYTORCH if uses_torch else ()),
     )
     if _DOWNLOADS.search(code) and "bdist_wheel" in code and all("CUDA" in name for name in build.env):
@@ -171,4 +172,5 @@ def _build_requirements(files: ProjectFiles, pyproject: str) -> list[str]:
         requires = tomllib.loads(files.text(pyproject))["build-system"]["requires"] if pyproject in files else []
     except (tomllib.TOMLDecodeError, KeyError, TypeError):
         return []
+    requires = requires if isinstance(requires, list) else []
     return [each for each in requires if isinstance(each, str) and name_of(each) and not each.startswith("-")]
