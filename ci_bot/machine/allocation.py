@@ -10,7 +10,7 @@ import os
 import sys
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, Self
@@ -46,8 +46,13 @@ class Allocation:
         on_line: Callable[[str], None] = lambda line: None,
         mask: Callable[[str], str] = lambda text: text,
         patience: float = NODE_PATIENCE_SECONDS,
+        withheld: Collection[str] = (),
     ) -> None:
-        """The launcher starts in `folder` with the variables `env`. `on_line` gets the lines that it prints itself."""
+        """The launcher starts in `folder` with the variables `env`. `on_line` gets the lines that it prints itself.
+
+        No process inherits the variables `withheld` on the node, where the launcher or a profile may have set them.
+        """
+        self._withheld = sorted(withheld)
         self._folder, self._env, self._on_line, self._mask, self._patience = folder, env, on_line, mask, patience
         self._mark = f"ci-bot-{os.urandom(6).hex()}"
         self._requests, self._reports = MessageLines(self._mark, "to"), MessageLines(self._mark, "from")
@@ -117,9 +122,15 @@ class Allocation:
         """
         own = {name: value for name, value in env.items() if self._env.get(name) != value}
         inherited = {name: value for name, value in env.items() if name not in own}
-        wanted = {"command": command, "folder": str(self._folder), "own": own, "inherited": inherited}
+        wanted: dict[str, object] = {
+            "command": command,
+            "folder": str(self._folder),
+            "own": own,
+            "inherited": inherited,
+        }
+        wanted |= {"withheld": self._withheld, "is_script": is_script}
         self._processes += 1
-        self.request("start", self._processes, json.dumps({**wanted, "is_script": is_script}).encode())
+        self.request("start", self._processes, json.dumps(wanted).encode())
         return NodeProcess(self, self._processes)
 
     def finish(self) -> None:

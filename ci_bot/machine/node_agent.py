@@ -78,12 +78,13 @@ class NodeAgent:
         wanted = json.loads(description)
         program, *arguments = wanted["command"]
         is_script = wanted["is_script"]
+        of_the_node = {name: value for name, value in os.environ.items() if name not in wanted["withheld"]}
         with ProcessGroup() as group:
             try:
                 child = group.start(
                     [shutil.which(program) or program, *arguments],
                     cwd=wanted["folder"],
-                    env=wanted["inherited"] | dict(os.environ) | wanted["own"],
+                    env=wanted["inherited"] | of_the_node | wanted["own"],
                     stdin=subprocess.DEVNULL if is_script else subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT if is_script else subprocess.DEVNULL,

@@ -29,6 +29,7 @@ def run(running: RunningJob) -> None:
         machine_environment(job, os.environ),
         on_line=lambda line: running.listener.output(job, line),
         mask=running.mask,
+        withheld=[*job.withheld_secrets, *job.recipe.secrets],
     )
     _wait_in_the_queue(running, allocation)
     running.announce(f"running on the node {allocation.node}")
