@@ -82,3 +82,16 @@ def test_nor_in_what_a_compiler_says(rig, monkeypatch):
     (result,) = rig.run("k: {sources: k.cu, compiler: nvrtc}")
     assert 'identifier "***" is undefined' in result.problems[0].message
     assert "s3cr" not in "\n".join(rig.log("k-sm_90"))
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("assert 'Bearer hf_Qm...7890.abcdefXYZ' == 1", "assert 'Bearer ***...***' == 1"),
+        ("Error: hf_QmadeUp1234567890... and hf_QmadeUp…", "Error: ***... and ***…"),
+        ("hf_QmadeUp1234567890.abcdefXYZ...", "***..."),
+        ("hf_...XYZ, hf_Qmother... and ......", "hf_...XYZ, hf_Qmother... and ......"),
+    ],
+)
+def test_what_is_left_of_a_secret_beside_an_ellipsis_is_masked(text, masked):
+    assert Masker(declared=["hf_QmadeUp1234567890.abcdefXYZ"])(text) == masked
