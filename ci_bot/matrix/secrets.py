@@ -48,7 +48,7 @@ def _with_secrets(job: Job, known: Collection[str], *, to_none: bool) -> Job:
     return replace(job, recipe=recipe, withheld_secrets=tuple(name for name in known if name not in recipe.secrets))
 
 
-def fork_warnings(matrix: Matrix, jobs: Sequence[Job]) -> tuple[str, ...]:
+def fork_warnings(matrix: Matrix, jobs: Sequence[Job], *, is_experiment: bool = False) -> tuple[str, ...]:
     """Tells a reviewer which of a fork's jobs go without the secrets that their targets ask for."""
     targets = [name for name in dict.fromkeys(job.target for job in jobs) if matrix.targets[name].secrets]
     if not targets:
@@ -56,6 +56,6 @@ def fork_warnings(matrix: Matrix, jobs: Sequence[Job]) -> tuple[str, ...]:
     secrets = dict.fromkeys(secret for name in targets for secret in matrix.targets[name].secrets)
     warning = (
         f"This code comes from a fork, so the jobs of {listed(targets)} run without the secrets that they ask for: "
-        f"{listed(secrets)}. Tests that need those may skip. A merge queue runs these jobs again, with their secrets."
+        f"{listed(secrets)}. Tests that need those may skip."
     )
-    return (warning,)
+    return (warning if is_experiment else f"{warning} A merge queue runs these jobs again, with their secrets.",)

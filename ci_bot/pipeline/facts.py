@@ -26,6 +26,7 @@ from ci_bot.gate.reuse import (
 from ci_bot.gate.verdict import waivers
 from ci_bot.matrix.inputs import changed_inputs
 from ci_bot.matrix.schema import REQUIRED
+from ci_bot.matrix.secrets import fork_warnings
 from ci_bot.model.job import Job
 from ci_bot.model.record import JobRecord, short_id
 from ci_bot.model.required import RequiredJob, RequiredJobs, is_named
@@ -58,7 +59,10 @@ def read_facts(
         every_job = RequiredJobs(tuple(map(RequiredJob.of, reuse.jobs)))
         reuse = replace(reuse, waived=waivers(bot.reader.history(commit), every_job))
     if command.options.is_experiment:
-        return PlanFacts(commit, command, bot.policy.prefix, entry, replace(reuse, may_reuse=False))
+        facts = PlanFacts(commit, command, bot.policy.prefix, entry, replace(reuse, may_reuse=False))
+        if not entry.pinned.without_secrets:
+            return facts
+        return replace(facts, experiment_warnings=fork_warnings(commit_jobs.matrix, reuse.jobs, is_experiment=True))
     contexts = [bot.config.context_of(tier) for tier in tiers]
     in_doubt: set[Cause] = set()
     histories = _histories_to_reuse(bot, commit, entry.pinned.base, reuse_from, in_doubt)

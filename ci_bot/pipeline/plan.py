@@ -42,6 +42,8 @@ class PlanFacts:
     statuses: Sequence[StatusFacts] = ()
     #: By job id, the results of the base's own jobs. They are passed on to the report, to compare failures with.
     base_results: Mapping[str, JobRecord] = field(default_factory=dict)
+    #: What the comment on an experiment warns of. The warnings of any other pipeline are in its statuses.
+    experiment_warnings: tuple[str, ...] = ()
 
     def without_advisory_jobs(self) -> "PlanFacts":
         return replace(self, reuse=replace(self.reuse, starts_advisory=False))
@@ -86,7 +88,8 @@ def make_plan(facts: PlanFacts) -> PipelinePlan:
     if command.options.is_experiment:
         if not starts:
             raise Refusal("Every chosen job is waived on this commit.", f"{facts.prefix} status")
-        experiment = Experiment(command.line, RequiredJobs(tuple(map(RequiredJob.of, facts.reuse.jobs))))
+        jobs = tuple(map(RequiredJob.of, facts.reuse.jobs))
+        experiment = Experiment(command.line, RequiredJobs(jobs, warnings=facts.experiment_warnings))
     ever_passed = {
         record.fingerprint for record in (*evidence.records, *evidence.overturned) if record.state == "passed"
     }

@@ -70,6 +70,9 @@ def test_a_forks_experiment_gets_no_secret_either(github):
     pull = github.open_pull({MATRIX_FILE: MATRIX + "  k: {command: make, secrets: HF_TOKEN}\n"}, fork=True)
     pipeline = pull.comment(f"/bot run --skip-test --commit {pull.sha}")
     assert (pipeline.job_ids, pipeline.ids_with_secrets) == (["k-sm_80"], [])
+    for reply in (pipeline.reply, pipeline.finish().reply):
+        assert "run without the secrets that they ask for" in reply
+        assert "merge queue" not in reply
 
 
 def test_a_later_verdict_works_out_the_forks_fingerprints_again(github):
