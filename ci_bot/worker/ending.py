@@ -68,6 +68,8 @@ def _withhold_leaks(running: RunningJob) -> list[Problem]:
                 errors.append(Problem(f"this output is withheld, as {leak}. Keep secrets out of what is built.", path))
             else:
                 warnings.append(Problem(f"this file is withheld, as {leak}.", path))
+    # A folder's name can hold a secret too, and is searched only as part of the path of a file in it.
+    folder.remove_empty_folders()
     running.add_warnings(warnings)
     if errors:
         # The names of the kernels came from the bytes of the outputs.

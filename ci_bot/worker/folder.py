@@ -133,13 +133,16 @@ class JobFolder:
         return sorted(path for path, entry in found if path != MANIFEST and not entry.is_dir(follow_symlinks=False))
 
     def withhold(self, path: str) -> bool:
-        """Removes a file, and the folders that this leaves empty. Returns whether the file was listed."""
+        """Removes a file, and returns whether it was listed."""
         # If the file cannot be removed, this raises, and the job then leaves no folder at all.
         (self.staging / path).unlink()
-        with suppress(OSError):
-            for parent in Path(path).parents[:-1]:
-                (self.staging / parent).rmdir()
         return self._entries.pop(path, None) is not None
+
+    def remove_empty_folders(self) -> None:
+        folders = [path for path, entry in walk(self.staging) if entry.is_dir(follow_symlinks=False)]
+        for path in sorted(folders, reverse=True):
+            with suppress(OSError):
+                (self.staging / path).rmdir()
 
     def write_manifest(self, *, passed: bool) -> None:
         """The manifest names the job only if it passed, and `checked_manifest` refuses one that names no job."""

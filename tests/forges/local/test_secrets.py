@@ -50,7 +50,7 @@ def test_a_file_that_holds_the_secret_is_withheld_and_only_an_output_fails_the_j
           secrets: MODELS
           artifacts: logs
           test: |
-            mkdir logs "$CI_BOT_OUT/.git" "$CI_BOT_OUT/$MODELS"
+            mkdir logs "$CI_BOT_OUT/.git" "$CI_BOT_OUT/$MODELS" "$CI_BOT_OUT/empty-$MODELS"
             echo fine | tee logs/fine "$CI_BOT_OUT/$MODELS/named"
             env | tee logs/env "$CI_BOT_OUT/.git/config" | gzip > logs/env.gz
         wheel: {secrets: MODELS, command: 'env | gzip > "$CI_BOT_OUT/built.gz"'}
