@@ -23,6 +23,8 @@ from ci_bot.render.report import CommitReport
 #: Job results are fetched from at most this many runs. Each run costs two requests.
 MAX_RUNS_WITH_DETAILS = 4
 MAX_LOGS = 1
+#: With more jobs, the comment links to the run and not to each job's files, as those links cost a request for 50 jobs.
+MAX_JOBS_WITH_LINKS = 150
 
 
 def commit_report(
@@ -68,13 +70,15 @@ def with_details(bot: Bot, report: CommitReport) -> CommitReport:
     """Adds what the jobs said of themselves: their errors, their failed tests, their outputs and their kernels."""
     results: dict[tuple[int, str], JobResult] = {}
     artifacts: dict[tuple[int, str], str] = {}
+    links_each_job = len(report.rows) <= MAX_JOBS_WITH_LINKS
     for run_id, fingerprints in list(_results_to_fetch(report).items())[:MAX_RUNS_WITH_DETAILS]:
         with suppress(EnvironmentFault):
-            artifacts |= {(run_id, name): url for name, url in bot.forge.artifacts(run_id).items()}
+            if links_each_job:
+                artifacts |= {(run_id, name): url for name, url in bot.forge.artifacts(run_id).items()}
             results |= {(run_id, result.fingerprint): result for result in bot.forge.results(run_id, fingerprints)}
     rows = sorted(report.rows, key=lambda row: row.state != "failed")
     untested = bot.reader.ran_no_test([row.job for row in rows], [row.record for row in rows if row.record])
-    report = replace(report, results=results, artifacts=artifacts, untested=untested)
+    report = replace(report, results=results, artifacts=artifacts, links_each_job=links_each_job, untested=untested)
     kernels = report.compare_kernels()
     names = demangle(row.name for row in kernels.rows[:MAX_KERNEL_ROWS])
     return replace(report, logs=_logs(bot, report), kernels=kernels.with_names(names))

@@ -76,6 +76,8 @@ class CommitReport:
     untested: frozenset[str] = frozenset()
     #: The link of each artifact, by run and name.
     artifacts: Mapping[tuple[int, str], str] = field(default_factory=dict)
+    #: It is False if the jobs are too many to look up those links.
+    links_each_job: bool = True
     kernels: KernelDiffReport = field(default_factory=KernelDiffReport)
 
     @property

@@ -27,6 +27,8 @@ from ci_bot.policy import PERMISSIONS, Permission
 WORKFLOW_LOGIN = "github-actions[bot]"
 #: A run that is still under way has one artifact for each job result. At most this many of those are downloaded.
 MAX_SINGLE_RESULTS = 4
+#: A run with more jobs has several pages of artifacts, so it is cheaper to ask for its merged results by name.
+MANY_JOBS = 160
 #: GitHub can time out on a long list of jobs in pages of 100. The list is then read in pages of this size.
 SMALL_PAGE_SIZE = 30
 _MINIMIZE = "mutation($id: ID!) { minimizeComment(input: {subjectId: $id, classifier: OUTDATED}) { clientMutationId } }"
@@ -46,7 +48,10 @@ class GitHubForge:
         self._abilities = WorkflowAbilities.read(environ)
         self._content = cache(self._fetch_content)
         self._tree = cache(lambda commit: read_tree(self.api, commit))
-        self._artifacts = cache(self._fetch_artifacts)
+        self._merged = cache(lambda run_id: self._fetch_artifacts(run_id, name=MERGED_ARTIFACT))
+        self._listed_artifacts: dict[int, dict[str, payloads.ArtifactPayload]] = {}
+        #: The runs that have few jobs, and those in which a re-run may have left results newer than the merged ones.
+        self._runs_to_list: set[int] = set()
         self._results = cache(self._fetch_results)
 
     def file(self, commit: str, path: str) -> bytes | None:
@@ -153,7 +158,10 @@ class GitHubForge:
             return [job.as_record(run_id) for job in jobs]
 
         with ignoring_status(404, 410):
-            return self.api.either(partial(read, per_page=PAGE_SIZE), partial(read, per_page=SMALL_PAGE_SIZE))
+            records = self.api.either(partial(read, per_page=PAGE_SIZE), partial(read, per_page=SMALL_PAGE_SIZE))
+            if len(records) <= MANY_JOBS or any(record.attempt > 1 for record in records):
+                self._runs_to_list.add(run_id)
+            return records
         return []
 
     def attempts(self, run_ids: Collection[int]) -> dict[int, int]:
@@ -190,16 +198,22 @@ class GitHubForge:
     def has_outputs(self, run_id: int, fingerprint: str) -> bool:
         return outputs_artifact(fingerprint) in self._artifacts(run_id)
 
-    def _fetch_artifacts(self, run_id: int) -> dict[str, payloads.ArtifactPayload]:
+    def _artifacts(self, run_id: int) -> dict[str, payloads.ArtifactPayload]:
+        if run_id not in self._listed_artifacts:
+            self._listed_artifacts[run_id] = self._fetch_artifacts(run_id)
+        return self._listed_artifacts[run_id]
+
+    def _fetch_artifacts(self, run_id: int, **query: str) -> dict[str, payloads.ArtifactPayload]:
         with ignoring_status(404, 410):
             # After a re-run a name is there twice, and the newest counts.
-            listed = self.api.pages(payloads.ArtifactPayload, f"/actions/runs/{run_id}/artifacts", "artifacts")
+            listed = self.api.pages(payloads.ArtifactPayload, f"/actions/runs/{run_id}/artifacts", "artifacts", **query)
             newest = {artifact.name: artifact for artifact in sorted(listed, key=lambda artifact: artifact.age_rank)}
             return {name: artifact for name, artifact in newest.items() if not artifact.expired}
         return {}
 
     def results(self, run_id: int, fingerprints: Sequence[str]) -> list[JobResult]:
-        artifacts = self._artifacts(run_id)
+        needs_list = run_id in self._listed_artifacts or run_id in self._runs_to_list
+        artifacts = ({} if needs_list else self._merged(run_id)) or self._artifacts(run_id)
         merged = [artifacts[MERGED_ARTIFACT]] if MERGED_ARTIFACT in artifacts else []
         singles = [found for fingerprint in fingerprints if (found := artifacts.get(result_artifact(fingerprint)))]
         unmerged = [single for single in singles if not merged or single.age_rank > merged[0].age_rank]

@@ -46,7 +46,20 @@ def test_256_jobs_in_each_stage_fit(github, characters, is_old):
     assert f"built {entry['id'].rpartition('-')[2]}" in pipeline.run_job(entry["id"]).ran[entry["id"]].output
     pipeline.finish()
     assert pull.gate == ("success", "512 passed, 256 on a GPU")
-    assert sum(not request.is_page for request in pipeline.requests) <= 40
+    assert len(pipeline.requests) <= 40
+    assert "artifacts are on the page of [the run]" in pipeline.reply
+
+
+def test_a_large_runs_results_are_found_also_while_it_runs_and_after_a_rerun(github):
+    target = "t: {gpus: 0, test: ./check, shards: 160}"
+    pull = github.open_pull({MATRIX_FILE: f'TORCH_CUDA_ARCH_LIST: "8.0"\ntargets:\n  {target}\n'})
+    pipeline = pull.comment("/bot run --disable-fail-fast")
+    job = pipeline.job_ids[0]
+    pipeline.end_job(job, "failure", result={"log_tail": "the first failure"})
+    assert "the first failure" in pull.comment("/bot status").reply
+    assert "the first failure" in pipeline.finish().reply
+    pipeline.rerun_failed_jobs().end_job(job, "failure", result={"log_tail": "the second failure"})
+    assert "the second failure" in pull.comment("/bot status").reply
 
 
 def test_a_pipeline_that_fits_needs_no_artifact(github):
