@@ -115,3 +115,13 @@ def test_a_fork_that_was_closed_when_reconcile_came_is_looked_at_when_it_reopens
     pull.reopen()
     github.reconcile()
     assert pull.gate.state == "pending"
+
+
+def test_a_tier_of_a_commit_without_a_matrix_follows_the_base_too(github):
+    github.commit({MATRIX_FILE: MATRIX + "tiers: {nightly: '7.5;9.0a'}\n"})
+    lax = github.branch("lax", {MATRIX_FILE: MATRIX + "tiers: {nightly: 9.0a}\n"})
+    pull = github.open_pull({MATRIX_FILE: None}, base=lax)
+    pull.comment("/bot run --tier nightly").finish()
+    assert pull.status("gpu-ci/nightly").state == "success"
+    pull.retarget("main")
+    assert pull.status("gpu-ci/nightly").state == "pending"

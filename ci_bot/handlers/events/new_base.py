@@ -12,6 +12,7 @@ from ci_bot.pipeline.report import commit_report
 
 def follow_base(bot: Bot, pull: PullRequest) -> bool:
     """Decides the head's gate again if it was decided against another merge base, and says whether it did so."""
+    _follow_with_tiers(bot, pull)
     history = bot.reader.history(pull.head)
     decided, before = history.deciding, history.current
     if not (pull.is_open and decided and decided.pull and before) or skip_in_force(history):
@@ -27,3 +28,16 @@ def follow_base(bot: Bot, pull: PullRequest) -> bool:
         report = commit_report(bot, pull.head, [gate], pull)
         Conversation(bot, pull.number).show(replace(report, note="The base has changed, and the gate with it."))
     return True
+
+
+def _follow_with_tiers(bot: Bot, pull: PullRequest) -> None:
+    """A commit without a matrix is tested with its merge base's. So with another base, its tiers have other jobs."""
+    for context, history in bot.reader.histories(pull.head).items():
+        decided = history.deciding
+        if not (pull.is_open and bot.config.tier_of(context) and decided and decided.pull == pull.number):
+            continue
+        if bot.forge.file(pull.head, bot.config.paths.matrix) is not None:
+            return
+        if (base := bot.forge.merge_base(pull)) != decided.pinned.base:
+            entry = HistoryEntry(bot.run_id, "retarget", replace(decided.pinned, base=base), pull.number)
+            bot.statuses.write_verdict(pull.head, context, entry)
