@@ -39,6 +39,19 @@ def test_an_expected_failure_does_not_excuse_a_failure_that_the_suite_counts(rig
     assert (result.state, 'the suite "unit" counts 1 failure' in said(result)) == ("failed", True)
 
 
+@pytest.mark.parametrize(
+    "report",
+    [
+        '<testsuite name="s" failures="1"><testcase name="t"/></testsuite>',
+        '<testsuites errors="1"><testsuite name="s"><testcase name="t"/></testsuite></testsuites>',
+        '<testsuite name="s"><testcase name="t" status="failed"/></testsuite>',
+    ],
+)
+def test_a_failure_that_is_only_counted_or_marked_fails_the_job(rig, report):
+    rig.project.write({"report.xml": report})
+    assert rig.test('cp report.xml "$CI_BOT_OUT"').state == "failed"
+
+
 def test_a_crash_is_no_expected_failure(tmp_path):
     assert "SIGSEGV" in reasons(read(tmp_path, sample("catch2_crash")))["unit.global.may fail and crashes"]
 

@@ -61,7 +61,6 @@ class _OpenSuite:
 
     name: str
     failures: int = 0
-    has_expected_failure: bool = False
 
 
 class _ReportReader:
@@ -97,7 +96,6 @@ class _ReportReader:
         if tag_of(element) == "testcase":
             summary.tests += 1
             summary.skipped += outcome.is_skipped
-            suite.has_expected_failure |= outcome.failed_as_expected
             if self._homes.setdefault(hash(name), (report, suite.name)) != (report, suite.name):
                 self._homes[hash(name)] = None
         if not outcome.failures:
@@ -122,7 +120,9 @@ class _ReportReader:
         """Notes failures that a suite counts and does not describe. Catch2 describes only the first of each test."""
         counts = (element.get(key, "") for key in ("failures", "errors"))
         undescribed = sum(int(count) for count in counts if re.fullmatch("[0-9]{1,9}", count)) - suite.failures
-        if tag_of(element) == "testsuite" and undescribed > 0 and (suite.failures or suite.has_expected_failure):
+        # The count of the whole report repeats those of its suites, so it matters only if they show nothing.
+        is_news = tag_of(element) == "testsuite" or not (suite.failures or self._summary.unread)
+        if is_news and undescribed > 0:
             name = quoted(self._mask(suite.name))
             message = f"the suite {name} counts {counted(undescribed, 'failure')} that it does not describe."
             if len(self._summary.unread) < MAX_FAILED_TESTS:

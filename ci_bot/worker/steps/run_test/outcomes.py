@@ -56,7 +56,7 @@ def outcome_of(case: Element) -> CaseOutcome:
         return CaseOutcome(failed_as_expected=True)
     if failures := failures or tuple(skip for skip in skips if _ctest_could_not_start(case, skip)):
         return CaseOutcome(failures)
-    if case.get("status") == "fail":
+    if case.get("status") in ("fail", "failed"):
         return CaseOutcome((Element("failure"),))
     if any(map(_is_xfail_that_ran, skips)):
         return CaseOutcome(failed_as_expected=True)
