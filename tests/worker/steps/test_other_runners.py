@@ -3,7 +3,7 @@
 import pytest
 
 from ci_bot.worker.steps.run_test.pytest_calls import keeping_the_plugin
-from ci_bot.worker.steps.run_test.script_text import splits_its_own_tests
+from ci_bot.worker.steps.run_test.script_text import splits_its_own_tests, with_named_scripts
 from tests.worker.rig import H100, said, warned
 from tests.worker.steps.suites import Suite, names, states
 
@@ -76,6 +76,26 @@ def test_a_runner_fault_is_not_retried(suite, driver):
 )
 def test_which_commands_split_their_own_tests(text, splits):
     assert splits_its_own_tests(text) == splits
+
+
+@pytest.mark.parametrize(
+    ("script", "path", "is_read"),
+    [
+        ("cd ci && ./run.sh", "ci/run.sh", True),
+        ("cd build && ../ci/run.sh", "ci/run.sh", True),
+        ('"$(dirname "$0")/run.sh"', "ci/run.sh", True),
+        ("${ROOT}/ci/run.sh", "ci/run.sh", True),
+        ("make -C tests", "tests/Makefile", True),
+        ("python -m ci.run", "ci/run.py", True),
+        ("python -m ci", "src/ci/__main__.py", True),
+        ("python ci/test_all.py", "ci/test_all.py", True),
+        ("tox -e gpu", "tox.ini", True),
+        ("other/run.sh", "ci/run.sh", False),
+        ("./run.sh", "ci/rerun.sh", False),
+    ],
+)
+def test_which_scripts_a_command_names(script, path, is_read):
+    assert with_named_scripts(script, [path], lambda _: "CI_BOT_SHARDS")[1:] == ["CI_BOT_SHARDS"] * is_read
 
 
 def test_python_code_within_the_command_is_left_alone():

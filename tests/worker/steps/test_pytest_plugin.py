@@ -122,11 +122,12 @@ def test_a_conftest_that_splits_the_tests_is_not_split_again(project, suite):
     assert (states(suite.shards(PYTEST, 2)), suite.ran) == (["passed"] * 2, EACH_OF_MANY_ONCE)
 
 
-def test_a_command_that_splits_its_own_tests_is_not_split_again(project, suite):
+@pytest.mark.parametrize(("script", "file"), [("bash ./run.sh", "run.sh"), ("cd ci && bash run.sh", "ci/run.sh")])
+def test_a_command_that_splits_its_own_tests_is_not_split_again(project, suite, script, file):
     write(project, more=MANY, file="test_1.py")
     write(project, "ok1 ok2 ok3", file="test_2.py")
-    project.write({"run.sh": f"{PYTEST} test_$CI_BOT_SHARD.py"})
-    suite.shards("bash ./run.sh", 2)
+    project.write({file: f"{PYTEST} {'../' * file.count('/')}test_$CI_BOT_SHARD.py"})
+    suite.shards(script, 2)
     assert suite.ran == {**EACH_OF_MANY_ONCE, "ok1": 1, "ok2": 1, "ok3": 1}
 
 

@@ -1,9 +1,12 @@
 """What the text of a `test` command shows of how it runs its tests. Where the text is unclear, more tests run."""
 
+import posixpath
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import takewhile
 
 _SHARD_VARIABLE = "CI_BOT_SHARD"
 #: A comment, or an `echo` whose output no other command reads.
@@ -12,21 +15,47 @@ _NAMES_A_REPORT = re.compile(r"[^\s(`]*(\.(xml|log)\b|CI_BOT_OUT)\S*|>\s*\S+")
 _HIDES_OUTPUT = re.compile(r">(?!&)|\$\(|`|\|(?!\|)(?!\s*tee\b)(?<!\|\|)")
 _TEST_FILE = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$|\.(c|cc|cpp|cu)$")
 _PREPARES_CTEST = ("cd", "cmake", "echo", "export", "make", "mkdir", "ninja")
-_MAX_SCRIPTS = 50
+_RUNS_A_MODULE = re.compile(r"\s-m\s+([\w.]+)")
+_FILE_OF_TOOL = {"make": "Makefile", "gmake": "Makefile", "nox": "noxfile.py", "tox": "tox.ini"}
+_MAX_SCRIPTS = 500
 
 
 def with_named_scripts(script: str, paths: Collection[str], read: Callable[[str], str]) -> list[str]:
-    """The command, and the text of each file of the job that it names, or that such a script names in turn."""
-    texts, unread = [script], set(paths)
+    """The command, and the text of each file of the job that it names, or that such a script names in turn.
+
+    A script may change its folder, so a name stands for every file whose path ends with it.
+    """
+    unread: dict[str, set[str]] = defaultdict(set)
+    for path in paths:
+        unread[posixpath.basename(path)].add(path)
+    texts = [script]
     for text in texts:
-        words = {re.sub(r"^(\./|\$\{?\w+\}?/)", "", word) for word in re.findall(r"[\w./${}-]+", text)}
-        if words & {"make", "gmake"}:
-            words.add("Makefile")
-        for path in sorted(words & unread):
-            unread.remove(path)
-            if not _TEST_FILE.search(path) and len(texts) <= _MAX_SCRIPTS:
-                texts.append(read(path))
+        for name in sorted(_file_names_in(text)):
+            namesakes = unread[posixpath.basename(name)]
+            for path in sorted(path for path in namesakes if f"/{path}".endswith(f"/{name}")):
+                namesakes.remove(path)
+                if len(texts) > _MAX_SCRIPTS:
+                    return texts
+                content = read(path)
+                # A test may use the shard's number for a port or a file. To split its cases it needs their count too.
+                if not _TEST_FILE.search(path) or f"{_SHARD_VARIABLE}S" in content:
+                    texts.append(content)
     return texts
+
+
+def _file_names_in(text: str) -> set[str]:
+    """The end of each word that may be a path, and the files that the tools and modules in the text stand for."""
+    names = {_known_end(word) for word in re.findall(r"[\w./${}-]+", text)}
+    names.update(file for tool, file in _FILE_OF_TOOL.items() if tool in names)
+    for module in _RUNS_A_MODULE.findall(text):
+        names.update(module.replace(".", "/") + end for end in (".py", "/__main__.py"))
+    return names
+
+
+def _known_end(path: str) -> str:
+    """What follows the last variable, `.` or `..` in a path, or its first slash if it starts with one."""
+    known = takewhile(lambda part: part.strip(".") and "$" not in part, reversed(path.split("/")))
+    return "/".join(reversed(list(known)))
 
 
 def splits_its_own_tests(text: str) -> bool:
