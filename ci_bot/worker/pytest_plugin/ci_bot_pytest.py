@@ -143,6 +143,7 @@ class _Recorder:
 
     def __init__(self, orders: dict[str, Any], record: Path, selector: _Selector) -> None:
         self._orders, self._selector = orders, selector
+        self._selected: set[str] = set()
         # The file stays open, because a test may replace `open` or the whole file system with a fake.
         self._file = record.open("ab", buffering=0)
         self._encode = json.JSONEncoder().encode
@@ -157,6 +158,19 @@ class _Recorder:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         self._selector.left_out = max(self._selector.left_out, getattr(node, "workeroutput", {}).get(_VARIABLE, 0))
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self._note_selected([item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._note_selected(ids)
+
+    def _note_selected(self, test_ids: list[str]) -> None:
+        for test_id in test_ids:
+            if test_id not in self._selected:
+                self._selected.add(test_id)
+                self._write("selected", test_id)
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:

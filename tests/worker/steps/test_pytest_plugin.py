@@ -158,6 +158,18 @@ def test_a_retry_after_a_crash_finds_the_failure_behind_it(project, suite, optio
     assert (suite.ran, names(result.flaky_tests)) == ({"ok": 1, "crashes_once": 2, "broken": 2}, ["test_crashes_once"])
 
 
+def test_a_retry_that_runs_only_the_last_failures_has_not_passed(project, suite, any_pytest):
+    # One worker of xdist takes a few tests at a time, and so stops long before the last.
+    write(project, "flaky", "@pytest.mark.parametrize('n', range(200))\ndef test_many(n): assert n < 199")
+    result = suite.job(any_pytest.replace("-n 2", "-n 1") + " --last-failed -x", retries=1)
+    assert (result.state, "which had yet to pass" in said(result)) == ("failed", True)
+
+
+def test_a_test_with_a_random_id_is_not_missed_in_the_retry(project, suite):
+    write(project, "flaky", "@pytest.mark.parametrize('n', [os.urandom(8).hex()])\ndef test_it(n): ran('it')")
+    assert (suite.job(f"{PYTEST} -x", retries=1).state, suite.ran) == ("passed", {"flaky": 2, "it": 1})
+
+
 def test_a_failed_test_that_the_retry_skips_has_not_passed(project, suite):
     write(project, "ok skips_later")
     result = suite.job(PYTEST, retries=1)

@@ -75,6 +75,10 @@ class _Attempts:
             names = listed(dict.fromkeys(quoted(name) for _, name in history.unresolved), _MAX_CAUSES_SHOWN)
             cause = f"the retry exited with status 0, but did not show a pass of {names}, which had failed."
             return JobFailed(Problem(f"{cause} See whether the retry skipped it, or ran other tests."))
+        if lost := history.lost_tests(attempt):
+            names = listed(map(quoted, lost), _MAX_CAUSES_SHOWN)
+            cause = f"the command ran again and exited with status 0, but left out {names}, which had yet to pass."
+            return JobFailed(Problem(f"{cause} Remove what chooses tests by an earlier run, such as --last-failed."))
         if history.left_out_too_much(attempt) and self._extras == MAX_EXTRA_ATTEMPTS:
             return JobFailed(Problem("each retry ran other googletest programs. Run the same ones every time."))
         return None

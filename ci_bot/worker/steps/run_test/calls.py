@@ -38,6 +38,8 @@ class RunnerCall:
     is_complete: bool = False
     #: Something that is not a test has failed, such as an import or the set-up of a suite. These are its JUnit names.
     errors: list[str] = field(default_factory=list)
+    #: The tests that pytest set out to run, whether it reached them or not.
+    selected: set[str] = field(default_factory=set)
     #: The pytest plugin has left tests out of it.
     had_more_tests: bool = False
     #: Why the bot cannot leave a test out of this call. It is empty if the bot can.

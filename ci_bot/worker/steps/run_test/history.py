@@ -41,6 +41,8 @@ class AttemptHistory:
         self._googletest: dict[str, _KnownOfCall] = defaultdict(_KnownOfCall)
         self._excused: set[str] = set()
         self._keys: set[str] = set()
+        #: The tests that pytest set out to run in the attempts that failed.
+        self._selected: set[str] = set()
         #: By call and name, the tests that have failed and have not been seen to pass since.
         self.unresolved: dict[tuple[str, str], SeenCase] = {}
         #: By name, the failures of the tests that have passed in a later attempt.
@@ -52,6 +54,8 @@ class AttemptHistory:
     def add(self, attempt: SeenAttempt) -> None:
         self._resolve(attempt)
         self._keys.update(call.key for call in attempt.calls)
+        if attempt.has_failed:
+            self._selected.update(*(call.selected for call in attempt.calls))
         self.note_quarantined(attempt)
         for call, case in attempt.cases("failed", "excused"):
             if not self._quarantine.covers(case):
@@ -89,6 +93,16 @@ class AttemptHistory:
             not (self._may_leave_out_googletest_passes and all(call.is_done_with(name) for call in calls))
             for name in attempt.left_out.googletest_passes
         )
+
+    def lost_tests(self, attempt: SeenAttempt) -> list[str]:
+        """The tests of earlier attempts that this one did not run, although the bot had not left them out.
+
+        pytest's `--last-failed` does that. A test with a random parameter is not lost: it is back under a new id.
+        """
+        ran = {name for call in attempt.calls_of("pytest") for name in call.cases}
+        renamed = {name.partition("[")[0] for name in ran - self._selected}
+        lost = self._selected.difference(ran, attempt.left_out.excused, *attempt.left_out.pytest_passes.values())
+        return sorted(name for name in lost if name.partition("[")[0] not in renamed)
 
     def failed_only_in_quarantine(self, attempt: SeenAttempt) -> bool:
         failed = [case for _, case in attempt.cases("failed")]

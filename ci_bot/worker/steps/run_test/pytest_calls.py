@@ -82,6 +82,8 @@ def _read_record(file: Path) -> RunnerCall:
                 event, name, junit_name, message = map(str, json.loads(line))
                 if event == "error":
                     call.errors.append(junit_name)
+                elif event == "selected":
+                    call.selected.add(name)
                 elif name:
                     events[name, junit_name].setdefault(event, message)
                 call.had_more_tests |= event == "left out"
