@@ -183,6 +183,21 @@ def test_a_crash_at_exit_repeats_everything(project, suite, tests):
     assert (suite.job(PYTEST, retries=1).state, suite.ran) == ("failed", dict.fromkeys(tests.split(), 2))
 
 
+@pytest.mark.parametrize(
+    "report",
+    [
+        "echo '========= ERROR SUMMARY: 1 error'; exit 1",
+        "echo 'SUMMARY: AddressSanitizer: 8 byte(s) leaked in 1 allocation(s).'; exit 1",
+        "echo compute-sanitizer > log; exit 1",
+        "exit 86",
+    ],
+)
+def test_a_flaky_test_hides_no_sanitizer_error_of_a_test_that_passed(project, suite, report):
+    write(project, "flaky", "def test_overruns(): open('overrun', 'w').close()")
+    script = f"rm -f overrun; {PYTEST} || status=$?\nif [ -e overrun ]; then {report}; fi\nexit $status"
+    assert (suite.job(script, retries=1).state, suite.ran) == ("failed", {"flaky": 2})
+
+
 @pytest.mark.parametrize("options", [{"retries": 1}, {"quarantine": ["*test_last"]}])
 def test_a_fixture_that_fails_in_the_teardown_of_another_test_is_not_lost(project, suite, options):
     tests = """

@@ -71,6 +71,8 @@ class SeenAttempt:
     left_out: LeftOut = field(default_factory=LeftOut)
     #: Nothing was printed after the summary of a failed googletest, as a sanitizer's report at the exit would be.
     ends_with_googletest: bool = False
+    #: A sanitizer has, or may have, reported an error. The test that caused it can have passed.
+    may_have_sanitizer_error: bool = False
 
     def cases(self, *states: CaseState) -> Iterator[tuple[RunnerCall, SeenCase]]:
         return ((call, case) for call in self.calls for case in call.cases.values() if case.state in states)

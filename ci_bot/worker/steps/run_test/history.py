@@ -13,9 +13,9 @@ from ci_bot.worker.steps.run_test.googletest_log import BRIEF, OWN_SHARDS
 from ci_bot.worker.steps.run_test.googletest_variables import names_that_fit
 from ci_bot.worker.steps.run_test.quarantine import Quarantine
 
-#: A shell exits with more than this if a signal has ended its command.
-_SIGNALS_START = 128
 _CTEST_TESTS_FAILED = 8
+#: How a command exits when tests fail: with 2 from make or from xdist's `-x`, and with 0 if it drops the status.
+_STATUSES_OF_FAILED_TESTS = (0, 1, 2, _CTEST_TESTS_FAILED)
 
 
 @dataclass
@@ -155,6 +155,8 @@ class AttemptHistory:
         failed = [case for call, case in attempt.cases("failed") if call.runner in ("pytest", "googletest")]
         if not failed or any(call.errors for call in attempt.calls) or any(case.failed_in_teardown for case in failed):
             return False
+        if attempt.may_have_sanitizer_error:
+            return False
         if self.failed_only_in_quarantine(attempt):
             # Such a failure may come in every run, so what it hides would never be found. That calls for more proof.
             return attempt.status == 1 and attempt.ends_with_googletest
@@ -164,7 +166,7 @@ class AttemptHistory:
         has_more_to_say = not attempt.ends_with_googletest and any(
             call.runner == "googletest" for call, _ in attempt.cases("failed")
         )
-        return 0 <= attempt.status <= _SIGNALS_START and not has_more_to_say
+        return attempt.status in _STATUSES_OF_FAILED_TESTS and not has_more_to_say
 
     def _note_passes(self, attempt: SeenAttempt) -> None:
         googletests = attempt.calls_of("googletest")

@@ -1,5 +1,6 @@
 """Runs a `test` command with orders for pytest and googletest, and gathers what each of them did."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,6 +22,9 @@ from ci_bot.worker.steps.run_test.script_text import may_hide_output, splits_its
 
 _MAX_SCRIPT_BYTES = 1 << 20
 _GOOGLETEST_VARIABLES = (googletest.FILTER, googletest.TOTAL_SHARDS, googletest.SHARD_INDEX, googletest.STATUS_FILE)
+#: These tools can write their report to a file, and then exit with the status of a failed test.
+_RUNS_A_SANITIZER = re.compile(r"\b(compute-sanitizer|cuda-memcheck|valgrind)\b")
+_SANITIZER_ERROR = re.compile(r"(ERROR|RACECHECK) SUMMARY: [1-9]|SUMMARY: \w+Sanitizer")
 
 
 class WatchedCommand:
@@ -67,9 +71,14 @@ class WatchedCommand:
         }
         log = GoogletestLog((self._environment | variables).get(googletest.FILTER, ""))
         script = keeping_the_plugin(self._script)
-        outcome = run_once(
-            self._running, script, variables=variables, on_line=log.read, is_report=AttemptFiles.is_current
-        )
+        may_have_sanitizer_error = bool(_RUNS_A_SANITIZER.search(self._text))
+
+        def read(line: str) -> None:
+            nonlocal may_have_sanitizer_error
+            may_have_sanitizer_error |= bool(_SANITIZER_ERROR.search(line))
+            log.read(line)
+
+        outcome = run_once(self._running, script, variables=variables, on_line=read, is_report=AttemptFiles.is_current)
         ran_googletest = self._status_file.exists()
         self.ran_googletest |= ran_googletest
         # Without that file, googletest's lines are only quoted, as in the output of a failed test of pytest.
@@ -78,7 +87,9 @@ class WatchedCommand:
         calls.append(_junit_call(outcome.junit, calls, log.ctest_names))
         outcome = replace(outcome, failure=outcome.failure or _ended_early(calls))
         status = self._running.script_status or 0
-        return outcome, SeenAttempt(calls, bool(outcome.failure), status, left_out, log.ends_with_googletest)
+        return outcome, SeenAttempt(
+            calls, bool(outcome.failure), status, left_out, log.ends_with_googletest, may_have_sanitizer_error
+        )
 
     def _pytest_orders(self, left_out: LeftOut) -> dict[str, object]:
         running, job = self._running, self._running.job
