@@ -177,6 +177,12 @@ def test_a_failed_test_that_the_retry_skips_has_not_passed(project, suite):
     assert "did not show a pass of" in said(result)
 
 
+def test_a_retry_that_skips_every_test_does_not_make_up_for_a_crash_at_exit(project, suite):
+    write(project, more="def test_it(): atexit.register(os.abort) if ran('it') else pytest.skip('no GPU')")
+    result = suite.job(PYTEST, retries=1)
+    assert (result.state, "showed no pass of any test" in said(result)) == ("failed", True)
+
+
 @pytest.mark.parametrize("tests", ["leaks ok", "leaks flaky"])
 def test_a_crash_at_exit_repeats_everything(project, suite, tests):
     write(project, tests)

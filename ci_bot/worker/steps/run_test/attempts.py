@@ -75,6 +75,9 @@ class _Attempts:
             names = listed(dict.fromkeys(quoted(name) for _, name in history.unresolved), _MAX_CAUSES_SHOWN)
             cause = f"the retry exited with status 0, but did not show a pass of {names}, which had failed."
             return JobFailed(Problem(f"{cause} See whether the retry skipped it, or ran other tests."))
+        if history.has_ever_run_a_test and not history.has_run_a_test:
+            cause = "the retry exited with status 0, but showed no pass of any test that had run before it."
+            return JobFailed(Problem(f"{cause} See why the retry skipped them."))
         if lost := history.lost_tests(attempt):
             names = listed(map(quoted, lost), _MAX_CAUSES_SHOWN)
             cause = f"the command ran again and exited with status 0, but left out {names}, which had yet to pass."

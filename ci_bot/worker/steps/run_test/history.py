@@ -49,7 +49,8 @@ class AttemptHistory:
         self.flaky: dict[str, SeenCase] = {}
         #: By name, the quarantined tests that have run. A failure takes the place of a pass.
         self.quarantined: dict[str, SeenCase] = {}
-        self.has_run_a_test = False
+        #: Whether a test has run whose result still counts, and whether any has run at all.
+        self.has_run_a_test = self.has_ever_run_a_test = False
 
     def add(self, attempt: SeenAttempt) -> None:
         self._resolve(attempt)
@@ -65,7 +66,9 @@ class AttemptHistory:
             elif not self._obstacle(call):
                 self._excused.add(case.name)
         self.has_run_a_test |= any(attempt.cases("passed", "failed", "excused"))
+        self.has_ever_run_a_test |= self.has_run_a_test
         if attempt.has_failed and not self._failed_tests_explain(attempt):
+            self.has_run_a_test = bool(self.quarantined)
             self._pytest.clear()
             self._googletest.clear()
         else:
