@@ -87,6 +87,13 @@ def test_more_shards_than_tests_is_fine(project, suite, any_pytest):
     assert (states(results), sorted(result.ran_no_test for result in results)) == (["passed"] * 2, [False, True])
 
 
+@pytest.mark.parametrize("options", ["", XML])
+def test_a_file_that_skips_itself_does_not_fail_an_empty_shard(project, suite, options):
+    write(project, "ok")
+    project.write({"test_b.py": "import pytest\npytest.importorskip('missing')"})
+    assert states(suite.shards(PYTEST + options, 2, keys="if_no_tests: fail")) == ["passed"] * 2
+
+
 @pytest.mark.parametrize("command", [f"{PYTEST} -k nothing", f"{PYTEST} -k nothing || true"])
 def test_no_test_in_the_whole_suite_fails(project, suite, command):
     write(project, "ok")

@@ -16,12 +16,14 @@ def is_empty_shard(job: Job, outcome: CommandOutcome, attempt: SeenAttempt) -> b
     """
     tally = outcome.junit if outcome.junit.files else outcome.printed
     found_none = tally.tests == 0 or (outcome.printed.ctest_found_none and not tally.tests)
-    if job.shards == 1 or not found_none:
+    if job.shards == 1:
         return False
     pytests = attempt.calls_of("pytest")
     if any(call.had_more_tests for call in pytests) and not outcome.printed.ctest_found_none:
-        return True
-    return job.shard > 1
+        # A file that skips itself when it is imported shows as a skipped test in every shard.
+        has_a_test = any(call.cases for call in attempt.calls if call.runner != "junit")
+        return found_none or (tally.tests == tally.skipped and not has_a_test)
+    return found_none and job.shard > 1
 
 
 def why_not_split(
