@@ -104,6 +104,9 @@ def load_policy(content: bytes | None, file: str = POLICY_FILE) -> Policy:
     for position, name in enumerate(policy.secrets):
         if mistake := _secret_mistake(name, policy.secrets[:position]):
             raise places.error(("secrets", position), mistake)
+    for pattern, reason in policy.quarantine.items():
+        if not reason.strip():
+            raise places.error(("quarantine", pattern), "the reason is empty. Say why the test may fail.")
     return policy
 
 

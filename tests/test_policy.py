@@ -32,6 +32,8 @@ def test_a_policy_as_people_save_it():
         ("runners: [{name: a, labels: x, gpus: 2}]", "go together"),
         ("runners: [{name: a, labels: x, arch: Ampere}]", "several architectures"),
         ("events: {pull_request: always}", "'hint'"),
+        ("quarantine: {'*test_known': ''}", "the reason is empty"),
+        ("quarantine: {'*test_known': ' '}", "the reason is empty"),
     ],
 )
 def test_a_fault_in_the_policy(text, message):
