@@ -74,6 +74,14 @@ def test_shards_add_up_when_runners_collect_different_tests(project, suite):
     assert suite.ran == EACH_OF_MANY_ONCE
 
 
+def test_parameters_from_a_set_are_numbered_alike_in_every_shard(project, suite, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    cases = "{(str(n),) for n in range(20)}"
+    write(project, more=f"@pytest.mark.parametrize('case', {cases})\ndef test_it(case): ran(*case)")
+    suite.shards(PYTEST, 2)
+    assert suite.ran == EACH_OF_MANY_ONCE
+
+
 def test_an_id_with_the_jobs_folder_is_in_one_shard(project, suite):
     cases = "[f'{os.environ[\"CI_BOT_OUT\"]}/{n}' for n in range(20)]"
     write(project, more=f"@pytest.mark.parametrize('path', {cases})\ndef test_it(path): ran(path.split('/')[-1])")

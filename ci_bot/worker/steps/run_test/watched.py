@@ -69,6 +69,9 @@ class WatchedCommand:
             **self._plugin.variables(self._environment, self._text),
             **self._googletest_variables(left_out, only_quarantined),
         }
+        if self._bot_splits and not self._environment.get("PYTHONHASHSEED"):
+            # pytest numbers the parameters that it cannot name, so a set of them must have one order in all shards.
+            variables["PYTHONHASHSEED"] = "0"
         log = GoogletestLog((self._environment | variables).get(googletest.FILTER, ""))
         script = keeping_the_plugin(self._script)
         may_have_sanitizer_error = bool(_RUNS_A_SANITIZER.search(self._text))
