@@ -74,6 +74,14 @@ def test_shards_add_up_when_runners_collect_different_tests(project, suite):
     assert suite.ran == EACH_OF_MANY_ONCE
 
 
+def test_parameters_from_a_set_are_numbered_alike_in_every_shard(project, suite, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    cases = "{(str(n),) for n in range(20)}"
+    write(project, more=f"@pytest.mark.parametrize('case', {cases})\ndef test_it(case): ran(*case)")
+    suite.shards(PYTEST, 2)
+    assert suite.ran == EACH_OF_MANY_ONCE
+
+
 def test_an_id_with_the_jobs_folder_is_in_one_shard(project, suite):
     cases = "[f'{os.environ[\"CI_BOT_OUT\"]}/{n}' for n in range(20)]"
     write(project, more=f"@pytest.mark.parametrize('path', {cases})\ndef test_it(path): ran(path.split('/')[-1])")
@@ -85,6 +93,13 @@ def test_more_shards_than_tests_is_fine(project, suite, any_pytest):
     write(project, "ok")
     results = suite.shards(any_pytest + XML, 2, keys="if_no_tests: fail")
     assert (states(results), sorted(result.ran_no_test for result in results)) == (["passed"] * 2, [False, True])
+
+
+@pytest.mark.parametrize("options", ["", XML])
+def test_a_file_that_skips_itself_does_not_fail_an_empty_shard(project, suite, options):
+    write(project, "ok")
+    project.write({"test_b.py": "import pytest\npytest.importorskip('missing')"})
+    assert states(suite.shards(PYTEST + options, 2, keys="if_no_tests: fail")) == ["passed"] * 2
 
 
 @pytest.mark.parametrize("command", [f"{PYTEST} -k nothing", f"{PYTEST} -k nothing || true"])
@@ -122,11 +137,12 @@ def test_a_conftest_that_splits_the_tests_is_not_split_again(project, suite):
     assert (states(suite.shards(PYTEST, 2)), suite.ran) == (["passed"] * 2, EACH_OF_MANY_ONCE)
 
 
-def test_a_command_that_splits_its_own_tests_is_not_split_again(project, suite):
+@pytest.mark.parametrize(("script", "file"), [("bash ./run.sh", "run.sh"), ("cd ci && bash run.sh", "ci/run.sh")])
+def test_a_command_that_splits_its_own_tests_is_not_split_again(project, suite, script, file):
     write(project, more=MANY, file="test_1.py")
     write(project, "ok1 ok2 ok3", file="test_2.py")
-    project.write({"run.sh": f"{PYTEST} test_$CI_BOT_SHARD.py"})
-    suite.shards("bash ./run.sh", 2)
+    project.write({file: f"{PYTEST} {'../' * file.count('/')}test_$CI_BOT_SHARD.py"})
+    suite.shards(script, 2)
     assert suite.ran == {**EACH_OF_MANY_ONCE, "ok1": 1, "ok2": 1, "ok3": 1}
 
 
@@ -157,6 +173,18 @@ def test_a_retry_after_a_crash_finds_the_failure_behind_it(project, suite, optio
     assert (suite.ran, names(result.flaky_tests)) == ({"ok": 1, "crashes_once": 2, "broken": 2}, ["test_crashes_once"])
 
 
+def test_a_retry_that_runs_only_the_last_failures_has_not_passed(project, suite, any_pytest):
+    # One worker of xdist takes a few tests at a time, and so stops long before the last.
+    write(project, "flaky", "@pytest.mark.parametrize('n', range(200))\ndef test_many(n): assert n < 199")
+    result = suite.job(any_pytest.replace("-n 2", "-n 1") + " --last-failed -x", retries=1)
+    assert (result.state, "which had yet to pass" in said(result)) == ("failed", True)
+
+
+def test_a_test_with_a_random_id_is_not_missed_in_the_retry(project, suite):
+    write(project, "flaky", "@pytest.mark.parametrize('n', [os.urandom(8).hex()])\ndef test_it(n): ran('it')")
+    assert (suite.job(f"{PYTEST} -x", retries=1).state, suite.ran) == ("passed", {"flaky": 2, "it": 1})
+
+
 def test_a_failed_test_that_the_retry_skips_has_not_passed(project, suite):
     write(project, "ok skips_later")
     result = suite.job(PYTEST, retries=1)
@@ -164,10 +192,31 @@ def test_a_failed_test_that_the_retry_skips_has_not_passed(project, suite):
     assert "did not show a pass of" in said(result)
 
 
+def test_a_retry_that_skips_every_test_does_not_make_up_for_a_crash_at_exit(project, suite):
+    write(project, more="def test_it(): atexit.register(os.abort) if ran('it') else pytest.skip('no GPU')")
+    result = suite.job(PYTEST, retries=1)
+    assert (result.state, "showed no pass of any test" in said(result)) == ("failed", True)
+
+
 @pytest.mark.parametrize("tests", ["leaks ok", "leaks flaky"])
 def test_a_crash_at_exit_repeats_everything(project, suite, tests):
     write(project, tests)
     assert (suite.job(PYTEST, retries=1).state, suite.ran) == ("failed", dict.fromkeys(tests.split(), 2))
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "echo '========= ERROR SUMMARY: 1 error'; exit 1",
+        "echo 'SUMMARY: AddressSanitizer: 8 byte(s) leaked in 1 allocation(s).'; exit 1",
+        "echo compute-sanitizer > log; exit 1",
+        "exit 86",
+    ],
+)
+def test_a_flaky_test_hides_no_sanitizer_error_of_a_test_that_passed(project, suite, report):
+    write(project, "flaky", "def test_overruns(): open('overrun', 'w').close()")
+    script = f"rm -f overrun; {PYTEST} || status=$?\nif [ -e overrun ]; then {report}; fi\nexit $status"
+    assert (suite.job(script, retries=1).state, suite.ran) == ("failed", {"flaky": 2})
 
 
 @pytest.mark.parametrize("options", [{"retries": 1}, {"quarantine": ["*test_last"]}])

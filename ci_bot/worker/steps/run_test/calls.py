@@ -38,6 +38,8 @@ class RunnerCall:
     is_complete: bool = False
     #: Something that is not a test has failed, such as an import or the set-up of a suite. These are its JUnit names.
     errors: list[str] = field(default_factory=list)
+    #: The tests that pytest set out to run, whether it reached them or not.
+    selected: set[str] = field(default_factory=set)
     #: The pytest plugin has left tests out of it.
     had_more_tests: bool = False
     #: Why the bot cannot leave a test out of this call. It is empty if the bot can.
@@ -69,6 +71,8 @@ class SeenAttempt:
     left_out: LeftOut = field(default_factory=LeftOut)
     #: Nothing was printed after the summary of a failed googletest, as a sanitizer's report at the exit would be.
     ends_with_googletest: bool = False
+    #: A sanitizer has, or may have, reported an error. The test that caused it can have passed.
+    may_have_sanitizer_error: bool = False
 
     def cases(self, *states: CaseState) -> Iterator[tuple[RunnerCall, SeenCase]]:
         return ((call, case) for call in self.calls for case in call.cases.values() if case.state in states)

@@ -13,9 +13,9 @@ from ci_bot.worker.steps.run_test.googletest_log import BRIEF, OWN_SHARDS
 from ci_bot.worker.steps.run_test.googletest_variables import names_that_fit
 from ci_bot.worker.steps.run_test.quarantine import Quarantine
 
-#: A shell exits with more than this if a signal has ended its command.
-_SIGNALS_START = 128
 _CTEST_TESTS_FAILED = 8
+#: How a command exits when tests fail: with 2 from make or from xdist's `-x`, and with 0 if it drops the status.
+_STATUSES_OF_FAILED_TESTS = (0, 1, 2, _CTEST_TESTS_FAILED)
 
 
 @dataclass
@@ -41,17 +41,22 @@ class AttemptHistory:
         self._googletest: dict[str, _KnownOfCall] = defaultdict(_KnownOfCall)
         self._excused: set[str] = set()
         self._keys: set[str] = set()
+        #: The tests that pytest set out to run in the attempts that failed.
+        self._selected: set[str] = set()
         #: By call and name, the tests that have failed and have not been seen to pass since.
         self.unresolved: dict[tuple[str, str], SeenCase] = {}
         #: By name, the failures of the tests that have passed in a later attempt.
         self.flaky: dict[str, SeenCase] = {}
         #: By name, the quarantined tests that have run. A failure takes the place of a pass.
         self.quarantined: dict[str, SeenCase] = {}
-        self.has_run_a_test = False
+        #: Whether a test has run whose result still counts, and whether any has run at all.
+        self.has_run_a_test = self.has_ever_run_a_test = False
 
     def add(self, attempt: SeenAttempt) -> None:
         self._resolve(attempt)
         self._keys.update(call.key for call in attempt.calls)
+        if attempt.has_failed:
+            self._selected.update(*(call.selected for call in attempt.calls))
         self.note_quarantined(attempt)
         for call, case in attempt.cases("failed", "excused"):
             if not self._quarantine.covers(case):
@@ -61,7 +66,9 @@ class AttemptHistory:
             elif not self._obstacle(call):
                 self._excused.add(case.name)
         self.has_run_a_test |= any(attempt.cases("passed", "failed", "excused"))
+        self.has_ever_run_a_test |= self.has_run_a_test
         if attempt.has_failed and not self._failed_tests_explain(attempt):
+            self.has_run_a_test = bool(self.quarantined)
             self._pytest.clear()
             self._googletest.clear()
         else:
@@ -89,6 +96,16 @@ class AttemptHistory:
             not (self._may_leave_out_googletest_passes and all(call.is_done_with(name) for call in calls))
             for name in attempt.left_out.googletest_passes
         )
+
+    def lost_tests(self, attempt: SeenAttempt) -> list[str]:
+        """The tests of earlier attempts that this one did not run, although the bot had not left them out.
+
+        pytest's `--last-failed` does that. A test with a random parameter is not lost: it is back under a new id.
+        """
+        ran = {name for call in attempt.calls_of("pytest") for name in call.cases}
+        renamed = {name.partition("[")[0] for name in ran - self._selected}
+        lost = self._selected.difference(ran, attempt.left_out.excused, *attempt.left_out.pytest_passes.values())
+        return sorted(name for name in lost if name.partition("[")[0] not in renamed)
 
     def failed_only_in_quarantine(self, attempt: SeenAttempt) -> bool:
         failed = [case for _, case in attempt.cases("failed")]
@@ -141,6 +158,8 @@ class AttemptHistory:
         failed = [case for call, case in attempt.cases("failed") if call.runner in ("pytest", "googletest")]
         if not failed or any(call.errors for call in attempt.calls) or any(case.failed_in_teardown for case in failed):
             return False
+        if attempt.may_have_sanitizer_error:
+            return False
         if self.failed_only_in_quarantine(attempt):
             # Such a failure may come in every run, so what it hides would never be found. That calls for more proof.
             return attempt.status == 1 and attempt.ends_with_googletest
@@ -150,7 +169,7 @@ class AttemptHistory:
         has_more_to_say = not attempt.ends_with_googletest and any(
             call.runner == "googletest" for call, _ in attempt.cases("failed")
         )
-        return 0 <= attempt.status <= _SIGNALS_START and not has_more_to_say
+        return attempt.status in _STATUSES_OF_FAILED_TESTS and not has_more_to_say
 
     def _note_passes(self, attempt: SeenAttempt) -> None:
         googletests = attempt.calls_of("googletest")
