@@ -158,11 +158,18 @@ def test_a_pytest_inside_a_test_runs_whole_and_its_failures_are_the_tests_own(pr
 
 def test_a_retry_leaves_out_what_passed_and_reaches_the_rest(project, suite, any_pytest):
     write(project, "ok1 flaky ok2 ok3")
-    result = suite.job(f"{any_pytest} -x{XML}", retries=2)
+    # Under xdist, `-x` drops the results of tests that are under way. The next test covers that.
+    result = suite.job(any_pytest + ("" if "-n 2" in any_pytest else " -x") + XML, retries=2)
     assert (result.state, result.retries, names(result.flaky_tests)) == ("passed", 1, ["test_flaky"])
     assert "by chance" in result.flaky_tests[0].message
     assert suite.ran == {"ok1": 1, "flaky": 2, "ok2": 1, "ok3": 1}
     assert suite.rig.files("t-1") == ["attempts~/1/junit.xml", "junit.xml", "manifest.json"]
+
+
+def test_a_failure_that_x_kept_from_being_seen_is_found_by_the_retries(project, suite, any_pytest):
+    write(project, "ok1 flaky ok2 broken")
+    result = suite.job(f"{any_pytest} -x{XML}", retries=2)
+    assert (result.state, "test_broken" in names(result.failed_tests)) == ("failed", True)
 
 
 @pytest.mark.parametrize("options", ["", XML])
