@@ -6,7 +6,7 @@ from tests.support.project import Project
 
 pytest_plugins = ["tests.support.skips", "tests.support.github.fixtures"]
 
-_INHERITED = ("CI_BOT_", "GITHUB_", "GIT_", "RUNNER_", "NVCC_", "TORCH_CUDA_ARCH_LIST", "CUDAARCHS")
+_INHERITED = ("CI_BOT_", "GITHUB_", "GIT_", "RUNNER_", "NVCC_", "TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "PYTEST_ADDOPTS")
 
 
 @pytest.fixture(autouse=True, scope="session")

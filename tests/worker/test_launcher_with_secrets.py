@@ -1,6 +1,8 @@
 """A launched test gets its secrets, and however its job ends, it leaves none behind."""
 
 import os
+import signal
+from functools import partial
 
 import pytest
 
@@ -48,7 +50,11 @@ def test_a_lost_allocation_leaves_no_secret(rig):
     assert_nothing_is_left(rig)
 
 
-def test_an_interrupt_leaves_no_secret(rig):
+def test_an_interrupt_leaves_no_secret(rig, request):
+    # A suite that was started in the background ignores SIGINT.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     with pytest.raises(ClusterJobInterrupted):
         run(rig, f"{LEAK}sleep 1; kill -INT {os.getpid()}; sleep 60")
     assert_nothing_is_left(rig)

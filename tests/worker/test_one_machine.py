@@ -75,13 +75,16 @@ def test_the_machines_own_limit_ends_a_job_first(rig):
     assert "timed out: a job has 0.01 minutes on GitHub's hosted runners" in said(result)
 
 
-def wheel(folder, answer):
-    folder.mkdir()
-    with zipfile.ZipFile(folder / "mypkg-1.0-py3-none-any.whl", "w") as archive:
-        archive.writestr("mypkg.py", f"ANSWER = {answer}\n")
-        archive.writestr("mypkg-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: mypkg\nVersion: 1.0\n")
-        archive.writestr("mypkg-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr("mypkg-1.0.dist-info/RECORD", "")
+def wheel(folder, answer, name="mypkg", version="1.0", more=""):
+    """A wheel with one module. If the module has a `main`, that becomes a program of the same name."""
+    folder.mkdir(exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
+        archive.writestr(f"{name}.py", f"ANSWER = {answer}\n{more}")
+        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{name} = {name}:main\n" if more else "")
+        archive.writestr(f"{info}/RECORD", "")
     return folder
 
 
@@ -113,6 +116,10 @@ def test_every_recipe_tests_this_jobs_wheel_and_not_the_last_ones(lasting_python
     subprocess.run(
         ["pip", "install", "-q", "--force-reinstall", *wheel(tmp_path / "1", 1).iterdir()], env=env, check=True
     )
+    # A recipe may install these two into a Python of the job's own.
+    wheel(tmp_path / "index", 0, "torch", "2.11.0")
+    wheel(tmp_path / "index", 0, "pytest", more="def main(): import mypkg; print(mypkg.ANSWER)")
+    env |= {"PIP_FIND_LINKS": str(tmp_path / "index"), "PIP_CONFIG_FILE": "/dev/null"}
     env["CI_BOT_IN"] = str(wheel(tmp_path / "2", 2))
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True, check=True)
     assert done.stdout.split()[-1] == tested

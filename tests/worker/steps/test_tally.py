@@ -118,10 +118,7 @@ RAN_SOME = [
 
 
 @pytest.fixture
-def run(rig, monkeypatch):
-    # This suite's own options mean nothing to the pytest of a job.
-    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
-
+def run(rig):
     def run(script, keys=""):
         if "ctest" in script and not shutil.which("ctest"):
             pytest.skip("CMake is not installed")
