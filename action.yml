@@ -121,6 +121,17 @@ runs:
         run-id: ${{ fromJSON(inputs.job || '{}').needs_run || github.run_id }}
         github-token: ${{ fromJSON(inputs.job || '{}').needs_run && github.token || '' }}
 
+    - name: Download what the base built, for a benchmark
+      if: inputs.command == 'job' && fromJSON(inputs.job || '{}').base_artifact
+      # If the base does not build, the bot says that nothing was compared.
+      continue-on-error: true
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: ${{ fromJSON(inputs.job || '{}').base_artifact }}
+        path: ${{ runner.temp }}/ci-bot-job/base
+        run-id: ${{ fromJSON(inputs.job || '{}').base_run || github.run_id }}
+        github-token: ${{ fromJSON(inputs.job || '{}').base_run && github.token || '' }}
+
     - name: Download what plan knew about earlier passes
       if: inputs.command == 'compare'
       # If the file does not arrive, the bot says what follows from that.

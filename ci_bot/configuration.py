@@ -6,12 +6,13 @@ commit under test. Both are only read as data: nothing here runs the project's c
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ci_bot import __version__
 from ci_bot.commands.scope import ScopeNames
 from ci_bot.errors import BotError, InputError, listed, quoted
 from ci_bot.forge import Forge
+from ci_bot.matrix.baselines import only_reporting, with_baselines
 from ci_bot.matrix.definitions import changes, required_definitions, tier_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
 from ci_bot.matrix.jobs import AvailableRunners, assign_runners
@@ -84,6 +85,10 @@ class CommitJobs:
         """A hash of all that a test's result depends on, except for the build that it needs."""
         return self._fingerprinter.of(replace(job, needs=job.needs and replace(job.needs, fingerprint="")))
 
+    @property
+    def has_bench(self) -> bool:
+        return any(target.bench for target in self.matrix.targets.values())
+
     def required(self, tier: str | None, *, compare_with_base: bool) -> RequiredJobs:
         jobs = tuple(map(RequiredJob.of, self.jobs(tier)))
         changed = self._changes_from_base() if compare_with_base else MatrixChanges()
@@ -132,11 +137,44 @@ class CommitJobs:
         return Fingerprinter(self.tree, self.commit, self.pinned.version)
 
     def _expand(self, tier: str | None, options: BuildOptions) -> list[Job]:
+        jobs = self._own_jobs(tier, options)
+        if not any(job.recipe.bench for job in jobs):
+            return jobs
+        # An experiment builds the base with the same flags. A dump is not wanted of it.
+        find = partial(self._find_on_base, options=replace(options, dump={}))
+        linked = with_baselines(jobs, self.pinned.base, find, lambda job: self._is_as_on_base(job, find(job.id)))
+        return [replace(job, fingerprint=self._fingerprinter.of(job)) if job.baseline else job for job in linked]
+
+    @cached_property
+    def _base(self) -> "CommitJobs":
+        assert self.pinned.base
+        return CommitJobs(self.forge, self.pinned.base, replace(self.pinned, base=None), self.policy, self.paths)
+
+    def _find_on_base(self, whole_id: str, options: BuildOptions) -> Job | None:
+        """It looks in all the base's tiers, because a job must have one fingerprint in whichever tier it is."""
+        base = self._base
+        try:
+            jobs = (job for tier in [None, *base.matrix.tiers] for job in base._own_jobs(tier, options))
+            return next((job for job in jobs if job.whole_id == whole_id), None)
+        except InputError:
+            # A base without a matrix of its own was tried with the default branch's, which need not fit it.
+            if self.forge.file(base.commit, self.paths.matrix) is None:
+                return None
+            raise
+
+    def _is_as_on_base(self, job: Job, on_base: Job | None) -> bool:
+        """An experiment is asked for to see its times, so it never counts as unchanged."""
+        if on_base is None or job.options.is_experiment:
+            return False
+        return self.fingerprint_without_build(job) == self._base.fingerprint_without_build(on_base)
+
+    def _own_jobs(self, tier: str | None, options: BuildOptions) -> list[Job]:
         matrix = self.matrix
         definitions = tier_definitions(matrix, tier) if tier and tier in matrix.tiers else required_definitions(matrix)
         jobs = assign_runners(matrix, definitions, AvailableRunners.of(self.policy, self.forge.this_machine), options)
         check_secrets(matrix, self.policy.secrets, self.paths.policy)
         jobs = grant_secrets(jobs, self.policy.secrets, to_none=self.pinned.without_secrets)
+        jobs = list(map(only_reporting, jobs)) if self.pinned.only_reports else jobs
         return self._fingerprinter.stamp([replace(job, circumstances=self.forge.circumstances(job)) for job in jobs])
 
     def _unbuilt_source_warnings(self) -> tuple[str, ...]:

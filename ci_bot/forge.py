@@ -175,6 +175,9 @@ class HostedForge(Forge, Protocol):
     def last_passed_schedule(self, run_id: int) -> WorkflowRun | None:
         """The last scheduled run that succeeded, of the workflow that this run belongs to."""
 
+    def earlier_schedules(self, run_id: int) -> list[WorkflowRun]:
+        """The last scheduled runs before this one, of the workflow that it belongs to, newest first."""
+
     def commits_between(self, base: str, head: str) -> tuple[list[tuple[str, str]], int | None]:
         """The id and the subject of the first commits, and how many there are in all, or None if GitHub cannot tell."""
 

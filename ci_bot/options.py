@@ -40,6 +40,7 @@ OPTIONS = (
     Option("dump", "cubin", "Write each cubin beside its archive, as `*.cubin`."),
     Option("dump", "ptxas_verbose", "Show what ptxas says of each kernel, and write it as `*.ptxas.txt`."),
     Option("dump", "compile_times", "Show where the time went, by file and architecture."),
+    Option("dump", "kernel_times", "Show the launches and the GPU time of each kernel that a test runs."),
     Option("enable", "kernel_lineinfo", "Add line numbers, for profilers.", ("-lineinfo",), ("-lineinfo",)),
     Option("enable", "kernel_debug", "Add debug information, and do not optimize.", ("-G",), ("-G",)),
     Option(

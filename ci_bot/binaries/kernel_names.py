@@ -20,6 +20,11 @@ def short_name(name: str) -> str:
     return plain if len(plain) <= _NAME_WIDTH else plain[: _NAME_WIDTH - 3] + "..."
 
 
+def name_without_parameters(name: str) -> str:
+    """`ns::gemm<64>` for `void ns::gemm<64>(float*)`."""
+    return _without_parameters(_without_return_type(name).removeprefix("void ").replace(_ANONYMOUS, "")) or name
+
+
 class KernelPatterns:
     """Patterns in which `*` stands for any text and `?` for one character. Spaces do not count."""
 

@@ -66,6 +66,8 @@ def _jobs(bot: Bot, forge: LocalForge, command: Command) -> list[Job]:
         stranded = [decision.job for decision in decisions if decision.reason.cause == "no runner"]
         causes = (job.no_runner or f"No runner can take the build of {job.whole_id}." for job in stranded)
         warn(f"{cause} The job is advisory, so the others start without it." for cause in dict.fromkeys(causes))
+        unchanged = (decision for decision in decisions if decision.reason.cause == "as on the base")
+        warn(f"{each.job.id} would not start, because {each.reason.describe()}." for each in unchanged)
         return [start.job for start in job_starts(decisions, kept_outputs={})]
     if isinstance(command, SkipCommand) and command.job_patterns:
         check_names(command.job_patterns, commit_jobs.jobs())
@@ -105,7 +107,8 @@ def _steps(job: Job) -> str:
         recipe.command and "command",
         recipe.archives and "archives",
         recipe.test and (f"test on {counted(job.gpus, 'GPU')}" if job.gpus else "test"),
+        recipe.bench and f"bench on {counted(job.gpus, 'GPU')}",
         job.untested and "not tested",
-        job.is_advisory and "advisory",
+        job.is_advisory and ("of the base" if job.base_commit else "advisory"),
     ]
     return ", ".join(step for step in steps if isinstance(step, str) and step)

@@ -9,6 +9,7 @@ from ci_bot.errors import counted
 from ci_bot.model.image import Problem
 from ci_bot.model.launches import LaunchSummary
 from ci_bot.model.result import CompileTime, JobResult
+from ci_bot.model.timing import Timing, time_text
 
 SLOWEST_SHOWN = 20
 
@@ -22,6 +23,8 @@ def job_text(result: JobResult) -> str:
         *(f"flaky test: {test.name}: {test.message}" for test in result.flaky_tests),
         *(f"quarantined test: {test.name}: {test.message or 'passed'}" for test in result.quarantined_tests),
         *_launch_lines(result.launches),
+        *_timing_lines(result.timing),
+        *(f"kernel time: {time_text(row.total_ns)} in {row.kernel}" for row in result.kernel_times),
         *(f"warning: {warning}" for warning in result.warnings),
         *(f"note: {note}" for note in result.notes),
     ]
@@ -34,6 +37,14 @@ def _launch_lines(launches: LaunchSummary | None) -> list[str]:
     if launches.gaps:
         return [f"launches unknown: {gap}" for gap in launches.gaps]
     return [f"launched: {launches.built_and_launched} of the build's {counted(launches.built, 'kernel')}"]
+
+
+def _timing_lines(timing: Timing | None) -> list[str]:
+    if not timing:
+        return []
+    rows = [row for row in (*timing.rows, timing.total) if row and row.ratio]
+    ratios = [f"against the base: {row.ratio_text} for {row.label}" for row in rows]
+    return [*([f"not compared: {timing.not_compared}"] if timing.not_compared else []), *ratios]
 
 
 def _one_line(text: str) -> str:

@@ -18,6 +18,6 @@ def unapproved_outputs(decisions: Sequence[ReuseDecision], histories: Sequence[S
     entries = [entry for history in histories for entry in history.entries]
     earlier = {run_id for entry in entries if entry.pinned.without_secrets for run_id in entry.reuses}
     earlier -= {entry.run_id for entry in entries}
-    needs = [each.job.needs for each in decisions if each.starts and each.job.recipe.secrets]
-    needed = {need.fingerprint for need in needs if need}
+    jobs = [each.job for each in decisions if each.starts and each.job.recipe.secrets]
+    needed = {need.fingerprint for job in jobs for need in (job.needs, job.base_build) if need}
     return needed.intersection(each.job.fingerprint for each in decisions if each.reason.run_id in earlier)

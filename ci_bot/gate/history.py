@@ -20,7 +20,7 @@ from ci_bot.model.status import CommitStatus, PinnedVersions
 from ci_bot.model.wire import also_read_from
 
 #: `run` also stands for `reuse-pipeline` and for events. `retarget` notes that the pull request has another base, or
-#: that a fork's commit is now on a pull request of the repository's own.
+#: that a fork's commit, or a merge queue's, is now on a pull request of the repository's own.
 Action = Literal["run", "skip", "waive", "kill", "retarget"]
 
 MAX_REASON_CHARACTERS = 100
@@ -89,6 +89,7 @@ class HistoryEntry:
             "base": self.pinned.base,
             "bot": self.pinned.version,
             "fork": int(self.pinned.without_secrets),
+            "reports": int(self.pinned.only_reports),
         }
         return {key: str(value) for key, value in fields.items() if value}
 
@@ -102,7 +103,9 @@ def entry_in(url: str, other_links: Iterable[str] = ()) -> HistoryEntry | None:
         return HistoryEntry(
             run_id=int(fields["run"]),
             action=cast(Action, fields["verb"]),
-            pinned=PinnedVersions(fields["policy"], fields["bot"], fields.get("base"), "fork" in fields),
+            pinned=PinnedVersions(
+                fields["policy"], fields["bot"], fields.get("base"), "fork" in fields, "reports" in fields
+            ),
             pull=int(fields.get("pr", 0)) or None,
             comment_id=int(fields.get("comment", 0)) or None,
             author=fields.get("by", ""),
@@ -189,8 +192,11 @@ class StatusHistory:
         bases = [later.pinned.base for later in since if later.action == "retarget" or later.pull == entry.pull]
         # Once the commit is also on one of the repository's own pull requests, a fork's passes are not enough.
         without_secrets = all(later.pinned.without_secrets for later in since)
+        # Nor is a merge queue's benchmark, which only reported.
+        only_reports = all(later.pinned.only_reports for later in since)
         base = next(filter(None, reversed(bases)), None)
-        return replace(entry, pinned=replace(entry.pinned, base=base, without_secrets=without_secrets))
+        pinned = replace(entry.pinned, base=base, without_secrets=without_secrets, only_reports=only_reports)
+        return replace(entry, pinned=pinned)
 
     @property
     def last_builds(self) -> list[HistoryEntry]:

@@ -100,7 +100,7 @@ class EvidenceReader:
         """The fingerprints of the passed jobs whose job result says that no test ran, where that can be fetched."""
         latest, wanted = latest_results(records), dict[int, dict[str, str]]()
         for job in jobs:
-            if job.tests and (record := latest.get(job.fingerprint)) and record.state == "passed":
+            if (job.tests or job.is_bench) and (record := latest.get(job.fingerprint)) and record.state == "passed":
                 wanted.setdefault(record.run_id, {})[record.own_fingerprint] = job.fingerprint
         untested = set()
         with suppress(EnvironmentFault):

@@ -1,8 +1,9 @@
 """Reuse: whether each job of a new pipeline must run, and why. It is one pure function, `decide_reuse`.
 
 A required job is left out only if it is waived, if the command does not choose it, or if it has recently passed with
-the same fingerprint. An advisory job is also left out where it would stand in the way of the others. The plan, the
-comment, the JSON of `ci-bot local` and the log all show the reasons that are given here.
+the same fingerprint. An advisory job is also left out where it would stand in the way of the others, and a benchmark
+where the change cannot affect it. The plan, the comment, the JSON of `ci-bot local` and the log all show the reasons
+that are given here.
 
 A test that starts by this decision can still be spared when its build has ended. See `pipeline/compare.py`.
 """
@@ -24,6 +25,9 @@ Cause = Literal[
     "waived",
     "passed",
     "same bytes",
+    "as on the base",
+    "base needed",
+    "base not needed",
     "not chosen",
     "advisory",
     "no runner",
@@ -45,6 +49,9 @@ _WORDS: dict[Cause, str] = {
     "waived": "waived on this commit",
     "passed": "passed in run {run}",
     "same bytes": "passed in run {run} on the same loaded bytes as its build gives now",
+    "as on the base": "the benchmark and the inputs of its build are the same as on the base",
+    "base needed": "a benchmark is timed against this build of the base, and no earlier run can give its outputs",
+    "base not needed": "no benchmark has to wait for this build of the base",
     "not chosen": "not chosen by the command",
     "advisory": "advisory, and this command or event starts only required jobs",
     "no runner": "advisory, and no runner can take it or its build",
@@ -137,7 +144,8 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
     """A decision for each of the jobs, in their order."""
     earlier = _EarlierRuns(facts)
     passes = earlier.recent_passes if facts.may_reuse else {}
-    open_jobs = [job for job in facts.jobs if job.id not in facts.waived and job.fingerprint not in passes]
+    own_jobs = [job for job in facts.jobs if not (job.base_commit or job.is_as_on_base)]
+    open_jobs = [job for job in own_jobs if job.id not in facts.waived and job.fingerprint not in passes]
     spared = _advisory_jobs_to_leave_out([job for job in open_jobs if job.id in facts.chosen], facts)
     wanted = {job.id: job for job in open_jobs if job.id in facts.chosen and job.id not in spared}
     # A test cannot run without its build's outputs. So the build starts too, chosen or not, unless they are kept.
@@ -145,11 +153,18 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
     rebuilt = {
         need.id for need in needs if need.fingerprint not in passes or need.fingerprint not in facts.kept_outputs
     }
+    bases = (job.base_build for job in wanted.values())
+    rebuilt |= {base.id for base in bases if base and base.fingerprint not in facts.kept_outputs}
 
     def decide(job: Job) -> ReuseDecision:
         passed = passes.get(job.fingerprint)
         if passed and job.fingerprint in facts.unapproved_outputs:
             return ReuseDecision(job, True, ReuseReason("outputs unapproved", passed.run_id))
+        if job.is_as_on_base:
+            return ReuseDecision(job, False, ReuseReason("as on the base"))
+        if job.base_commit and not passed:
+            is_needed = job.id in rebuilt
+            return ReuseDecision(job, is_needed, ReuseReason("base needed" if is_needed else "base not needed"))
         if job.id in wanted or job.id in rebuilt:
             reason = ReuseReason("outputs expired", passed.run_id) if passed else earlier.why_no_pass_counts(job)
             return ReuseDecision(job, True, ReuseReason("unreadable") if reason.cause in facts.in_doubt else reason)

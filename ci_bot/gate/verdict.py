@@ -160,8 +160,9 @@ def _describe_passes(passed: list[RequiredJob], evidence: Evidence) -> str:
     counts = [f"{len(passed)} passed", f"{sum(job.uses_gpu for job in tested)} on a GPU"]
     if untested := sum(job.untested for job in passed):
         counts.append(f"{untested} built, not tested")
-    if len(tested) < len(passed):
-        counts.append(f"{len(passed) - len(tested)} not tested, as no test ran")
+    # A benchmark that did not run had the base's bytes, and so lacks nothing.
+    if idle := sum(job.whole_id not in with_tests and not job.is_bench for job in passed):
+        counts.append(f"{idle} not tested, as no test ran")
     return ", ".join(counts)
 
 

@@ -63,6 +63,14 @@ class LoadedCode:
     driver_too_old: str = ""
 
 
+@dataclass(frozen=True)
+class OtherUse:
+    """Another process is using a GPU or, unless `is_known`, may be."""
+
+    text: str
+    is_known: bool = True
+
+
 class CudaDriver:
     """Talks to the CUDA driver, which runs in a child process so that it cannot hang or crash the bot.
 
@@ -112,6 +120,20 @@ class CudaDriver:
                     raise GpuFault(f"a tiny kernel gave {found} in place of {expected}")
             except GpuFault as fault:
                 raise GpuFault(f"GPU {index}, {gpu}, is not healthy: {fault}. Check it with nvidia-smi.") from None
+
+    def other_use(self, count: int) -> OtherUse | None:
+        """What uses one of the first `count` GPUs, if anything does. Ask while no process of the job is running."""
+        for index, gpu in enumerate(self.gpus[:count]):
+            try:
+                processes, percent = self._ask("watch", index)
+            except _NoAnswer:
+                raise
+            except GpuFault as fault:
+                return OtherUse(f"the bot cannot see whether another process uses the GPU ({fault})", is_known=False)
+            if processes or percent:
+                what = f"the process {processes[0]} has it open" if processes else f"it is {percent}% busy"
+                return OtherUse(f"another process is using GPU {index}, {gpu}: {what}")
+        return None
 
     def device_for(self, image: GpuImage) -> int | None:
         """The index of the first GPU that can run the image, or None if none can."""

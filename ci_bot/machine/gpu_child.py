@@ -9,11 +9,18 @@ import ctypes
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
 _COMPUTE_CAPABILITY_MAJOR, _COMPUTE_CAPABILITY_MINOR = 75, 76
 _THREADS = 32
+#: NVML takes a moment to forget a process that has ended, and measures the load over as much as a second.
+_SECONDS_TO_FALL_IDLE = 3
+#: A desktop keeps its GPU a little busy.
+_IDLE_PERCENT = 5
+_NVML_NOT_SUPPORTED = 3
+_MOST_PROCESSES = 1024
 
 # The kernel of the health check: thread i adds i * i to a total. The PTX version is old on purpose, so that the driver
 # can compile it for any GPU that it supports.
@@ -37,6 +44,39 @@ _SUM_OF_SQUARES = b"""
 
 class DriverCallError(Exception):
     """A call to the driver failed. The message names the error."""
+
+
+class _NvmlProcess(ctypes.Structure):
+    _fields_ = (("pid", c_uint), ("memory", c_uint64), ("gpu_instance", c_uint), ("compute_instance", c_uint))
+
+
+class NvmlDevice:
+    """One GPU as NVML shows it. That is the library behind nvidia-smi, and it comes with the driver."""
+
+    def __init__(self, identifier: bytes) -> None:
+        try:
+            self._library = ctypes.CDLL("libnvidia-ml.so.1")
+        except OSError:
+            raise DriverCallError("libnvidia-ml.so.1 is missing") from None
+        self._handle = c_void_p()
+        name = "-".join(identifier[start:end].hex() for start, end in ((0, 4), (4, 6), (6, 8), (8, 10), (10, 16)))
+        self._call("nvmlInit_v2")
+        if self._library.nvmlDeviceGetHandleByUUID(f"GPU-{name}".encode(), byref(self._handle)):
+            self._call("nvmlDeviceGetHandleByUUID", f"MIG-{name}".encode(), byref(self._handle))
+
+    def use(self) -> tuple[list[int], int]:
+        """Its compute processes, and its load in percent. In a container, only the load shows the host's processes."""
+        count, processes, rates = c_uint(_MOST_PROCESSES), (_NvmlProcess * _MOST_PROCESSES)(), (c_uint * 2)()
+        self._call("nvmlDeviceGetComputeRunningProcesses_v3", self._handle, byref(count), processes)
+        # A MIG instance has no load of its own.
+        self._call("nvmlDeviceGetUtilizationRates", self._handle, rates, may_give=_NVML_NOT_SUPPORTED)
+        return [process.pid for process in processes[: count.value]], rates[0] if rates[0] > _IDLE_PERCENT else 0
+
+    def _call(self, function: str, *arguments: object, may_give: int = 0) -> None:
+        if not hasattr(self._library, function):
+            raise DriverCallError(f"NVML has no {function}")
+        if (status := getattr(self._library, function)(*arguments)) not in (0, may_give):
+            raise DriverCallError(f"{function} gave the error {status}")
 
 
 class DriverLibrary:
@@ -84,6 +124,15 @@ class DriverLibrary:
         self._call("cuModuleUnload", module)
         return None
 
+    def watch(self, index: int, _: bytes) -> object:
+        """Waits a little for the GPU to fall idle, and returns `NvmlDevice.use`. It makes no context on the GPU."""
+        identifier = ctypes.create_string_buffer(16)
+        self._call("cuDeviceGetUuid_v2", identifier, self._device(index))
+        device, deadline = NvmlDevice(identifier.raw), time.monotonic() + _SECONDS_TO_FALL_IDLE
+        while any(use := device.use()) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return use
+
     def _describe(self, index: int) -> tuple[str, int]:
         device, name, major, minor = self._device(index), ctypes.create_string_buffer(256), c_int(), c_int()
         self._call("cuDeviceGetName", name, len(name), device)
@@ -129,7 +178,8 @@ def main() -> None:
     answer(driver.start)
     for request in sys.stdin.buffer:
         verb, index, size = request.decode().split()
-        answer({"compute": driver.compute, "load": driver.load}[verb], int(index), sys.stdin.buffer.read(int(size)))
+        action = {"compute": driver.compute, "load": driver.load, "watch": driver.watch}[verb]
+        answer(action, int(index), sys.stdin.buffer.read(int(size)))
 
 
 if __name__ == "__main__":

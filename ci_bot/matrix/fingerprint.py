@@ -9,10 +9,15 @@ from dataclasses import dataclass, field, replace
 from ci_bot import FIRST_VERSION, __version__
 from ci_bot.errors import counted
 from ci_bot.matrix.inputs import select_inputs
-from ci_bot.model.job import FINGERPRINT_DIGITS, Job, NeededJob
+from ci_bot.model.job import FINGERPRINT_DIGITS, Baseline, Job, NeededJob
 from ci_bot.model.tree import Tree
 
 _log = logging.getLogger(__name__)
+
+
+def _described(baseline: Baseline) -> list[object]:
+    """The base's commit is left out, so that a result still counts after a merge that leaves its build alone."""
+    return [baseline.build and baseline.build.fingerprint, baseline.has_same_benchmark, baseline.is_broken]
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Fingerprinter:
         options = job.options
         # Defaults are left out, so that a key added in a later version leaves older fingerprints as they were.
         described = {
-            "id": job.id,
+            "id": job.matrix_id,
             "archs": [str(arch) for arch in job.archs],
             "axes": job.axes,
             # `required` and `tiers` are not here. A job that becomes required is the same work, and keeps its failures.
@@ -48,6 +53,7 @@ class Fingerprinter:
             **({"quarantine": sorted(job.quarantine)} if job.quarantine else {}),
             "version": self.version,
             "needs": job.needs and job.needs.fingerprint,
+            **({"baseline": _described(job.baseline)} if job.baseline else {}),
             "experiment": options.is_experiment
             and [options.compiler, options.enable, options.disable, options.skip_test],
             "commit": None if job.recipe.reuse else self.commit,

@@ -81,7 +81,8 @@ def _assign_runner(
     matrix: Matrix, definition: JobDefinition, available: AvailableRunners, options: BuildOptions
 ) -> Job:
     candidates = _candidates(matrix, definition, available)
-    gpus = int(bool(definition.recipe.test)) if definition.recipe.gpus is None else definition.recipe.gpus
+    recipe = definition.recipe
+    gpus = int(bool(recipe.test or recipe.bench)) if recipe.gpus is None else recipe.gpus
     able = _able_runners(definition, candidates, gpus)
     goes_without_gpu = options.skip_test or (gpus > 0 and not able and definition.builds_without_gpu)
     if goes_without_gpu:
@@ -144,4 +145,4 @@ def _why_no_runner(matrix: Matrix, definition: JobDefinition, available: Availab
     else:
         otherwise = "`if_no_gpu` cannot help: it builds nothing"
     message = f"{need}, and {cause} hardware. {remedy}. {otherwise}."
-    return str(matrix.error(definition.target, "test", message))
+    return str(matrix.error(definition.target, "bench" if definition.recipe.bench else "test", message))

@@ -63,7 +63,7 @@ def _check_inputs(
     names_its_inputs = "inputs" in target.model_fields_set and target.inputs
     if (
         names_its_inputs
-        and (target.command or target.test)
+        and (target.command or target.test or target.bench)
         and not matching_paths(globs.with_contents(target.inputs), tree)
     ):
         raise matrix.error(

@@ -115,7 +115,8 @@ def load_matrix(content: bytes | None, file: str = MATRIX_FILE) -> Matrix:
     if name := next((name for name in tiers if name in (REQUIRED, OFF)), None):
         raise places.error(("tiers", name), f"{quoted(name)} has a meaning of its own in `events`. Rename the tier.")
     for name, target in matrix.targets.items():
-        if mistake := _target_mistake(target) or _shards_mistake(target) or _tiers_mistake(target, matrix):
+        mistake = _bench_mistake(target) or _target_mistake(target) or _shards_mistake(target)
+        if mistake := mistake or _tiers_mistake(target, matrix):
             raise matrix.error(name, *mistake)
     for name in matrix.targets:
         if mistake := _needs_mistake(name, matrix):
@@ -133,9 +134,9 @@ def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
         return "outputs", "no `command` builds them. Add one, or use `archives` for files in the repository."
     if mistake := _outputs_root_mistake(target):
         return "outputs_root", mistake
-    if not target.builds and not (target.test or "").strip():
-        return (), "the target does nothing. Give it `sources`, `command`, `archives` or `test`."
-    for key in ("setup", "command", "test"):
+    if not target.builds and not (target.test or "").strip() and target.bench is None:
+        return (), "the target does nothing. Give it `sources`, `command`, `archives`, `test` or `bench`."
+    for key in ("setup", "command", "test", "bench"):
         if (script := getattr(target, key)) is not None and not script.strip():
             return key, "the command is empty, so it could never fail. Write one, or remove the key."
     for key in _COMPILE_KEYS:
@@ -145,7 +146,7 @@ def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
         return "libs", f"{library} applies to `sources` only, and the target has none. Remove it."
     if target.toolkit and "CUDA_HOME" in {*target.env, *target.axes}:
         return "toolkit", "the target also sets CUDA_HOME, and only one of the two can choose its toolkit. Remove one."
-    if target.toolkit and not (target.sources or target.setup or target.command or target.test):
+    if target.toolkit and not (target.sources or target.scripts):
         return "toolkit", "the target neither compiles nor runs a command, so it needs none. Remove it."
     if target.cache and not target.command:
         return "cache", "this applies to `command` only, and the target has none. Remove it; `sources` have a cache."
@@ -176,6 +177,24 @@ def _target_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
             return ("env", axis), "this is also an axis, which sets the variable. Remove it here."
         if not values or len(set(values)) < len(values):
             return ("axes", axis), "an axis needs at least one value, and each only once."
+    return None
+
+
+def _bench_mistake(target: Target) -> tuple[str | yamlfile.Key, str] | None:
+    """What is wrong with the target's `bench` or `max_slowdown`, as a key and a message, or None."""
+    if target.bench is None:
+        remedy = "this applies to `bench` only, and the target has none. Add one, or remove it."
+        return ("max_slowdown", remedy) if target.max_slowdown else None
+    if not target.needs:
+        return "bench", "it times the outputs of a build against the base's. Name that build's target in `needs`."
+    if key := next((key for key in ("sources", "command", "archives", "test") if getattr(target, key)), None):
+        return key, "a target with `bench` does nothing else. Give this a target of its own."
+    if target.retries:
+        return "retries", "this applies to `test` only. `bench` repeats its command by itself. Remove it."
+    if target.gpus == 0:
+        return "gpus", "`bench` times kernels, so it needs a GPU. Remove this."
+    if "CI_BOT_IN" in (target.setup or ""):
+        return "setup", "this runs once for both sides, so it has no CI_BOT_IN. Install the outputs in `bench`."
     return None
 
 

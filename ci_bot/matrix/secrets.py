@@ -15,8 +15,8 @@ def secrets_asked_for(matrix: Matrix) -> list[str]:
 def check_secrets(matrix: Matrix, allowed: Collection[str], policy_file: str) -> None:
     """Refuses a target that asks for a secret which the policy does not list, or which could not reach a command."""
     for name, target in matrix.targets.items():
-        if target.secrets and not (target.setup or target.command or target.test):
-            cause = "only `setup`, `command` and `test` get secrets, and the target has none of them. Remove the key."
+        if target.secrets and not target.scripts:
+            cause = "only `setup`, `command`, `test` and `bench` get secrets, and the target has none. Remove the key."
             raise matrix.error(name, "secrets", cause)
         for secret in target.secrets:
             if secret in target.env or secret in target.axes:
@@ -43,7 +43,7 @@ def grant_secrets(jobs: Sequence[Job], known: Collection[str], *, to_none: bool 
 def _with_secrets(job: Job, known: Collection[str], *, to_none: bool) -> Job:
     recipe = job.recipe
     # A job that goes without its test may have no command left, and its runner should then be handed no secret.
-    if recipe.secrets and (to_none or not (recipe.setup or recipe.command or recipe.test)):
+    if recipe.secrets and (to_none or not recipe.scripts):
         recipe = recipe.model_copy(update={"secrets": ()})
     return replace(job, recipe=recipe, withheld_secrets=tuple(name for name in known if name not in recipe.secrets))
 

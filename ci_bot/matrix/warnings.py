@@ -22,7 +22,7 @@ _FRESH_INSTALL = re.compile(
     r"--force-reinstall|--ignore-installed|--target|\s-[It]\s|\bPIP_(FORCE_REINSTALL|IGNORE_INSTALLED|TARGET)"
     r"|(-m|uv) +venv|virtualenv |(conda|mamba) create|uninstall"
 )
-_SCRIPTS = ("setup", "command", "test")
+_SCRIPTS = ("setup", "command", "test", "bench")
 _CONTINUES_ON_NEXT_LINE = re.compile(r"([&|;\\]|\b(do|then|else))$")
 _START_OF_A_COMMAND = re.compile(
     r"[A-Z_]+=\S* \S|\./|\S+\.sh\b|(python[\d.]*|pytest|ctest|make|cmake|bash|sh|pip|cd|export)( |$)"

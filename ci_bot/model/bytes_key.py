@@ -26,6 +26,8 @@ class BytesCheck:
     passes: dict[str, int] = field(default_factory=dict)
     #: The digest of the build's loaded bytes, if the build is reused and so does not run.
     kept_digest: str = ""
+    #: The same for the build of a benchmark's baseline.
+    kept_base_digest: str = ""
 
 
 def bytes_key(basis: str, digest: str, fork_pull: int | None) -> str:

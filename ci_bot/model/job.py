@@ -12,6 +12,8 @@ from ci_bot.model.shards import split_id
 #: GitHub allows this many jobs in one `strategy.matrix`, and each stage of a pipeline is one of those.
 MAX_JOBS_IN_A_STAGE = 256
 FINGERPRINT_DIGITS = 32
+#: This ends the id of a job that builds the base for a benchmark. No id that a matrix gives has an `@`.
+BASE_SUFFIX = "@base"
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,20 @@ class NeededJob:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """What a job with `bench` is timed against."""
+
+    #: The base's build. If the change leaves that build's inputs alone, it is the job's own `needs`.
+    build: NeededJob | None = None
+    commit: str = ""
+    #: The base has this very job, with the same keys and inputs.
+    has_same_benchmark: bool = False
+    #: Without a `build`, this says why. `is_broken` means that the base may have one, but it cannot be made.
+    why_none: str = ""
+    is_broken: bool = False
+
+
+@dataclass(frozen=True)
 class Job:
     """A job as a runner is handed it, with all that the runner needs to know.
 
@@ -69,6 +85,10 @@ class Job:
     #: True if the target has a test, but this job goes without it.
     untested: bool = False
     needs: NeededJob | None = None
+    #: Only a job with `bench` has one.
+    baseline: Baseline | None = None
+    #: If this is set, the job builds this commit, which is the base, and not the commit of its pipeline.
+    base_commit: str = ""
     #: Another job needs this one's outputs, so this one works out the digest of their loaded bytes.
     is_needed: bool = False
     #: It belongs to a scheduled build, which reads no cache of `command`'s compiles.
@@ -107,9 +127,29 @@ class Job:
         return bool(self.runner.launcher and (self.recipe.test or self.gpus))
 
     @property
+    def dumps_kernel_times(self) -> bool:
+        return "kernel_times" in self.options.dump and self.gpus > 0
+
+    @property
     def whole_id(self) -> str:
         """The id that all the shards of this job share."""
-        return split_id(self.id)[0] if self.shards > 1 else self.id
+        return split_id(self.id)[0] if self.shards > 1 and not self.base_commit else self.id
+
+    @property
+    def matrix_id(self) -> str:
+        """The id that the job has on the commit that it builds. Its fingerprint and its manifest have this one."""
+        return self.id.removesuffix(BASE_SUFFIX)
+
+    @property
+    def base_build(self) -> NeededJob | None:
+        return self.baseline.build if self.baseline else None
+
+    @property
+    def is_as_on_base(self) -> bool:
+        """Whether it is a benchmark that the change cannot affect, as neither it nor its build has changed."""
+        base, own = self.base_build, self.needs
+        is_same_build = base is not None and own is not None and base.fingerprint == own.fingerprint
+        return is_same_build and self.baseline is not None and self.baseline.has_same_benchmark
 
     @property
     def stage(self) -> Literal["build", "test"]:
@@ -135,3 +175,5 @@ class JobStart:
     needs_run: int | None = None
     #: It is set for a test whose result can count wherever it tests the same bytes.
     bytes_check: BytesCheck | None = None
+    #: As `needs_run`, for the outputs of a benchmark's baseline.
+    base_run: int | None = None

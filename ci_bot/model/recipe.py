@@ -22,6 +22,7 @@ from ci_bot.model.fields import (
     checked_by,
     matching_regex,
 )
+from ci_bot.model.slowdown import normal_percentage
 
 MAX_VARIANTS = 4096
 
@@ -148,7 +149,13 @@ class Recipe(YamlSection):
     retries: int = Field(default=0, ge=0, le=10, description="How often a failed `test` runs again within its job.")
     record_launches: bool = Field(default=False, description="Record which kernels `test` launches, and how.")
     sanitize: SanitizerTools = Field(default=(), description="Run `test` again under these tools of compute-sanitizer.")
-    gpus: NonNegativeInt | None = Field(default=None, description="GPUs that the job needs. Default: 1 with a test.")
+    bench: str | None = Field(default=None, description="A command whose kernels are timed against the base's.")
+    max_slowdown: Annotated[str, AfterValidator(normal_percentage)] | None = Field(
+        default=None, description="`bench` fails if the change is slower by more than this, such as 3%."
+    )
+    gpus: NonNegativeInt | None = Field(
+        default=None, description="GPUs that the job needs. Default: 1 with `test` or `bench`."
+    )
     env: dict[Variable, Scalar] = Field(default={}, description="Variables for the compiler and the commands.")
     secrets: Many[Variable] = Field(default=(), description="Secrets that this target's commands get as variables.")
     container: str | None = Field(default=None, description="The image that the job runs in.")
@@ -162,6 +169,11 @@ class Recipe(YamlSection):
     def builds(self) -> bool:
         """Whether the job has anything to build or check, and does not only test."""
         return bool(self.sources or self.command or self.archives)
+
+    @property
+    def scripts(self) -> list[str]:
+        """Those of the project's own commands that the job has."""
+        return list(filter(None, [self.setup, self.command, self.test, self.bench]))
 
     @property
     def installable_libs(self) -> tuple[Library, ...]:

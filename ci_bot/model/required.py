@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from ci_bot.errors import InputError, quoted, suggestion
 from ci_bot.model.arch import Arch
-from ci_bot.model.job import Job
+from ci_bot.model.job import BASE_SUFFIX, Job
 from ci_bot.model.shards import split_id
 from ci_bot.model.wire import also_read_from
 
@@ -37,6 +37,14 @@ class RequiredJob:
     is_advisory: bool = False
     #: Its `test` runs under `record_launches`.
     records_launches: bool = False
+    #: It has `bench`. If it `is_as_on_base`, the change cannot affect it, so it neither runs nor decides the status.
+    is_bench: bool = False
+    is_as_on_base: bool = False
+
+    @property
+    def builds_base(self) -> bool:
+        """Whether it only builds the base for a benchmark."""
+        return self.id.endswith(BASE_SUFFIX)
 
     @property
     def whole_id(self) -> str:
@@ -45,6 +53,7 @@ class RequiredJob:
 
     @classmethod
     def of(cls, job: Job) -> Self:
+        tests = bool(job.recipe.test) and not job.base_commit
         return cls(
             id=job.id,
             fingerprint=job.fingerprint,
@@ -55,10 +64,12 @@ class RequiredJob:
             uses_gpu=job.gpus > 0,
             holds_gpu=job.runner.arch is not None,
             untested=job.untested,
-            tests=bool(job.recipe.test),
-            shards=job.shards,
+            tests=tests,
+            shards=1 if job.base_commit else job.shards,
             is_advisory=job.is_advisory,
-            records_launches=bool(job.recipe.test and job.recipe.record_launches),
+            records_launches=tests and job.recipe.record_launches,
+            is_bench=bool(job.recipe.bench),
+            is_as_on_base=job.is_as_on_base,
         )
 
 
@@ -86,8 +97,8 @@ class RequiredJobs:
 
     @property
     def deciding(self) -> list[RequiredJob]:
-        """The jobs that are not advisory."""
-        return [job for job in self.jobs if not job.is_advisory]
+        """The jobs that must pass."""
+        return [job for job in self.jobs if not (job.is_advisory or job.is_as_on_base)]
 
     def waived_by(self, patterns: Iterable[str]) -> list[str]:
         """The ids of the jobs that the patterns name, and of the jobs that need those."""
@@ -98,8 +109,11 @@ class RequiredJobs:
 def is_named(pattern: str, job: RequiredJob | Job) -> bool:
     """Whether a pattern of `--stage-list` means this job. A pattern is a glob over job ids, or a target's name.
 
-    A pattern that matches a whole id, such as `*-sm_80`, means all of that job's shards.
+    A pattern that matches a whole id, such as `*-sm_80`, means all of that job's shards. No pattern means a build of
+    the base, which starts only for the benchmarks that need it.
     """
+    if job.id.endswith(BASE_SUFFIX):
+        return False
     return pattern == job.target or fnmatchcase(job.id, pattern) or fnmatchcase(job.whole_id, pattern)
 
 
@@ -107,4 +121,5 @@ def check_names(patterns: Iterable[str], jobs: Sequence[Job]) -> None:
     """Refuses a pattern that names no job, since it is probably misspelt."""
     for pattern in patterns:
         if not any(is_named(pattern, job) for job in jobs):
-            raise InputError(f"{quoted(pattern)} matches no job. {suggestion(pattern, [job.id for job in jobs])}")
+            ids = [job.id for job in jobs if not job.base_commit]
+            raise InputError(f"{quoted(pattern)} matches no job. {suggestion(pattern, ids)}")

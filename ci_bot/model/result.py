@@ -9,6 +9,7 @@ from typing import Literal
 
 from ci_bot.model.image import GpuImage, Problem
 from ci_bot.model.launches import LaunchSummary
+from ci_bot.model.timing import KernelTime, Timing
 
 #: Why a job failed, if its own code is not the cause: the runner is at fault, or the build that it needs failed.
 Fault = Literal["runner", "build failed"]
@@ -92,6 +93,10 @@ class JobResult:
     launches: LaunchSummary | None = None
     #: The digest of the loaded bytes of its outputs. Only a job that has passed, and that another one needs, has one.
     loaded_digest: str = ""
+    #: What its `bench` measured.
+    timing: Timing | None = None
+    #: The kernels that took its test the longest. These are recorded only under `--dump kernel_times`.
+    kernel_times: tuple[KernelTime, ...] = ()
 
     @property
     def machine(self) -> str:

@@ -32,9 +32,9 @@ def read_bytes_checks(
     starting = {decision.job.id: decision.job for decision in decide_reuse(reuse) if decision.starts}
     reusable = {job.id for job in reuse.jobs if job.recipe.reuse}
     tests = {job.id: job.needs for job in starting.values() if job.needs and {job.id, job.needs.id} <= reusable}
-    kept = {
-        need.fingerprint: reuse.kept_outputs[need.fingerprint] for need in tests.values() if need.id not in starting
-    }
+    bases = {job_id: base for job_id in tests if (base := starting[job_id].base_build)}
+    builds = [*tests.values(), *bases.values()]
+    kept = {need.fingerprint: reuse.kept_outputs[need.fingerprint] for need in builds if need.id not in starting}
     digests = _digests(bot, kept)
     passes = passes_to_take(map(starting.__getitem__, tests), reuse.evidence, histories, pull, reuse.now)
     # Any other run may be a fork's. The test job checks such a run's digest against the outputs, but nothing does if
@@ -47,6 +47,7 @@ def read_bytes_checks(
             commit_jobs.fingerprint_without_build(starting[job_id]),
             passes.get(job_id, {}) if may_spare and is_believed else {},
             digests.get(need.fingerprint, ""),
+            digests.get(bases[job_id].fingerprint, "") if job_id in bases else "",
         )
     return checks
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ci_bot.gate.reuse import ReuseReason
 from ci_bot.model.bytes_key import DIGEST_PATTERN, BytesCheck, bytes_key, without_fork
-from ci_bot.model.job import JobStart
+from ci_bot.model.job import Job, JobStart
 from ci_bot.model.result import JobResult
 from ci_bot.pipeline.plan import PipelineStatus
 from ci_bot.pipeline.start import Pipeline
@@ -23,6 +23,8 @@ class WaitingTest:
     #: The fingerprint of the build that it needs.
     build: str
     check: BytesCheck
+    #: For a benchmark that the base has too, the fingerprint of the base's build.
+    base_build: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,21 @@ class ComparedTest:
     key: str
     #: The run whose pass it takes. With None, the test starts.
     passed_in: int | None = None
+    #: It is a benchmark whose two sides have the same bytes. It starts only to see that for itself, without a GPU.
+    has_base_bytes: bool = False
 
 
 def waiting_tests(starts: Iterable[JobStart]) -> tuple[WaitingTest, ...]:
     return tuple(
-        WaitingTest(start.job.id, start.job.needs.fingerprint, start.bytes_check)
+        WaitingTest(start.job.id, start.job.needs.fingerprint, start.bytes_check, _base_of_same_benchmark(start.job))
         for start in starts
         if start.job.needs and start.bytes_check
     )
+
+
+def _base_of_same_benchmark(job: Job) -> str:
+    baseline = job.baseline
+    return baseline.build.fingerprint if baseline and baseline.build and baseline.has_same_benchmark else ""
 
 
 def compare(tests: Iterable[WaitingTest], builds: Iterable[JobResult], fork_pull: int | None) -> list[ComparedTest]:
@@ -53,7 +62,9 @@ def compare(tests: Iterable[WaitingTest], builds: Iterable[JobResult], fork_pull
         # The code under test can write anything into a job result, and the digest is passed on to the workflow.
         if re.fullmatch(DIGEST_PATTERN, digest):
             key = bytes_key(test.check.basis, digest, fork_pull)
-            compared.append(ComparedTest(test.id, digest, key, test.check.passes.get(without_fork(key))))
+            base_digest = test.base_build and (test.check.kept_base_digest or digests.get(test.base_build))
+            passed_in = test.check.passes.get(without_fork(key))
+            compared.append(ComparedTest(test.id, digest, key, passed_in, has_base_bytes=digest == base_digest))
     return compared
 
 

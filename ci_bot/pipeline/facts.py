@@ -80,7 +80,8 @@ def read_facts(
     # Outputs and earlier trees cost requests, so a first decision without them tells which of them matter.
     first = decide_reuse(reuse)
     changed = _changed_inputs(bot, commit_jobs, first, histories, in_doubt)
-    reuse = replace(reuse, kept_outputs=_kept_outputs(bot, first, in_doubt), changed_inputs=changed, in_doubt=in_doubt)
+    kept = _kept_outputs(bot, first, in_doubt) if reuse_from else _kept_outputs_of_the_base(bot, reuse.jobs, in_doubt)
+    reuse = replace(reuse, kept_outputs=kept, changed_inputs=changed, in_doubt=in_doubt)
     reuse = replace(reuse, unapproved_outputs=unapproved_outputs(first, _all_of(histories)))
     statuses = [_status_facts(bot, commit, context, entry, runs) for context in contexts]
     may_spare = reuse.may_reuse and pull == entry.pull
@@ -93,7 +94,7 @@ def choose_jobs(commit_jobs: CommitJobs, command: RunCommand, tiers: Sequence[st
     """The jobs of these tiers and those that the command chooses, with nothing known of earlier runs yet."""
     # The filters see the jobs without the command's options, as `--skip-test` moves a job off the runner that
     # `--gpu-type` names.
-    plain = {job.id: job for tier in tiers for job in commit_jobs.jobs(tier)}
+    plain = {job.id: job for tier in tiers for job in commit_jobs.jobs(tier) if not job.base_commit}
     if not command.tier or command.tier in commit_jobs.matrix.tiers:
         _refuse_jobs_of_another_tier(commit_jobs, command, list(plain.values()))
     try:
@@ -177,6 +178,18 @@ def _kept_outputs(bot: Bot, decisions: Sequence[ReuseDecision], in_doubt: set[Ca
             run_id, fingerprint = decision.reason.run_id, decision.job.fingerprint
             if decision.reason.cause == "outputs expired" and run_id and bot.forge.has_outputs(run_id, fingerprint):
                 kept[fingerprint] = run_id
+    return kept
+
+
+def _kept_outputs_of_the_base(bot: Bot, jobs: Sequence[Job], in_doubt: set[Cause]) -> dict[str, int]:
+    """A scheduled build reuses no result. But its benchmarks are timed against what the earlier night built."""
+    kept = {}
+    with _if_unreadable(in_doubt, "outputs expired"):
+        for job in (job for job in jobs if job.base_commit):
+            runs = _runs_of(bot.reader.histories(job.base_commit).values())
+            record = latest_results(bot.reader.records(runs)).get(job.fingerprint)
+            if record and record.state == "passed" and bot.forge.has_outputs(record.run_id, job.fingerprint):
+                kept[job.fingerprint] = record.run_id
     return kept
 
 

@@ -12,7 +12,7 @@ from ci_bot.gate.history import HistoryEntry, StatusHistory
 from ci_bot.gate.reuse import ReuseDecision, ReuseFacts, decide_reuse, is_recent
 from ci_bot.gate.same_bytes import runs_that_overturn_passes
 from ci_bot.model.bytes_key import BytesCheck
-from ci_bot.model.job import MAX_JOBS_IN_A_STAGE, JobStart
+from ci_bot.model.job import MAX_JOBS_IN_A_STAGE, JobStart, NeededJob
 from ci_bot.model.record import JobRecord
 from ci_bot.model.required import RequiredJob, RequiredJobs
 from ci_bot.model.wire import also_read_from
@@ -119,10 +119,11 @@ def job_starts(decisions: Sequence[ReuseDecision], kept_outputs: Mapping[str, in
             "To have fewer, run them in parts, with --archs or --stage-list."
         )
     ids = {job.id for job in jobs}
-    return [
-        JobStart(job, kept_outputs[job.needs.fingerprint] if job.needs and job.needs.id not in ids else None)
-        for job in jobs
-    ]
+
+    def run_of(build: NeededJob | None) -> int | None:
+        return kept_outputs[build.fingerprint] if build and build.id not in ids else None
+
+    return [JobStart(job, run_of(job.needs), base_run=run_of(job.base_build)) for job in jobs]
 
 
 def _planned_status(status: StatusFacts, entry: HistoryEntry, facts: PlanFacts) -> PipelineStatus:

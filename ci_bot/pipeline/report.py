@@ -11,9 +11,10 @@ from ci_bot.binaries.demangle import demangle
 from ci_bot.bot import Bot
 from ci_bot.errors import EnvironmentFault
 from ci_bot.forge import PullRequest
-from ci_bot.gate.evidence import Evidence
+from ci_bot.gate.evidence import Evidence, latest_results
 from ci_bot.gate.history import StatusHistory
 from ci_bot.gate.verdict import StatusSnapshot
+from ci_bot.model.job import BASE_SUFFIX
 from ci_bot.model.record import JobRecord
 from ci_bot.model.result import JobResult
 from ci_bot.pipeline.start import Pipeline
@@ -46,8 +47,18 @@ def commit_report(
         run_url=bot.forge.run_url(run_id),
         head=pull.head if pull else None,
         is_fork=bool(pull and pull.is_fork),
-        base_results=base_results or {},
+        base_results={**(base_results or {}), **_builds_of_the_base(snapshots)},
     )
+
+
+def _builds_of_the_base(snapshots: Sequence[StatusSnapshot]) -> dict[str, JobRecord]:
+    """What was built for a benchmark serves the kernel diff too, where the base has no run of its own."""
+    return {
+        job.id.removesuffix(BASE_SUFFIX): record
+        for snapshot in snapshots
+        for job in snapshot.required.jobs
+        if job.builds_base and (record := latest_results(snapshot.evidence.records).get(job.fingerprint))
+    }
 
 
 def pipeline_report(
@@ -108,8 +119,9 @@ def _results_to_fetch(report: CommitReport) -> dict[int, list[str]]:
         *(row for each in builds for row in each.builds),
     ]
     recorded = [row.record for row in for_launches if row.record and row.record.is_result]
+    timed = [row.record for row in rows if row.job.is_bench and row.record and row.record.is_result]
     wanted: dict[int, list[str]] = {}
-    for record in [*new_or_failed, *overcome, *on_base, *moved, *compared, *recorded]:
+    for record in [*new_or_failed, *timed, *overcome, *on_base, *moved, *compared, *recorded]:
         wanted.setdefault(record.run_id, []).append(record.own_fingerprint)
     return {run_id: list(dict.fromkeys(fingerprints)) for run_id, fingerprints in wanted.items()}
 

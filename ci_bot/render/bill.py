@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ci_bot.model.record import JobRecord
-from ci_bot.render.report import CommitReport
+from ci_bot.render.report import CommitReport, JobRow
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class TimeBill:
 
 
 def bill(report: CommitReport) -> TimeBill:
-    on_gpu_runners = {row.job.fingerprint for row in report.rows if row.job.holds_gpu}
+    on_gpu_runners = {row.job.fingerprint for row in report.rows if _held_a_gpu(report, row)}
     own = [record for record in report.records if record.run_id == report.run_id and not record.is_unfinished]
     own = [record for record in own if not record.ran_as]
     reused = [row.record for row in report.rows if row.state == "reused" and row.record]
@@ -32,6 +32,11 @@ def bill(report: CommitReport) -> TimeBill:
         hits=sum(max(result.cached, 0) for result in results),
         misses=sum(max(result.compiled, 0) for result in results),
     )
+
+
+def _held_a_gpu(report: CommitReport, row: JobRow) -> bool:
+    """A benchmark that had the base's bytes was sent to a runner without one."""
+    return row.job.holds_gpu and not (row.job.is_bench and report.ran_no_test(row))
 
 
 def _at_work(report: CommitReport, record: JobRecord) -> float:

@@ -13,6 +13,7 @@ from ci_bot.render.grid import grid
 from ci_bot.render.kernels import FIGURES
 from ci_bot.render.launches import MAX_KERNELS_SHOWN
 from ci_bot.render.report import CommitReport, JobRow
+from ci_bot.render.speed import speed_tables
 from ci_bot.render.tolerated import tolerated_tests
 
 #: GitHub takes 65,536 characters, and a text never has more characters than bytes. The room that is left over is for
@@ -54,7 +55,7 @@ _LIMITS = (
 
 def render_report(report: CommitReport) -> str:
     failed = failures(report)
-    results = [(row, row.result) for row in report.rows if row.result]
+    results = [(row, row.result) for row in report.rows if row.result and not row.job.builds_base]
     remarks: dict[str, list[str]] = {}
     for row, result in results:
         for remark in [*(f"Warning: {warning}" for warning in result.warnings), *result.notes]:
@@ -83,6 +84,8 @@ def render_report(report: CommitReport) -> str:
         "times": sorted(
             (time for _, result in results for time in result.compile_times), key=lambda time: -time.seconds
         ),
+        "speed": speed_tables(report),
+        "kernel_times": [(row.job.id, result.kernel_times) for row, result in results if result.kernel_times],
         "downloads": [(row.job.id, url) for row in report.rows if (url := _outputs_url(report, row))],
         "reasons": _jobs_by_reason(report),
         "bill": bill(report),

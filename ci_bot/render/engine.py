@@ -5,6 +5,7 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ci_bot.errors import counted
+from ci_bot.model.timing import size_text, time_text
 from ci_bot.render import text
 
 # Autoescape is off, because it is meant for HTML. Instead, a template must pass each value that the bot did not write
@@ -15,6 +16,7 @@ _ENVIRONMENT = Environment(
 _ENVIRONMENT.filters.update(
     code=text.code, cell=text.cell, fenced=text.block, prose=text.prose, duration=text.duration, counted=counted
 )
+_ENVIRONMENT.filters.update(gpu_time=time_text, sizes=size_text)
 
 
 def render(template: str, **values: object) -> str:

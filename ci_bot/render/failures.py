@@ -49,7 +49,7 @@ def _failure(report: CommitReport, mark: FailureMark | None, rows: list[JobRow])
         log_tail=_log_tail(report, rows),
         runners=list(dict.fromkeys(name for name in names if name)),
         next_line=next_line(report, mark.kind, rows) if mark else None,
-        local_line=_local_line(report, rows[0]),
+        local_line="" if rows[0].job.builds_base else _local_line(report, rows[0]),
     )
 
 

@@ -16,6 +16,7 @@ _LABELS: dict[RowState, str] = {
     "running": "⏳ running",
     "not_run": "not run",
     "waived": "⏭ waived",
+    "as_on_base": "as on the base",
     "passed": "✅ passed",
     "reused": "✅ reused",
 }
@@ -47,6 +48,7 @@ def grid(report: CommitReport) -> JobGrid:
     for rows in shards.values():
         job = rows[0].job
         name, column = " ".join([job.target, *job.axis_values]), job.arch or _WHOLE_LIST
+        name += " (base)" if job.builds_base else ""
         if column in cells.get(name, {}):
             # A tier can have a job of its own for the same target and architecture as a required job.
             name = f"{name} ({rows[0].tier})"
@@ -60,13 +62,13 @@ def _cell(report: CommitReport, rows: Sequence[JobRow]) -> GridCell:
     has_passed = row.state in ("passed", "reused")
     text = "✅ built, not tested" if has_passed and row.job.untested else _LABELS[row.state]
     if has_passed and all(map(report.ran_no_test, rows)):
-        text = "✅ not tested"
+        text = "✅ same bytes as the base" if row.job.is_bench else "✅ not tested"
     if row.job.is_advisory and row.state == "failed":
         text = "⚠️ failed"
     alike = sum(has_passed or other.state == row.state for other in rows)
     remarks = {
         f"{len(rows)} shards" if alike == len(rows) else f"{alike} of {len(rows)} shards": len(rows) > 1,
-        "advisory": row.job.is_advisory,
+        "advisory": row.job.is_advisory and not row.job.builds_base,
         "flaky": any(passed_after_failing(report, other) for other in rows),
     }
     shown = ", ".join(remark for remark, holds in remarks.items() if holds)

@@ -91,7 +91,7 @@ def _builds_of(required: RequiredJobs, rows: Mapping[str, JobRow]) -> Iterator[R
             tests.setdefault(name_of(jobs.get(job.needs, job)), []).append(rows[job.id])
     for name, own in tests.items():
         if recorded := [row for row in own if row.job.records_launches]:
-            builds = [rows[job.id] for job in required.jobs if name_of(job) == name]
+            builds = [rows[job.id] for job in required.jobs if name_of(job) == name and not job.builds_base]
             shown = "-".join(name) + (f" ({required.tier})" if required.tier else "")
             # An experiment has no list but the architectures of its jobs.
             yield RecordedBuild(shown, builds, own, recorded, required.archs or _archs_of(builds))

@@ -14,8 +14,22 @@ from ci_bot.render.comparison import as_one_result, compare_tests, has_new_error
 from ci_bot.render.report import CommitReport, JobRow
 
 MarkKind = Literal[
-    "new in this change", "also failing on the base", "flaky", "runner fault", "build failed", "base unknown"
+    "new in this change",
+    "also failing on the base",
+    "flaky",
+    "runner fault",
+    "build failed",
+    "base unknown",
+    "slower than the base",
+    "not compared",
+    "the base does not build",
 ]
+
+_REASONS_TO_WAIVE: dict[MarkKind, str] = {
+    "also failing on the base": "fails on the base too",
+    "slower than the base": "the slowdown is meant",
+    "not compared": "cannot be compared with the base",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,10 @@ def mark_failure(report: CommitReport, row: JobRow) -> FailureMark:
         return FailureMark(excuse)
     if any(record.state == "passed" for record in report.records_of(row.job)):
         return FailureMark("flaky")
+    if row.job.builds_base:
+        return FailureMark("the base does not build")
+    if timing := row.result and row.result.timing:
+        return FailureMark("slower than the base" if timing.is_slower else "not compared")
     if row.job.whole_id in report.snapshots[0].required.changes.added:
         return FailureMark("new in this change")
     if row.job.id not in report.base_results:
@@ -125,9 +143,11 @@ def next_line(report: CommitReport, kind: MarkKind, rows: list[JobRow]) -> str |
     if kind in ("flaky", "runner fault"):
         # No filter is needed: the jobs that have passed are reused, and those that fail-fast cancelled must run too.
         return run + commit
-    if kind == "also failing on the base" and not (rows[0].tier or rows[0].job.is_advisory):
+    if kind == "the base does not build":
+        return None
+    if kind in _REASONS_TO_WAIVE and not (rows[0].tier or rows[0].job.is_advisory):
         # The list is cut to as many whole ids as one waiver takes.
         jobs = "".join(f"{row.job.id}," for row in rows)[:MAX_WAIVER_CHARACTERS].rpartition(",")[0]
-        return f'{report.prefix} skip --stage-list {jobs} --comment "fails on the base too"{commit}'
+        return f'{report.prefix} skip --stage-list {jobs} --comment "{_REASONS_TO_WAIVE[kind]}"{commit}'
     # This line is for the commit with the fix, which does not exist yet, so it cannot have `--commit`.
     return run

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ci_bot.render.launches import BuildLaunches
 
 #: A `lost` job was cancelled because its runner went away.
-RowState = Literal["passed", "failed", "reused", "waived", "running", "cancelled", "lost", "not_run"]
+RowState = Literal["passed", "failed", "reused", "waived", "running", "cancelled", "lost", "not_run", "as_on_base"]
 
 _CAUSE_OF_STATE: dict[RowState, Cause] = {
     "passed": "passed",
@@ -29,6 +29,7 @@ _CAUSE_OF_STATE: dict[RowState, Cause] = {
     "waived": "waived",
     "cancelled": "unfinished",
     "lost": "unfinished",
+    "as_on_base": "as on the base",
 }
 
 
@@ -96,7 +97,7 @@ class CommitReport:
     @property
     def has_failed(self) -> bool:
         if self.experiment:
-            ran = [row for row in self.rows if row.state not in ("not_run", "waived")]
+            ran = [row for row in self.rows if row.state not in ("not_run", "waived") and not row.job.builds_base]
             # An experiment on advisory jobs alone has nothing else to go by.
             deciding = [row for row in ran if not row.job.is_advisory] or ran
             return any(row.state in ("failed", "cancelled", "lost") for row in deciding)
@@ -129,6 +130,8 @@ class CommitReport:
             for job in snapshot.required.jobs:
                 if job.id not in rows:
                     state, record = self._state(job, latest.get(job.fingerprint))
+                    if job.builds_base and state in ("not_run", "reused"):
+                        continue
                     shards = base_jobs.shards_of(job)
                     base = self.base_results.get(job.id) or shards.telling_record
                     rows[job.id] = JobRow(job, state, record, self.result_of(record), base, tier, shards)
@@ -167,7 +170,7 @@ class CommitReport:
         added = self.snapshots[0].required.changes.added
         # Every shard of a job builds the same kernels, so one is enough.
         pairs: dict[str, tuple[str, Sequence[GpuImage] | None, Sequence[GpuImage]]] = {}
-        for row in self.rows:
+        for row in (row for row in self.rows if not row.job.builds_base):
             if row.result and has_figures(row.result) and (name := row.job.whole_id) not in pairs:
                 is_as_on_base = row.base and row.base.fingerprint == row.job.fingerprint
                 base = row.result if is_as_on_base else self.result_of(row.base)
@@ -185,6 +188,8 @@ class CommitReport:
     def _state(self, job: RequiredJob, result: JobRecord | None) -> tuple[RowState, JobRecord | None]:
         if job.id in self.waivers:
             return "waived", None
+        if job.is_as_on_base:
+            return "as_on_base", None
         own = next((record for record in reversed(self.records_of(job)) if record.run_id == self.run_id), None)
         if (own or job.id in self.started) and not (own and own.is_result):
             if self.running == self.run_id and (own is None or own.is_unfinished):

@@ -54,7 +54,7 @@ def _usual_toolkit(env: Mapping[str, str]) -> Toolkit | None:
 
 def _missing_from(toolkit: Toolkit, recipe: Recipe) -> str:
     """What the job needs and the toolkit lacks, in words. A command may link, which `sources` never do."""
-    links = bool(recipe.setup or recipe.command or recipe.test)
+    links = bool(recipe.scripts)
     missing = [TITLES[name] for name in recipe.installable_libs if not has_library(toolkit, name, to_link=links)]
     if not toolkit.nvcc:
         missing.append("nvcc")

@@ -19,7 +19,7 @@ from ci_bot.binaries.manifest import (
 from ci_bot.errors import quoted
 from ci_bot.folders import remove_tree, walk
 from ci_bot.model.image import Problem
-from ci_bot.model.job import Job, NeededJob
+from ci_bot.model.job import BASE_SUFFIX, Job, NeededJob
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.source import files_under
 
@@ -41,7 +41,7 @@ class JobFolder:
     def __init__(self, job: Job, out: Path, scratch: Path) -> None:
         """`scratch` is the same in every run, because a build can write the path of `CI_BOT_OUT` into a binary."""
         self._job = job
-        self._unfinished = scratch / UNFINISHED / job.id
+        self._unfinished = scratch / UNFINISHED / job.matrix_id
         # This is on the same file system as the final place, which `scratch` need not be.
         self._beside_final = out / UNFINISHED / job.id
         self._entries: dict[str, ManifestEntry] = {}
@@ -161,7 +161,7 @@ class JobFolder:
 
     def write_manifest(self, *, passed: bool) -> None:
         """The manifest names the job only if it passed, and `checked_manifest` refuses one that names no job."""
-        job = (self._job.id, self._job.fingerprint) if passed else ()
+        job = (self._job.matrix_id, self._job.fingerprint) if passed else ()
         self.staging.mkdir(parents=True, exist_ok=True)
         remove_tree(self.staging / MANIFEST)
         (self.staging / MANIFEST).write_bytes(dump_manifest(Manifest(tuple(self._entries.values()), *job)))
@@ -209,7 +209,7 @@ def checked_manifest(folder: Path | None, need: NeededJob) -> Manifest:
         raise build_failed(need, "its outputs did not arrive: it failed, was cancelled, or they have expired")
     if not manifest.job_id:
         raise build_failed(need, "it failed")
-    if (manifest.job_id, manifest.fingerprint) != (need.id, need.fingerprint):
+    if (manifest.job_id, manifest.fingerprint) != (need.id.removesuffix(BASE_SUFFIX), need.fingerprint):
         made_by = f"{quoted(manifest.job_id)} with the fingerprint {quoted(manifest.fingerprint)}"
         raise build_failed(need, f"what arrived is from {made_by}, and not from {need.fingerprint}")
     if problems := check_files(manifest.files, folder):

@@ -9,7 +9,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 
@@ -49,16 +49,17 @@ def run_jobs(
     """Runs the jobs, and returns their results in the order of `jobs`. A job that fails raises nothing.
 
     Each job replaces the folder `out/<job id>/`. A job with `needs` gets the outputs of the needed job if that is among
-    `jobs`, and otherwise those in the folder `received[job.needs.id]`. When the jobs without `needs` have ended,
-    `spare` gets their results, and gives the ids of the other jobs that are not to run. Those have no result.
+    `jobs`, and otherwise those in the folder `received[job.needs.id]`. The same goes for a benchmark's baseline.
+    When the jobs without `needs` have ended, `spare` gets their results, and gives the ids of the other jobs that are
+    not to run. Those have no result.
     """
     out = out.resolve()
     workspaces = InPlaceWorkspaces(source, out) if isinstance(source, WorkingTree) else CheckoutWorkspaces(source)
+    base = next((job.base_commit for job in jobs if job.base_commit), "")
+    of_base = CheckoutWorkspaces(replace(source, revision=base)) if isinstance(source, CommitSource) else workspaces
     folders = {**received, **{job.id: out / job.id for job in jobs}}
     by_id = {
-        job.id: RunningJob(
-            job, workspaces, out, folders.get(job.needs.id) if job.needs else None, listener, host, cache
-        )
+        job.id: RunningJob(job, of_base if job.base_commit else workspaces, out, folders, listener, host, cache)
         for job in jobs
     }
     scheduler = _Scheduler(by_id, fail_fast, parallelism, cache, listener)
@@ -77,7 +78,12 @@ def run_jobs(
         workspaces.clear()
         stack.callback(workspaces.clear)
         builds = [running for running in by_id.values() if not running.job.needs]
-        scheduler.run_group(builds)
+        # The base is built apart from the change, and in the same folders, so that the same code gives the same bytes.
+        scheduler.run_group([running for running in builds if not running.job.base_commit])
+        if base:
+            workspaces.clear()
+            scheduler.run_group([running for running in builds if running.job.base_commit])
+            of_base.clear()
         for job_id in spare([running.result for running in builds]):
             del by_id[job_id]
         scheduler.run_group([running for running in by_id.values() if running.job.needs])
@@ -173,6 +179,7 @@ class _Scheduler:
 def _run_to_the_end(running: RunningJob) -> None:
     # Jobs with the same inputs share a checkout. If another job has run a script there since this job compiled, that
     # checkout has been discarded, and this makes a new one.
-    running.open_workspace()
+    if not running.has_nothing_left:
+        running.open_workspace()
     steps.run_steps(steps.AFTER_COMPILING, running)
     end_job(running, failure=None)

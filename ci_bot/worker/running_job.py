@@ -20,6 +20,7 @@ from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.folder import JobFolder
 from ci_bot.worker.host import RunnerLimits
 from ci_bot.worker.listener import JobListener
+from ci_bot.worker.received import BaseOutputs, ReceivedOutputs
 from ci_bot.worker.secrets import JobSecrets
 from ci_bot.worker.shell import ScriptOutcome, run_in_allocation, run_in_bash
 from ci_bot.worker.workspace import Workspace, Workspaces
@@ -41,7 +42,7 @@ class RunningJob:
         job: Job,
         workspaces: Workspaces,
         out: Path,
-        needed_folder: Path | None,
+        build_folders: Mapping[str, Path],
         listener: JobListener,
         limits: RunnerLimits,
         cache: Path | None,
@@ -51,8 +52,8 @@ class RunningJob:
         self.out = out
         #: The bot's cache, or None if the compile cache is off.
         self.cache = cache
-        #: The folder of the build that this job `needs`, if there is one.
-        self.needed_folder = needed_folder
+        #: By job id, the folders of the builds whose outputs this job may receive.
+        self.build_folders = build_folders
         self.folder = JobFolder(job, out, workspaces.scratch)
         self.clock = JobClock(job.recipe.timeout_minutes, limits.max_minutes)
         self.secrets = JobSecrets.read(job, os.environ, limits.secret_prefix)
@@ -65,11 +66,14 @@ class RunningJob:
         self.script_status: int | None = None
         #: The most tests that one run of the `test` has shown to run. Skipped tests do not count.
         self.tests_run = 0
+        #: A step sets this if the job passes without the steps after it.
+        self.has_nothing_left = False
         self.has_ended = False
         self._workspace: Workspace | None = None
 
-        #: The files that the step `receive` copied to `CI_BOT_IN`.
-        self.received_files: Sequence[str] = ()
+        #: What the steps `receive` and `receive_base` have checked.
+        self.own_outputs: ReceivedOutputs | None = None
+        self.base_outputs = BaseOutputs()
         #: The variables that the step `provide_toolkit` set. They are part of `environment`.
         self.toolkit_variables: dict[str, str] = {}
         #: The variables that the step `choose_toolkit` chose for the compilers.
@@ -80,6 +84,11 @@ class RunningJob:
         self.shared_driver: CudaDriver | None = None
         #: The place on a cluster's node that the step `allocate` got. From then on, scripts and the driver run there.
         self.allocation: Allocation | None = None
+
+    @property
+    def received_files(self) -> Sequence[str]:
+        """The files that the step `receive` copied to `CI_BOT_IN`."""
+        return self.own_outputs.paths if self.own_outputs else ()
 
     def open_workspace(self) -> None:
         self._workspace = self.workspaces.open(self.job)
@@ -96,7 +105,9 @@ class RunningJob:
 
     def environment(self) -> dict[str, str]:
         """Returns the variables that the job's compilers and scripts get. `run_script` adds the secrets."""
-        root, received = self.workspace.root, self.folder.received if self.job.needs else None
+        # Each run of a benchmark is given a CI_BOT_IN of its own.
+        has_one_input = self.job.needs and not self.job.recipe.bench
+        root, received = self.workspace.root, self.folder.received if has_one_input else None
         variables = job_environment(self.job, os.environ, root=root, out=self.folder.staging, received=received)
         return variables | self.toolkit_variables
 

@@ -1,15 +1,19 @@
 import os
 import subprocess
+import zipfile
 
 import pytest
 
 from ci_bot.compile.toolkit import find_toolkit
 from ci_bot.machine.gpu import find_gpus
+from ci_bot.worker.launches.library import SOURCE
 from tests.machine.watching import eventually
-from tests.support.project import kernel
+from tests.support.project import ROOT, kernel
 from tests.worker.fake_driver import FakeDriver, build_fake_driver
 from tests.worker.rig import Rig
 from tests.worker.slurm import Slurm, why_no_slurm
+
+WHEELS, FAKE_CUPTI = ROOT / ".tools/wheels", ROOT / "tests/worker/launches/fake_cupti.cpp"
 
 
 @pytest.fixture
@@ -46,6 +50,25 @@ def driver(_fake_library, tmp_path, monkeypatch):
     for name, value in fake.env.items():
         monkeypatch.setenv(name, value)
     return fake
+
+
+@pytest.fixture(scope="session")
+def fake_toolkit(tmp_path_factory):
+    """A folder for CUDA_HOME that has only CUPTI: NVIDIA's headers, and `fake_cupti.cpp` as its library."""
+    if not (wheels := sorted(WHEELS.glob("nvidia_cuda_cupti-13.2.*"))):
+        pytest.skip("`.ci/run` downloads CUPTI")
+    folder = tmp_path_factory.mktemp("cupti")
+    with zipfile.ZipFile(wheels[0]) as wheel:
+        wheel.extractall(folder, [name for name in wheel.namelist() if "/include/" in name])
+    home = folder / "nvidia/cu13"
+    for name in ("lib", "bin"):
+        (home / name).mkdir()
+    # With an nvcc, it is the toolkit that comes before any real one.
+    (home / "bin/nvcc").touch(0o755)
+    includes = [f"-I{path}" for path in (home / "include", SOURCE.parent, *find_toolkit(os.environ).include_folders)]
+    flags = ["-std=c++17", "-O1", "-shared", "-fPIC", "-Wno-deprecated-declarations", *includes]
+    subprocess.run(["g++", *flags, FAKE_CUPTI, "-o", home / "lib/libcupti.so"], check=True)
+    return home
 
 
 @pytest.fixture(scope="session")

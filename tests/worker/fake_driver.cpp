@@ -63,10 +63,19 @@ int cuDeviceGetAttribute(int* value, int which, int device) {
 int cuGetErrorName(int status, const char** name) { return *name = kNames[status], kSuccess; }
 int cuDevicePrimaryCtxRetain() { return trouble("is-full") ? kOutOfMemory : kSuccess; }
 int cuMemcpyDtoH_v2(unsigned* total) { return *total = trouble("miscounts") ? 7 : 10416, kSuccess; }
+int cuDeviceGetUuid_v2(char* uuid) { return memset(uuid, 0xab, 16), kSuccess; }
 int cuCtxSetCurrent() { return kSuccess; }
 int cuModuleGetFunction() { return kSuccess; }
 int cuModuleUnload() { return kSuccess; }
 int cuMemAlloc_v2() { return kSuccess; }
 int cuMemcpyHtoD_v2() { return kSuccess; }
 int cuLaunchKernel() { return kSuccess; }
+
+// The same library stands in for libnvidia-ml.so.1.
+int nvmlInit_v2() { return trouble("has-no-nvml") ? 9 : 0; }
+int nvmlDeviceGetHandleByUUID(const char* uuid) { return strcmp(uuid, "GPU-abababab-abab-abab-abab-abababababab") != 0; }
+int nvmlDeviceGetComputeRunningProcesses_v3(void*, unsigned* count, unsigned* first_pid) {
+  return *count = trouble("is-shared"), *first_pid = 4242, 0;
+}
+int nvmlDeviceGetUtilizationRates(void*, unsigned* percent) { return *percent = trouble("is-busy") ? 97 : 1, 0; }
 }

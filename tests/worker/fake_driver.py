@@ -7,6 +7,7 @@ from pathlib import Path
 def build_fake_driver(folder):
     source = Path(__file__).with_suffix(".cpp")
     subprocess.run(["g++", "-shared", "-fPIC", source, "-o", folder / "libcuda.so.1"], check=True)
+    (folder / "libnvidia-ml.so.1").symlink_to("libcuda.so.1")
     return folder
 
 

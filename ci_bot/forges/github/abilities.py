@@ -32,7 +32,8 @@ class WorkflowAbilities:
         """Refuses jobs that this workflow would run in another way than the matrix asks, or would not run at all."""
         for job in (start.job for start in starts):
             if job.is_advisory and not self.has_advisory_jobs:
-                cause = f"The workflow is too old for `required: false`: a failure of {job.id} would cancel other jobs."
+                key = "bench" if job.base_commit else "required: false"
+                cause = f"The workflow is too old for `{key}`: a failure of {job.id} would cancel other jobs."
                 raise InputError(f"{cause} {_REMEDY}")
             if lacking := [name for name in job.recipe.secrets if name not in self.secrets]:
                 cause = f"{job.id} has `secrets`, and the workflow does not hand over {listed(lacking)}."

@@ -35,10 +35,12 @@ def read_assignment(step: WorkflowStep) -> JobAssignment:
             "CI_BOT_JOB is not an entry of `ci-bot event plan`'s matrices. Pass `toJSON(matrix)`."
         ) from None
     assignment = wire.decode(JobAssignment, word, "CI_BOT_JOB")
-    # The job `compare` adds the digest to the entry, when the needed job has ended.
+    # The job `compare` adds the digests to the entry, when the builds have ended.
     job = assignment.job
     needs = job.needs and replace(job.needs, loaded_digest=str(entry.get("needs_digest", "")))
-    return replace(assignment, job=replace(job, needs=needs))
+    base = job.base_build and replace(job.base_build, loaded_digest=str(entry.get("base_digest", "")))
+    baseline = job.baseline and replace(job.baseline, build=base)
+    return replace(assignment, job=replace(job, needs=needs, baseline=baseline))
 
 
 def _read_file(step: WorkflowStep, name: str) -> str:

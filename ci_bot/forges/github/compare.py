@@ -12,7 +12,8 @@ from typing import Any
 
 from ci_bot.errors import EnvironmentFault, InputError
 from ci_bot.forges.github.assignments import file_name
-from ci_bot.forges.github.outputs import TEST_MATRICES, compact_json
+from ci_bot.forges.github.hosted_runners import HOSTED_LABELS
+from ci_bot.forges.github.outputs import TEST_MATRICES, compact_json, placed_without_gpu
 from ci_bot.forges.github.results import MAX_ARTIFACT_BYTES
 from ci_bot.forges.github.workflow import WorkflowStep
 from ci_bot.handlers.response import Response
@@ -30,6 +31,8 @@ class _Comparison:
     #: The outputs of `plan` that are the test stage's job matrices, by name.
     matrices: dict[str, str]
     fork_pull: int | None = None
+    #: The labels of a runner without a GPU, for the benchmarks that turn out to need none.
+    cpu_labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ def write_comparison(step: WorkflowStep, response: Response, outputs: dict[str, 
     if not (pipeline and tests):
         return ""
     matrices = {name: outputs[name] for name in TEST_MATRICES}
-    word = wire.encode(_Comparison(tests, matrices, pipeline.entry.pull if pipeline.is_fork else None))
+    cpu_labels = next((runner.labels for runner in pipeline.policy.runners if runner.arch is None), HOSTED_LABELS)
+    word = wire.encode(_Comparison(tests, matrices, pipeline.entry.pull if pipeline.is_fork else None, cpu_labels))
     _folder(step).mkdir(exist_ok=True)
     (_folder(step) / file_name(word)).write_text(word)
     return file_name(word)
@@ -54,10 +58,14 @@ def write_comparison(step: WorkflowStep, response: Response, outputs: dict[str, 
 def compare_builds(step: WorkflowStep) -> list[ComparedTest]:
     """Sets the outputs that replace the job matrices of the test stage, and the one for `report`."""
     comparison = _read_comparison(step)
-    builds = filter(None, (_result(step, build) for build in {test.build for test in comparison.tests}))
+    fingerprints = {build for test in comparison.tests for build in (test.build, test.base_build) if build}
+    builds = filter(None, (_result(step, build) for build in fingerprints))
     compared = compare(comparison.tests, builds, comparison.fork_pull)
     by_id = {test.id: test for test in compared}
-    outputs = {name: compact_json(_entries(json.loads(text), by_id)) for name, text in comparison.matrices.items()}
+    outputs = {
+        name: compact_json(_entries(json.loads(text), by_id, comparison.cpu_labels))
+        for name, text in comparison.matrices.items()
+    }
     spared = tuple(test for test in compared if test.passed_in)
     # No output may be empty. GitHub would then keep its value from the attempt before.
     step.set_outputs({**outputs, "spared": wire.encode(_SparedTests(spared))})
@@ -69,13 +77,17 @@ def read_spared_tests(step: WorkflowStep) -> tuple[ComparedTest, ...]:
     return wire.decode(_SparedTests, word, "CI_BOT_SPARED").tests if word else ()
 
 
-def _entries(planned: list[dict[str, Any]], compared: dict[str, ComparedTest]) -> list[dict[str, Any]]:
+def _entries(
+    planned: list[dict[str, Any]], compared: dict[str, ComparedTest], cpu_labels: tuple[str, ...]
+) -> list[dict[str, Any]]:
     entries = []
     for entry in planned:
         if (test := compared.get(entry["id"])) is None:
             entries.append(entry)
         elif not test.passed_in:
-            entries.append(entry | {"name": name_with_key(entry["name"], test.key), "needs_digest": test.digest})
+            keyed = entry | {"name": name_with_key(entry["name"], test.key), "needs_digest": test.digest}
+            moved = test.has_base_bytes and {"base_digest": test.digest, **placed_without_gpu(cpu_labels)}
+            entries.append(keyed | (moved or {}))
     return entries
 
 

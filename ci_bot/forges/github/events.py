@@ -93,7 +93,7 @@ def _dispatch(step: WorkflowStep, paths: ConfigPaths) -> Response:
         before = event.before if event.before.strip("0") else None
         return branch.on_push(_bot(step, forge, event, paths), step.text("GITHUB_SHA"), before)
     if name == "schedule":
-        return branch.on_schedule(_bot(step, forge, event, paths), step.text("GITHUB_SHA"))
+        return branch.on_schedule(_bot(step, forge, event, paths), forge, step.text("GITHUB_SHA"))
     if name == "workflow_dispatch":
         tier, sender = str((event.inputs or {}).get("tier") or "").strip(), event.sender.login if event.sender else ""
         return branch.on_dispatch(_bot(step, forge, event, paths), step.text("GITHUB_SHA"), tier, sender)

@@ -41,9 +41,18 @@ class GitHubHostedForge(GitHubForge):
         return run.created_at if run else None
 
     def last_passed_schedule(self, run_id: int) -> WorkflowRun | None:
-        workflow = self.api.get(payloads.RunPayload, f"/actions/runs/{run_id}").workflow_id
-        run = self._last_success(f"/actions/workflows/{workflow}/runs", _SCHEDULE_TITLE)
+        run = self._last_success(self._runs_of_the_same_workflow(run_id), _SCHEDULE_TITLE)
         return _as_run(run) if run else None
+
+    def earlier_schedules(self, run_id: int) -> list[WorkflowRun]:
+        path = self._runs_of_the_same_workflow(run_id)
+        runs = islice(self.api.pages(payloads.RunPayload, path, "workflow_runs", event="schedule"), PAGE_SIZE)
+        earlier = (run for run in runs if run.id < run_id and run.display_title == _SCHEDULE_TITLE)
+        return list(filter(None, map(_as_run, earlier)))
+
+    def _runs_of_the_same_workflow(self, run_id: int) -> str:
+        workflow = self.api.get(payloads.RunPayload, f"/actions/runs/{run_id}").workflow_id
+        return f"/actions/workflows/{workflow}/runs"
 
     def _last_success(self, path: str, title: str) -> payloads.RunPayload | None:
         runs = self.api.pages(payloads.RunPayload, path, "workflow_runs", event="schedule", status="success")

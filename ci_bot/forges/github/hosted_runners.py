@@ -5,6 +5,7 @@ import re
 from ci_bot.model.job import Job
 from ci_bot.model.runner import Runner
 
+HOSTED_LABELS = ("ubuntu-latest",)
 HOSTED_LIMIT_MINUTES = 360
 #: The bot ends a job itself, so that a timeout is a failure with a log. This leaves time for checkout and uploads.
 TIMEOUT_MARGIN_MINUTES = 30

@@ -21,7 +21,7 @@ from ci_bot.worker.source import CommitSource
 
 
 def run_assigned_job(step: WorkflowStep, listener: JobListener) -> JobResult:
-    """The workflow fills `in/` before this, and uploads `out/` and `result/` after it."""
+    """The workflow fills `in/` and `base/` before this, and uploads `out/` and `result/` after it."""
     assignment = read_assignment(step)
     job, repository = assignment.job, Repository(Path.cwd())
     temporary = step.environ.get("RUNNER_TEMP")
@@ -29,7 +29,11 @@ def run_assigned_job(step: WorkflowStep, listener: JobListener) -> JobResult:
     # A job that was killed on this runner may have left these folders, which would be uploaded as this job's.
     for name in ("out", "result"):
         remove_tree(folder / name)
-    restore_names(folder / "in")
+    # If the base's build is the job's own `needs`, the two have one id.
+    builds = ((job.base_build, folder / "base"), (job.needs, folder / "in"))
+    received = {build.id: place for build, place in builds if build}
+    for place in received.values():
+        restore_names(place)
     hosted = is_hosted(job.runner) or step.environ.get("RUNNER_ENVIRONMENT") == "github-hosted"
     max_minutes = HOSTED_LIMIT_MINUTES - TIMEOUT_MARGIN_MINUTES if hosted else math.inf
     try:
@@ -37,7 +41,7 @@ def run_assigned_job(step: WorkflowStep, listener: JobListener) -> JobResult:
             [job],
             CommitSource(repository, "HEAD", folder / "work"),
             folder / "out",
-            received={job.needs.id: folder / "in"} if job.needs else {},
+            received=received,
             fail_fast=assignment.fail_fast,
             cache=cache_folder(step.environ, fork=assignment.is_fork),
             listener=listener,

@@ -10,7 +10,7 @@ from ci_bot.forges.github.assignments import file_name
 from ci_bot.forges.github.hosted_runners import workflow_job_minutes
 from ci_bot.handlers.response import Response
 from ci_bot.model import wire
-from ci_bot.model.job import Job, JobAssignment, JobStart
+from ci_bot.model.job import Job, JobAssignment, JobStart, NeededJob
 from ci_bot.model.record import job_name, outputs_artifact, result_artifact
 from ci_bot.pipeline.start import Pipeline
 
@@ -22,6 +22,8 @@ MAX_VARIABLE_CHARACTERS = 120_000
 #: The outputs that are job matrices. The workflow has a job for each, or only for the first two if it has no secrets.
 MATRICES = ("build", "test", "build_with_secrets", "test_with_secrets")
 TEST_MATRICES = ("test", "test_with_secrets")
+#: Some versions of the runner refuse empty options, even where there is no container.
+_NO_OPTIONS = "--label ci-bot"
 
 
 def _entry(start: JobStart, commit: str, *, fail_fast: bool, is_fork: bool) -> dict[str, object]:
@@ -30,10 +32,9 @@ def _entry(start: JobStart, commit: str, *, fail_fast: bool, is_fork: bool) -> d
         "name": job_name(job),
         "id": job.id,
         "labels": job.runner.labels,
-        "sha": commit,
+        "sha": job.base_commit or commit,
         "container": job.recipe.container or "",
-        # Some versions of the runner refuse empty options, even where there is no container.
-        "container_options": job.runner.container_options or "--label ci-bot",
+        "container_options": job.runner.container_options or _NO_OPTIONS,
         "timeout_minutes": workflow_job_minutes(job),
         "lfs": checkout.lfs,
         "submodules": "recursive" if checkout.submodules else "false",
@@ -44,9 +45,20 @@ def _entry(start: JobStart, commit: str, *, fail_fast: bool, is_fork: bool) -> d
         "outputs_artifact": outputs_artifact(job.fingerprint),
         "needs_artifact": outputs_artifact(job.needs.fingerprint) if job.needs else "",
         "needs_run": str(start.needs_run or ""),
+        **(_base_outputs(job.base_build, start.base_run) if job.base_build else {}),
         **({"advisory": True} if job.is_advisory else {}),
         "job": wire.encode(JobAssignment(job, fail_fast, is_fork)),
     }
+
+
+def _base_outputs(build: NeededJob, run_id: int | None) -> dict[str, str]:
+    return {"base_artifact": outputs_artifact(build.fingerprint), "base_run": str(run_id or "")}
+
+
+def placed_without_gpu(labels: Sequence[str]) -> dict[str, object]:
+    """The keys that move an entry to a plain runner, for a job that is going to run none of the project's code."""
+    checkout = {"lfs": False, "submodules": "false", "fetch_depth": 1}
+    return {"labels": labels, "container": "", "container_options": _NO_OPTIONS, **checkout}
 
 
 def _uses_cache(job: Job) -> bool:
@@ -56,7 +68,7 @@ def _uses_cache(job: Job) -> bool:
 
 def _cache_key(job: Job) -> str:
     """The start of the job's keys in the Actions cache. The hash keeps it from being the start of another job's."""
-    return f"ci-bot-{job.target}-{hashlib.sha256(job.id.encode()).hexdigest()[:8]}-"
+    return f"ci-bot-{job.target}-{hashlib.sha256(job.matrix_id.encode()).hexdigest()[:8]}-"
 
 
 def compact_json(value: object) -> str:

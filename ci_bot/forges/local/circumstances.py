@@ -23,7 +23,7 @@ _OF_THE_SESSION = re.compile(
 def digest_of_circumstances(job: Job, environ: Mapping[str, str], head: str | None) -> str:
     """A project's own command may read any variable. The bot's compiles read only those that the compilers know."""
     recipe = job.recipe
-    if scripts := " ".join(filter(None, [recipe.setup, recipe.command, recipe.test])):
+    if scripts := " ".join(recipe.scripts):
         named = {*re.findall(r"\w+", scripts), *recipe.secrets} - {"_", "PWD", "OLDPWD"}
         names = [name for name in environ if name in named or not _OF_THE_SESSION.fullmatch(name)]
     else:

@@ -106,7 +106,10 @@ def run_starts(
     forge: LocalForge, run_id: int, starts: Sequence[JobStart], recorder: JobRecorder, *, fail_fast: bool
 ) -> None:
     run = forge.store.run(run_id)
-    earlier = [(start.job.needs.id, start.needs_run) for start in starts if start.job.needs and start.needs_run]
+    builds = [
+        pair for each in starts for pair in ((each.job.needs, each.needs_run), (each.job.base_build, each.base_run))
+    ]
+    received = {build.id: forge.store.run(other).outputs_of(build) for build, other in builds if build and other}
 
     def spare(builds: Sequence[JobResult]) -> list[str]:
         recorder.note_comparison(compare(waiting_tests(starts), builds, fork_pull=None))
@@ -118,7 +121,7 @@ def run_starts(
                 [start.job for start in starts],
                 CommitSource(forge.repository, forge.head, scratch_folder(forge.repository)),
                 run.out,
-                received={job_id: forge.store.run(other).out / job_id for job_id, other in earlier},
+                received=received,
                 fail_fast=fail_fast,
                 cache=cache_folder(os.environ, fork=False),
                 listener=recorder,

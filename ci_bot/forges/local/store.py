@@ -21,6 +21,7 @@ from ci_bot.folders import remove_tree, write_atomically
 from ci_bot.forge import Comment
 from ci_bot.gate.reuse import MAX_RESULT_AGE_DAYS
 from ci_bot.model import wire
+from ci_bot.model.job import NeededJob
 from ci_bot.model.record import DAY, JobRecord
 from ci_bot.model.result import JobResult
 from ci_bot.model.status import CommitStatus
@@ -86,6 +87,11 @@ class RunFolder:
 
     def result(self, fingerprint: str) -> JobResult | None:
         return _read(JobResult, self.path / "results" / f"{fingerprint}.json")
+
+    def outputs_of(self, build: NeededJob) -> Path:
+        """The same build has another id in a run that made it as a benchmark's base."""
+        result = self.result(build.fingerprint)
+        return self.out / (result.job_id if result else build.id)
 
     def save_result(self, result: JobResult) -> None:
         _write(self.path / "results" / f"{result.fingerprint}.json", result)

@@ -1,15 +1,19 @@
 """The events that build a commit without a comment: a push, a schedule, a dispatch and the merge queue."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from ci_bot.bot import Bot
 from ci_bot.commands.types import RunCommand
 from ci_bot.errors import BotError, InputError, quoted
+from ci_bot.forge import HostedForge
 from ci_bot.gate.history import HistoryEntry
+from ci_bot.handlers.events.last_measured import last_measured_commit
 from ci_bot.handlers.response import Response
 from ci_bot.matrix.schema import REQUIRED
+from ci_bot.model.status import PinnedVersions
 from ci_bot.pipeline.facts import read_facts
 from ci_bot.pipeline.plan import make_plan
 from ci_bot.pipeline.report import pipeline_report
@@ -21,15 +25,21 @@ def on_push(bot: Bot, commit: str, before: str | None) -> Response:
     tier = bot.policy.events.push
     if tier == OFF:
         return Response("The policy builds nothing on a push.")
-    return _build(bot, commit, before, tier, reuse_from=[commit, before], tier_may_be_absent=tier == Events().push)
+    pin = partial(_pin_for_merged_code, bot, commit, before)
+    return _build(bot, commit, pin, tier, reuse_from=[commit, before], tier_may_be_absent=tier == Events().push)
 
 
-def on_schedule(bot: Bot, commit: str) -> Response:
+def on_schedule(bot: Bot, forge: HostedForge, commit: str) -> Response:
     """A schedule reuses nothing, because its purpose is to find what has changed outside the repository."""
     tier = bot.policy.events.schedule
     if tier == OFF:
         return Response("The policy builds nothing on a schedule.")
-    response = _build(bot, commit, None, tier, reuse_from=[], tier_may_be_absent=tier == Events().schedule)
+
+    def pin() -> PinnedVersions:
+        has_bench = bot.config.jobs_of(commit, bot.config.pin(None)).has_bench
+        return bot.config.pin(last_measured_commit(bot, forge, bot.config.context_of(tier)) if has_bench else None)
+
+    response = _build(bot, commit, pin, tier, reuse_from=[], tier_may_be_absent=tier == Events().schedule)
     starts = [replace(start, job=replace(start.job, is_scheduled=True)) for start in response.starts]
     pipeline = response.pipeline and replace(response.pipeline, is_scheduled=True)
     return replace(response, pipeline=pipeline, starts=starts)
@@ -42,28 +52,36 @@ def on_dispatch(bot: Bot, commit: str, tier: str, sender: str) -> Response:
     if tier and tier != REQUIRED:
         # This is checked before the build, so that a misspelt tier does not get a status of its own.
         bot.config.jobs_of(commit, bot.config.pin(None)).check_has_tier(tier)
-    return _build(bot, commit, None, tier or REQUIRED, reuse_from=[])
+    return _build(bot, commit, lambda: bot.config.pin(None), tier or REQUIRED, reuse_from=[])
 
 
 def on_merge_group(bot: Bot, commit: str, base: str, pull_number: int | None) -> Response:
     """The passes of the pull request's head count where the merge left a job's inputs alone. Its overrides do not."""
     head = bot.forge.pull(pull_number).head if pull_number else None
-    return _build(bot, commit, base, None, reuse_from=[commit, head, base])
+    return _build(bot, commit, partial(_pin_for_merged_code, bot, commit, base), None, reuse_from=[commit, head, base])
+
+
+def _pin_for_merged_code(bot: Bot, commit: str, base: str | None) -> PinnedVersions:
+    """A slowdown may have been waived on its pull request. Waivers do not carry on, so here benchmarks only report."""
+    pinned = bot.config.pin(base)
+    targets = bot.config.jobs_of(commit, pinned).matrix.targets.values()
+    return replace(pinned, only_reports=any(target.max_slowdown for target in targets))
 
 
 def _build(
     bot: Bot,
     commit: str,
-    base: str | None,
+    pin: Callable[[], PinnedVersions],
     tier: str | None,
     reuse_from: Sequence[str | None],
     *,
     tier_may_be_absent: bool = False,
 ) -> Response:
     """Starts the jobs of one tier, or with None those of the gate. An absent tier stands for the required jobs."""
-    entry, context = HistoryEntry(bot.run_id, "run", bot.config.pin(base)), bot.config.context_of(tier)
+    context = bot.config.context_of(tier)
     refuse_second_attempt(bot, commit, context)
     try:
+        entry = HistoryEntry(bot.run_id, "run", pin())
         if tier and tier != REQUIRED and not tier_may_be_absent:
             bot.config.jobs_of(commit, entry.pinned).check_has_tier(tier)
         facts = read_facts(bot, commit, entry, RunCommand(fail_fast=tier is None), [tier], reuse_from)

@@ -1,9 +1,11 @@
 """A pull request has been given another base. Compared with that one, the same commit may drop required jobs."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from ci_bot.bot import Bot
 from ci_bot.conversation.pull_request import Conversation
+from ci_bot.errors import InputError
 from ci_bot.forge import PullRequest
 from ci_bot.gate.history import HistoryEntry
 from ci_bot.gate.verdict import skip_in_force
@@ -30,14 +32,21 @@ def follow_base(bot: Bot, pull: PullRequest) -> bool:
     return True
 
 
+def _has_bench(bot: Bot, commit: str, entry: HistoryEntry) -> bool:
+    with suppress(InputError):
+        return bot.config.jobs_of(commit, entry.pinned).has_bench
+    return False
+
+
 def _follow_with_tiers(bot: Bot, pull: PullRequest) -> None:
-    """A commit without a matrix is tested with its merge base's. So with another base, its tiers have other jobs."""
+    """With another base, a tier has other jobs if it has a benchmark, or if the commit takes its base's matrix."""
     for context, history in bot.reader.histories(pull.head).items():
         decided = history.deciding
         if not (pull.is_open and bot.config.tier_of(context) and decided and decided.pull == pull.number):
             continue
-        if bot.forge.file(pull.head, bot.config.paths.matrix) is not None:
-            return
+        has_matrix = bot.forge.file(pull.head, bot.config.paths.matrix) is not None
+        if has_matrix and not _has_bench(bot, pull.head, decided):
+            continue
         if (base := bot.forge.merge_base(pull)) != decided.pinned.base:
             entry = HistoryEntry(bot.run_id, "retarget", replace(decided.pinned, base=base), pull.number)
             bot.statuses.write_verdict(pull.head, context, entry)

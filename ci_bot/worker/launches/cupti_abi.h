@@ -10,6 +10,8 @@ enum {
   kSuccess = 0,
   kNoMoreRecords = 12,
   kDriverDomain = 1,
+  kResourceDomain = 3,
+  kModuleLoaded = 6,
   kEnteringCall = 0,
   kConcurrentKernel = 10,
   kForcedFlush = 1,
@@ -42,6 +44,18 @@ typedef struct {
   uint32_t correlation_id;
 } DriverCall;
 
+// CUpti_ModuleResourceData, and the CUpti_ResourceData that points to it.
+typedef struct {
+  uint32_t id;
+  size_t size;
+  const uint8_t *cubin;
+} Module;
+
+typedef struct {
+  void *context, *stream;
+  const Module *module;
+} Resource;
+
 // The start of CUpti_ActivityKernel8. Its successors only add to its end.
 typedef struct {
   uint32_t kind;
@@ -61,13 +75,13 @@ typedef struct {
   uint32_t cluster[3];
 } KernelRecord;
 
-typedef void OnDriverCall(void *user_data, uint32_t domain, uint32_t function, const DriverCall *call);
+typedef void OnEvent(void *user_data, uint32_t domain, uint32_t event, const void *details);
 typedef void OnBufferWanted(uint8_t **buffer, size_t *size, size_t *most_records);
 typedef void OnBufferFilled(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used);
 
 // Each function's name without its "cupti", and its parameters. All return kSuccess or an error.
 #define CUPTI_FUNCTIONS(X)                                                                       \
-  X(Subscribe, void **subscriber, OnDriverCall *, void *user_data)                               \
+  X(Subscribe, void **subscriber, OnEvent *, void *user_data)                                    \
   X(Unsubscribe, void *subscriber)                                                               \
   X(EnableCallback, uint32_t enable, void *subscriber, uint32_t domain, uint32_t function)       \
   X(GetCallbackState, uint32_t *enabled, void *subscriber, uint32_t domain, uint32_t function)   \

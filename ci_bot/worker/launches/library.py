@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ci_bot.errors import EnvironmentFault
+from ci_bot.folders import remove_tree
 from ci_bot.toolkits.pins import PinnedPackage
 from ci_bot.toolkits.store import stored_package
 from ci_bot.toolkits.tools import ToolProvider
@@ -31,14 +32,15 @@ _COMPILE_SECONDS = 300
 class RecorderFolder:
     """The recorder, its CUPTI and its records, in one folder. So a process needs only one variable to find them all."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_timing: bool = False) -> None:
+        self._is_timing = is_timing
         self.library, self.records = folder / "libci_bot_recorder.so", folder / "records"
 
     def prepare(self, tools: ToolProvider) -> None:
         """Raises `EnvironmentFault` if there is no CUPTI, or the recorder cannot be compiled."""
-        self.records.mkdir(parents=True)
-        # A test may run its programs as another user.
-        self.records.chmod(0o1777)
+        self.clear()
+        if self._is_timing:
+            self.library.with_name("timing").touch()
         # A cluster's node is sure to see this folder, but not the place where CUPTI is.
         shutil.copyfile(tools.cupti().library, self.library.with_name("libcupti.so"))
         if cause := self._compile_with_the_machines_compiler(tools.machine_env):
@@ -48,6 +50,13 @@ class RecorderFolder:
                     f"the recorder is a C library, and {cause}. Install gcc and the C library's headers on the runner, "
                     f"in the target's `container` or in its `setup`. Zig was no help either: {second_cause}"
                 )
+
+    def clear(self) -> None:
+        """Forgets all that has been recorded."""
+        remove_tree(self.records)
+        self.records.mkdir(parents=True)
+        # A test may run its programs as another user.
+        self.records.chmod(0o1777)
 
     # Each of these returns why it failed, or else "".
 

@@ -1,5 +1,6 @@
-// Counts the kernel launches of one process. The CUDA driver loads this library, because CUDA_INJECTION64_PATH names
-// it, and calls InitializeInjection. The library finds `libcupti.so` and the folder `records` beside itself.
+// Counts and times the kernel launches of one process. The CUDA driver loads this library, because
+// CUDA_INJECTION64_PATH names it, and calls InitializeInjection. The library finds `libcupti.so` and the folder
+// `records` beside itself.
 //
 // Each process writes a file of its own there, which records.py reads. Its lines are:
 //
@@ -9,12 +10,20 @@
 //   lost WHY [DETAIL]  some launches are missing
 //   end                the process has exited, and all that it recorded is above
 //
+// If a file named `timing` lies beside the library, there are three more kinds of line:
+//
+//   times NUMBERS      for the last shape: how many launches were timed, the sum of their nanoseconds, the slowest
+//                      after the first ten, and each of those ten
+//   cubin SIZE ADLER   the driver has loaded a cubin with this size and this Adler-32 checksum
+//   library PATH       the process had loaded this program or shared library when it exited
+//
 // The library runs inside someone's tests. So it prints nothing, handles no signal, keeps no file open, and never
 // stops the process. Whatever goes wrong makes the record incomplete, and nothing else.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdatomic.h>
@@ -31,6 +40,7 @@ enum {
   kBufferBytes = 1 << 20,
   // A test can give each launch a grid of its own. Past this many shapes, new ones are counted without their grid.
   kMostShapesWithGrid = 200000,
+  kFirstLaunches = 10,
 };
 
 typedef struct {
@@ -43,9 +53,16 @@ typedef struct {
   uint32_t kernel, test, grid[3], block[3], cluster[3], registers, static_shared, dynamic_shared;
 } Shape;
 
+// In nanoseconds. The first launches are kept one by one, because they may be a warm-up.
+typedef struct {
+  unsigned long long count, sum, slowest_later, first[kFirstLaunches];
+} Times;
+
+// It has one `Times` if the process is timed, and none otherwise.
 typedef struct {
   Shape shape;
   unsigned long long launches;
+  Times times[];
 } Tally;
 
 // The driver numbers its calls. The launches from `first_call` on were made by this test.
@@ -66,6 +83,7 @@ static struct {
 
 static void *subscriber;
 static char record_path[PATH_MAX];
+static bool is_timing;
 static atomic_bool is_forked_child, has_launched, has_ended, has_launched_late, is_out_of_memory, has_dropped;
 static atomic_int open_captures;
 static _Atomic(const Text *) current_test;
@@ -116,9 +134,9 @@ static Tally *find_or_add_tally(Shape shape) {
     found = tfind(&shape, &tally_tree, compare_shapes);
   }
   if (found) return *found;
-  Tally *tally = malloc(sizeof *tally);
+  Tally *tally = calloc(1, sizeof *tally + is_timing * sizeof(Times));
   if (!tally) return NULL;
-  *tally = (Tally){shape, 0};
+  tally->shape = shape;
   return append(&tallies, &tally, sizeof tally) && tsearch(tally, &tally_tree, compare_shapes) ? tally : NULL;
 }
 
@@ -189,9 +207,7 @@ static void close_capture(void) {
   while (open > 0 && !atomic_compare_exchange_weak(&open_captures, &open, open - 1)) {}
 }
 
-static void on_driver_call(void *user_data, uint32_t domain, uint32_t function, const DriverCall *call) {
-  (void)user_data;
-  if (domain != kDriverDomain || is_forked_child) return;
+static void on_driver_call(uint32_t function, const DriverCall *call) {
   const bool is_entering = call->site == kEnteringCall, has_succeeded = !is_entering && *call->status == kSuccess;
 #define CASE(name, number) case number:
   switch (function) {
@@ -214,6 +230,38 @@ static void on_driver_call(void *user_data, uint32_t domain, uint32_t function, 
   }
 }
 
+static void note_cubin(const Module *module) {
+  enum { kModulus = 65521, kBytesBeforeOverflow = 5552 };
+  uint32_t low = 1, high = 0;
+  for (size_t done = 0; done < module->size; low %= kModulus, high %= kModulus) {
+    const size_t end = module->size - done > kBytesBeforeOverflow ? done + kBytesBeforeOverflow : module->size;
+    while (done < end) high += low += module->cubin[done++];
+  }
+  char numbers[40];
+  snprintf(numbers, sizeof numbers, "%zu %u", module->size, high << 16 | low);
+  write_line("cubin ", numbers);
+}
+
+static void on_event(void *user_data, uint32_t domain, uint32_t event, const void *details) {
+  (void)user_data;
+  if (is_forked_child) return;
+  if (domain == kDriverDomain) on_driver_call(event, details);
+  if (domain == kResourceDomain && event == kModuleLoaded) {
+    const Module *module = ((const Resource *)details)->module;
+    if (module && module->cubin) note_cubin(module);
+  }
+}
+
+static void note_time(Times *times, const KernelRecord *record) {
+  // A kernel that was still running at the exit has no end.
+  if (!record->start_nanoseconds || record->end_nanoseconds <= record->start_nanoseconds) return;
+  const uint64_t nanoseconds = record->end_nanoseconds - record->start_nanoseconds;
+  if (times->count < kFirstLaunches) times->first[times->count] = nanoseconds;
+  else if (nanoseconds > times->slowest_later) times->slowest_later = nanoseconds;
+  ++times->count;
+  times->sum += nanoseconds;
+}
+
 static void count_launch(const KernelRecord *record) {
   if (!record->name) {
     has_dropped = true;
@@ -232,6 +280,7 @@ static void count_launch(const KernelRecord *record) {
   }
   if (tally) ++tally->launches;
   else is_out_of_memory = true;
+  if (tally && is_timing) note_time(tally->times, record);
   if (!record->graph_node_id) ++kernels_recorded;
   // The GPU itself launches the body of a graph's conditional node, so that record names no call.
   const uint32_t call = record->correlation_id ? record->correlation_id : last_graph_call;
@@ -265,12 +314,28 @@ static void on_buffer_filled(void *context, uint32_t stream, uint8_t *buffer, si
   free(buffer);
 }
 
+static void write_text(FILE *file, const char *kind, const char *text) {
+  fputs(kind, file);
+  for (; *text; ++text) fputc(*text == '\n' ? ' ' : *text, file);
+  fputc('\n', file);
+}
+
+static void write_times(FILE *file, const Times *times) {
+  fprintf(file, "times %llu %llu %llu", times->count, times->sum, times->slowest_later);
+  for (size_t i = 0; i < times->count && i < kFirstLaunches; ++i) fprintf(file, " %llu", times->first[i]);
+  fputc('\n', file);
+}
+
+static int write_library(struct dl_phdr_info *library, size_t size, void *file) {
+  (void)size;
+  char path[PATH_MAX];
+  // The program itself has no name here.
+  if (realpath(library->dlpi_name[0] ? library->dlpi_name : "/proc/self/exe", path)) write_text(file, "library ", path);
+  return 0;
+}
+
 static void write_tallies(FILE *file) {
-  for (size_t i = 0; i < texts.count; ++i) {
-    fputs("text ", file);
-    for (const char *c = ((Text **)texts.items)[i]->characters; *c; ++c) fputc(*c == '\n' ? ' ' : *c, file);
-    fputc('\n', file);
-  }
+  for (size_t i = 0; i < texts.count; ++i) write_text(file, "text ", ((Text **)texts.items)[i]->characters);
   for (size_t i = 0; i < tallies.count; ++i) {
     const Tally *tally = ((Tally **)tallies.items)[i];
     uint32_t fields[sizeof(Shape) / sizeof(uint32_t)];
@@ -278,6 +343,7 @@ static void write_tallies(FILE *file) {
     fputs("shape", file);
     for (size_t field = 0; field < sizeof fields / sizeof *fields; ++field) fprintf(file, " %u", fields[field]);
     fprintf(file, " %llu\n", tally->launches);
+    if (is_timing) write_times(file, tally->times);
   }
 }
 
@@ -298,6 +364,7 @@ static void at_exit(void) {
   }
   FILE *file = fopen(record_path, "ae");
   if (!file) return;
+  if (is_timing) dl_iterate_phdr(write_library, file);
   pthread_mutex_lock(&lock);
   write_tallies(file);
   if (is_out_of_memory) fputs("lost memory\n", file);
@@ -322,11 +389,12 @@ static const char *load_cupti(const char *path) {
 }
 
 static const char *start_recording(void) {
-  int status = cupti.Subscribe(&subscriber, on_driver_call, NULL);
+  int status = cupti.Subscribe(&subscriber, on_event, NULL);
   if (status == kSuccess) {
     // An older CUPTI refuses the functions that are newer than itself. `at_exit` checks that it took the first.
     for (size_t i = 0; i < sizeof kFollowed / sizeof *kFollowed; ++i)
       cupti.EnableCallback(1, subscriber, kDriverDomain, kFollowed[i]);
+    if (is_timing) cupti.EnableCallback(1, subscriber, kResourceDomain, kModuleLoaded);
     status = cupti.ActivityRegisterCallbacks(on_buffer_wanted, on_buffer_filled);
     if (status == kSuccess) status = cupti.ActivityEnable(kConcurrentKernel);
     if (status == kSuccess) return NULL;
@@ -342,7 +410,9 @@ __attribute__((visibility("default"))) int InitializeInjection(void) {
   Dl_info own;
   if (record_path[0] || !dladdr(record_path, &own) || !strrchr(own.dli_fname, '/')) return 1;
   const int folder_length = (int)(strrchr(own.dli_fname, '/') - own.dli_fname);
-  char cupti_path[PATH_MAX];
+  char cupti_path[PATH_MAX], timing_path[PATH_MAX];
+  snprintf(timing_path, sizeof timing_path, "%.*s/timing", folder_length, own.dli_fname);
+  is_timing = access(timing_path, F_OK) == 0;
   snprintf(cupti_path, sizeof cupti_path, "%.*s/libcupti.so", folder_length, own.dli_fname);
   snprintf(record_path, sizeof record_path, "%.*s/records/XXXXXX", folder_length, own.dli_fname);
   const int file = mkstemp(record_path);

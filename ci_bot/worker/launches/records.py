@@ -1,5 +1,7 @@
 """Reads the files that `recorder.c` wrote, one for each process, and adds them up. Their format is described there."""
 
+import math
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -42,12 +44,36 @@ class LaunchShape(NamedTuple):
 
 
 @dataclass
+class ShapeTimes:
+    """The GPU time of some launches. A launch that was still running when its process exited is not among them."""
+
+    timed: int = 0
+    total_ns: int = 0
+    #: The same sum without the warm-up.
+    warm_ns: int = 0
+
+    def add(self, timed: int, total_ns: int, slowest_later: int, *first: int) -> None:
+        """Adds the launches of one process.
+
+        The first tenth of them, and at most ten, count as no slower than the slowest of the others. They are not
+        dropped, because one shape often serves several sizes of problem, and the first size must be judged too.
+        """
+        warm_up = min(math.ceil(timed / 10), len(first), timed - 1)
+        slowest = max([slowest_later, *first[warm_up:]])
+        self.timed += timed
+        self.total_ns += total_ns
+        self.warm_ns += total_ns - sum(max(each - slowest, 0) for each in first[:warm_up])
+
+
+@dataclass
 class KernelTally:
     """All the launches of one kernel."""
 
     shapes: Counter[LaunchShape] = field(default_factory=Counter)
     #: The ids of the pytest tests that launched it.
     tests: set[str] = field(default_factory=set)
+    #: These are known only if the recorder was timing.
+    times: defaultdict[LaunchShape, ShapeTimes] = field(default_factory=lambda: defaultdict(ShapeTimes))
 
 
 @dataclass
@@ -58,6 +84,9 @@ class LaunchRecord:
     kernels: defaultdict[str, KernelTally] = field(default_factory=lambda: defaultdict(KernelTally))
     #: Each reason why launches may be missing. Only if there is none was a kernel that is absent never launched.
     gaps: list[str] = field(default_factory=list)
+    #: If the recorder was timing: the size and the Adler-32 of each cubin that was loaded, and each library's path.
+    cubins: set[tuple[int, int]] = field(default_factory=set)
+    libraries: set[str] = field(default_factory=set)
 
     def add_gap(self, reason: str) -> None:
         if reason not in self.gaps:
@@ -73,7 +102,7 @@ def read_records(folder: Path) -> LaunchRecord:
                 raise ValueError("it is no plain file")
             with file.open("rb") as stream:
                 has_launched |= _add_process(record, iter(lambda: stream.readline(_MAX_LINE_BYTES), b""))
-        except (OSError, ValueError, LookupError):
+        except (OSError, ValueError, LookupError, TypeError):
             record.add_gap(_DAMAGED)
     # A check for a GPU may have been recorded, while tox or Bazel ran the tests without the variable.
     if not (has_launched or record.gaps):
@@ -85,6 +114,7 @@ def _add_process(record: LaunchRecord, lines: Iterable[bytes]) -> bool:
     """Returns whether the process tried to launch a kernel."""
     texts: list[str] = []
     has_launched = has_ended = False
+    last_shapes: list[tuple[KernelTally, LaunchShape]] = []
     for line in lines:
         if not line.endswith(b"\n"):
             raise ValueError("a line is cut short")
@@ -92,9 +122,19 @@ def _add_process(record: LaunchRecord, lines: Iterable[bytes]) -> bool:
         if kind == "shape":
             kernel, test, gx, gy, gz, bx, by, bz, cx, cy, cz, registers, static, dynamic, count = map(int, rest.split())
             tally = record.kernels[texts[kernel]]
-            tally.shapes[LaunchShape((gx, gy, gz), (bx, by, bz), (cx, cy, cz), registers, static, dynamic)] += count
+            shape = LaunchShape((gx, gy, gz), (bx, by, bz), (cx, cy, cz), registers, static, dynamic)
+            tally.shapes[shape] += count
+            last_shapes = [(tally, shape)]
             if texts[test]:
                 tally.tests.add(texts[test])
+        elif kind == "times":
+            tally, shape = last_shapes.pop()
+            tally.times[shape].add(*map(int, rest.split()))
+        elif kind == "cubin":
+            size, checksum = map(int, rest.split())
+            record.cubins.add((size, checksum))
+        elif kind == "library":
+            record.libraries.add(os.fsdecode(line[len("library ") : -1]))
         elif kind == "text":
             texts.append(_PYTEST_PHASE.sub("", rest))
         elif kind == "lost":

@@ -23,6 +23,10 @@ _LIBRARY_KERNEL = re.compile(
 )
 
 
+def is_library_kernel(name: str) -> bool:
+    return bool(_LIBRARY_KERNEL.search(name))
+
+
 def summarize(record: LaunchRecord, built: Collection[str], gpu: int, mask: Callable[[str], str]) -> LaunchSummary:
     """`built` has the mangled names of the build's kernels."""
     built_keys, gaps = set(map(kernel_key, built)), tuple(map(mask, record.gaps[:MAX_GAPS]))
@@ -31,7 +35,7 @@ def summarize(record: LaunchRecord, built: Collection[str], gpu: int, mask: Call
     # Static kernels of different files can have one key.
     shapes, names = defaultdict[str, list[LaunchShape]](list), dict[str, str]()
     for name, tally in record.kernels.items():
-        if (key := kernel_key(name)) in built_keys or not _LIBRARY_KERNEL.search(name):
+        if (key := kernel_key(name)) in built_keys or not is_library_kernel(name):
             shapes[key] += tally.shapes
             names[key] = name
     kernels = [_largest_launch(key, own, is_built=key in built_keys) for key, own in shapes.items()]

@@ -37,6 +37,7 @@ class JobStep:
 BEFORE_COMPILING = (
     JobStep("require_secrets", only_if=lambda job: job.recipe.secrets),
     JobStep("receive", only_if=lambda job: job.needs),
+    JobStep("receive_base", only_if=lambda job: job.baseline),
     JobStep("check_out"),
     JobStep("look_for_gpus", only_if=lambda job: (job.gpus or job.runner.gpu) and not job.runner.launcher),
     JobStep("provide_toolkit", only_if=lambda job: job.recipe.asks_for_toolkit),
@@ -57,6 +58,7 @@ AFTER_COMPILING = (
     ),
     JobStep("run_test", only_if=lambda job: job.recipe.test),
     JobStep("sanitize", only_if=lambda job: job.recipe.test and job.recipe.sanitize),
+    JobStep("bench", only_if=lambda job: job.recipe.bench),
     JobStep("release", only_if=lambda job: job.uses_launcher),
 )
 EVEN_AFTER_A_FAILURE = (JobStep("keep_artifacts", only_if=lambda job: job.recipe.artifacts),)
@@ -66,7 +68,7 @@ def run_steps(steps: Sequence[JobStep], running: RunningJob) -> None:
     """Runs those of the steps that the job takes. However they end, the job then holds no allocation."""
     try:
         for step in steps:
-            if step.only_if(running.job):
+            if step.only_if(running.job) and not running.has_nothing_left:
                 _log.debug("The job %s begins the step %s.", running.job.id, step.module)
                 importlib.import_module(f"{__name__}.{step.module}").run(running)
     except KeyboardInterrupt:

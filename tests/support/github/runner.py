@@ -16,10 +16,10 @@ def fingerprint(entry):
     return entry["result_artifact"].removeprefix("ci-bot-result-")
 
 
-def needed_files(repo, run, entry):
-    """What download-artifact would fetch for a job that `needs` another; nothing if it is gone."""
-    holder = repo.runs.get(int(entry["needs_run"])) if entry["needs_run"] else run
-    artifact = holder and holder.artifact(entry["needs_artifact"])
+def needed_files(repo, run, entry, kind="needs"):
+    """What download-artifact would fetch of the job's `needs`, or of its `base`; nothing if it is gone."""
+    holder = repo.runs.get(int(entry[f"{kind}_run"])) if entry.get(f"{kind}_run") else run
+    artifact = holder and holder.artifact(entry.get(f"{kind}_artifact"))
     return artifact.files if artifact and artifact.expires > repo.clock.now() else {}
 
 
@@ -48,9 +48,10 @@ def really_run(repo, run, entry, environment, payload):
         checkout, exchange, event = Path(folder, "checkout"), Path(folder, "ci-bot-job"), Path(folder, "event.json")
         repo.objects.check_out(entry["sha"], checkout)
         event.write_text(json.dumps(payload))
-        for name, content in needed_files(repo, run, entry).items():
-            (exchange / "in" / name).parent.mkdir(parents=True, exist_ok=True)
-            (exchange / "in" / name).write_bytes(content)
+        for kind, place in (("needs", exchange / "in"), ("base", exchange / "base")):
+            for name, content in needed_files(repo, run, entry, kind).items():
+                (place / name).parent.mkdir(parents=True, exist_ok=True)
+                (place / name).write_bytes(content)
         if "job_file" in entry and (plan := run.artifact("ci-bot-plan")) and plan.expires > repo.clock.now():
             Path(folder, f"ci-bot-plan-{run.id}").mkdir()
             for name, content in plan.files.items():

@@ -14,7 +14,15 @@ def start():
     assert ctypes.CDLL(_LIBRARY).InitializeInjection() == 1
 
 
-def launch(name, count=1, *, grids=1, threads=32, shared=0, graph=False):
+def load(path):
     if cupti:
         start()
+        cubin = Path(path).read_bytes()
+        cupti.fake_load(cubin, ctypes.c_size_t(len(cubin)))
+
+
+def launch(name, count=1, *, grids=1, threads=32, shared=0, graph=False, ns=1000):
+    if cupti:
+        start()
+        cupti.fake_time(ctypes.c_uint64(int(ns)))
         cupti.fake_launch(name.encode(), count, grids, threads, shared, graph)

@@ -17,6 +17,8 @@ SAME(kSuccess, CUPTI_SUCCESS)
 SAME(kSuccess, CUDA_SUCCESS)
 SAME(kNoMoreRecords, CUPTI_ERROR_MAX_LIMIT_REACHED)
 SAME(kDriverDomain, CUPTI_CB_DOMAIN_DRIVER_API)
+SAME(kResourceDomain, CUPTI_CB_DOMAIN_RESOURCE)
+SAME(kModuleLoaded, CUPTI_CBID_RESOURCE_MODULE_LOADED)
 SAME(kEnteringCall, CUPTI_API_ENTER)
 SAME(kConcurrentKernel, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
 SAME(kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)
@@ -24,6 +26,9 @@ SAME(kForcedFlush, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)
 KERNEL_LAUNCHES(SAME_FUNCTION) GRAPH_LAUNCHES(SAME_FUNCTION) CAPTURE_STARTS(SAME_FUNCTION) CAPTURE_ENDS(SAME_FUNCTION)
 #define IN_CALL(ours, theirs) SAME(offsetof(DriverCall, ours), offsetof(CUpti_CallbackData, theirs))
 IN_CALL(site, callbackSite) IN_CALL(status, functionReturnValue) IN_CALL(correlation_id, correlationId)
+SAME(offsetof(Resource, module), offsetof(CUpti_ResourceData, resourceDescriptor))
+SAME(offsetof(Module, size), offsetof(CUpti_ModuleResourceData, cubinSize))
+SAME(offsetof(Module, cubin), offsetof(CUpti_ModuleResourceData, pCubin))
 #define IN_RECORD(ours, theirs)                                     \
   SAME(offsetof(KernelRecord, ours), offsetof(Record, theirs))      \
   SAME(offsetof(KernelRecord, ours), offsetof(CUpti_ActivityKernel8, theirs))
@@ -38,7 +43,8 @@ namespace {
 CUpti_CallbackFunc on_call;
 CUpti_BuffersCallbackRequestFunc on_wanted;
 CUpti_BuffersCallbackCompleteFunc on_filled;
-bool followed[CUPTI_DRIVER_TRACE_CBID_SIZE], is_enabled, is_capturing;
+bool followed[CUPTI_DRIVER_TRACE_CBID_SIZE], follows_modules, is_enabled, is_capturing;
+uint64_t nanoseconds = 1000;
 std::atomic<uint32_t> calls;
 std::atomic<size_t> dropped;
 
@@ -84,6 +90,7 @@ void fake_launch(const char* name, int count, int grids, int threads, int dynami
   }
   record.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, record.registersPerThread = 32, record.graphNodeId = as_graph;
   record.gridY = record.gridZ = record.blockY = record.blockZ = 1;
+  record.start = 1, record.end = nanoseconds ? 1 + nanoseconds : 0;
   record.blockX = threads, record.staticSharedMemory = 16, record.dynamicSharedMemory = dynamic_shared;
   const auto function = as_graph ? CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch : CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel;
   for (int i = 0; i < count; ++i) {
@@ -98,6 +105,16 @@ void fake_capture(bool begins) {
   call(begins ? CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCapture_v2 : CUPTI_DRIVER_TRACE_CBID_cuStreamEndCapture, {});
 }
 
+// The later launches take this long. With 0 they never end.
+void fake_time(uint64_t each) { nanoseconds = each; }
+
+void fake_load(const char* cubin, size_t bytes) {
+  CUpti_ModuleResourceData module = {1, bytes, cubin};
+  CUpti_ResourceData resource = {};
+  resource.resourceDescriptor = &module;
+  if (follows_modules) on_call(nullptr, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED, &resource);
+}
+
 void fake_drop() { ++dropped; }
 void fake_launch_at_exit() { atexit([] { fake_launch("late", 1, 1, 32, 0, false); }); }
 
@@ -107,8 +124,8 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback,
 }
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) { return cuptiFinalize(); }
 CUptiResult cuptiFinalize() { return memset(followed, 0, sizeof followed), is_enabled = false, CUPTI_SUCCESS; }
-CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle, CUpti_CallbackDomain, CUpti_CallbackId id) {
-  return followed[id] = enable, CUPTI_SUCCESS;
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  return (domain == CUPTI_CB_DOMAIN_RESOURCE ? follows_modules : followed[id]) = on, CUPTI_SUCCESS;
 }
 CUptiResult cuptiGetCallbackState(uint32_t* state, CUpti_SubscriberHandle, CUpti_CallbackDomain, CUpti_CallbackId id) {
   return *state = followed[id], CUPTI_SUCCESS;

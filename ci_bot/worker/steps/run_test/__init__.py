@@ -6,7 +6,7 @@ that it printed. Either can show that a test failed, or that no test ran. `once.
 With `shards`, `retries` or a quarantine, `attempts.py` takes over. It runs the command through `watched.py`, which
 talks to pytest and googletest, and does what `history.py` decides.
 
-With `record_launches`, all of this happens within `recorded.py`.
+With `record_launches` or `--dump kernel_times`, all of this happens within `recorded.py`.
 """
 
 from ci_bot.worker.failure import JobFailed
@@ -22,7 +22,7 @@ def run(running: RunningJob) -> None:
         from ci_bot.worker.steps.sanitize.first_files import note_files_before_the_test
 
         note_files_before_the_test(running)
-    if not running.job.recipe.record_launches:
+    if not (running.job.recipe.record_launches or running.job.dumps_kernel_times):
         _run_and_judge(running, {})
         return
     # The import is here so that only a job with this key spends time on it.

@@ -44,7 +44,8 @@ class Repeater:
         job = self.running.job
         # A retry would forgive a race that shows only at the tool's pace.
         recipe = job.recipe.model_copy(update={"retries": 0, "record_launches": False, "sanitize": ()})
-        again = replace(job, recipe=recipe, **dict[str, Any](shard=1, shards=1) if whole_suite else {})
+        again = replace(job, recipe=recipe, options=replace(job.options, dump={}))
+        again = replace(again, shard=1, shards=1) if whole_suite else again
         self.files.start_afresh()
         self.running.listener.output(job, f"ci-bot: {activity}.")
         repeated, failure = _RepeatedJob(self.running, again, activity, variables, wrap), None
