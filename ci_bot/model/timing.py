@@ -32,7 +32,7 @@ class TimeRow:
 
     @property
     def label(self) -> str:
-        return (self.kernel + (f" [{self.shape}]" if self.shape else "")) or "the total"
+        return (self.kernel + self.shape) or "the total"
 
     @property
     def ratio_text(self) -> str:

@@ -64,7 +64,8 @@ def _line(row: TimeRow, spills: list[Mapping[str, int]]) -> SpeedLine:
     spilled = _change_text(*(side.get(key) for side, key in zip(spills, row.keys, strict=False)))
     stack = _change_text(*row.stack_bytes)
     # A register that is spilled goes to the stack, which every binary tells.
-    return SpeedLine(row, _ratio_text(row), _change_text(*row.registers), spilled or (stack and f"stack {stack}"))
+    spilled = spilled or (f"stack {stack}" if any(row.stack_bytes) else stack)
+    return SpeedLine(row, _ratio_text(row), _change_text(*row.registers), spilled)
 
 
 def _change_text(*figures: int | None) -> str:

@@ -112,6 +112,23 @@ def test_an_edit_to_a_comment_builds_and_starts_no_test(act):
     assert "For `check-sm_80`, the build gave the same loaded bytes" in pull.reply
 
 
+def test_a_benchmark_gets_the_bases_outputs_and_needs_no_gpu_for_the_same_bytes(act):
+    matrix = STAGES.replace("gpus: 0, test: bash check.sh", "inputs: [], bench: exit 1, max_slowdown: 3%")
+    act.github.commit({MATRIX_FILE: matrix})
+    pull = act.github.open_pull({"kernels/notes.txt": "One."})
+    first = act.play(pull.comment("/bot run", queued=True))
+    jobs = ["plan", "gemm-sm_80", "compare", "check-sm_80", "report"]
+    assert first.jobs == dict.fromkeys([*jobs, "gemm-sm_80@base"], "success")
+    assert pull.gate == ("success", "2 passed, 0 on a GPU")
+    assert "No GPU was needed" in pull.reply
+
+    # This benchmark takes the base's outputs from the run of a push.
+    act.play(act.github.push({"kernels/notes.txt": "Two."}, queued=True))
+    later = act.github.open_pull({"kernels/notes.txt": "Three."})
+    assert act.play(later.comment("/bot run", queued=True)).jobs == dict.fromkeys(jobs, "success")
+    assert later.gate.state == "success"
+
+
 def test_only_what_could_be_a_command_starts_a_job(act):
     pull, fork = act.github.open_pull(), act.github.open_pull(fork=True)
     own_reply = pull.comment("/bot help", queued=False).reply

@@ -82,7 +82,7 @@ def scene(project, cubins, driver, fake_toolkit, monkeypatch):
 def test_a_slower_kernel_fails_the_job_and_the_comment_has_the_table(scene):
     assert scene.base().change(SLOWER) == "failure"
     assert scene.jobs == {"lib-sm_90": "passed", JOB: "failed", "lib-sm_90@base": "passed"}
-    assert "| `a` | `1 of 32` | 100.0 µs | 110.0 µs | ❌ **1.100 ± 0.001** | 8 → " in scene.text
+    assert "| `a` | `<<<1, 32>>>` | 100.0 µs | 110.0 µs | ❌ **1.100 ± 0.001** | 8 → " in scene.text
     assert "| stack 0 → 160 |" in scene.text
     assert "| **Total** | all launches | 3.000 ms | 3.200 ms | ❌ **1.067 ± 0.001** |" in scene.text
     assert f"`{JOB}`: slower than the base" in scene.text
@@ -112,7 +112,7 @@ def test_a_gain_passes_and_the_base_is_built_once(scene):
 def test_a_kernel_is_still_judged_with_another_parameter(scene):
     scene.base(f"{STEADY}; launch('_Z1ci', 10, ns=20_000)")
     assert scene.change(f"{STEADY}; launch('_Z1cl', 10, ns=22_000)") == "failure"
-    assert "| `c` | `1 of 32` | 20.00 µs | 22.00 µs | ❌ **1.100 ± 0.001** | 32 |" in scene.text
+    assert "| `c` | `<<<1, 32>>>` | 20.00 µs | 22.00 µs | ❌ **1.100 ± 0.001** | 32 |" in scene.text
 
 
 def test_without_a_limit_the_job_only_reports(scene):
@@ -185,7 +185,7 @@ def test_a_benchmark_of_other_kernels_is_warned_of(scene):
 def test_a_base_that_cannot_run_the_benchmark_is_not_compared(scene, base, limit, gate):
     assert scene.base(base, max_slowdown=limit).change() == gate
     assert "Not compared: the base cannot run this benchmark (the benchmark" in scene.text
-    assert "| `a` | `1 of 32` | 100.0 µs | " in scene.text
+    assert "| `a` | `<<<1, 32>>>` | 100.0 µs | " in scene.text
     assert (scene.data["runs"], scene.data["total"]["base_ns"]) == (["change"], None)
 
 

@@ -208,6 +208,16 @@ def test_larger_tiles_do_not_pair_two_sizes_of_problem():
     assert Outcome(simulated(base, change)).state == "pass"
 
 
+def test_each_size_of_a_retiled_kernel_is_judged():
+    assert Outcome(simulated(kernels(a={2: 20, 8: 800}), kernels(a={1: 30, 4: 700}))).slower == {"a"}
+
+
+def test_shapes_that_cannot_be_paired_are_judged_as_a_whole():
+    base = kernels(a={2: 20, 8: 80}, b=1000)
+    assert Outcome(simulated(base, kernels(a={132: (200, 49)}, b=1000))).state == "pass"
+    assert Outcome(simulated(base, kernels(a={132: (200, 55)}, b=1000))).slower == {"a"}
+
+
 def test_a_kernel_that_hardly_counts_or_a_few_nanoseconds_fail_nothing():
     assert Outcome(simulated(kernels(a=5000, b=20), kernels(a=5000, b=30))).state == "pass"
     assert Outcome(simulated(kernels(a=2), kernels(a=2.1))).state == "pass"

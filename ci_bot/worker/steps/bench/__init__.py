@@ -79,7 +79,7 @@ def _leave_uncompared(
     hand_on(running, runner.driver.gpus[0].name, measured, compare_times(measured.runs, (), None), not_compared=why)
     if is_a_failure and running.job.recipe.max_slowdown:
         remedy = (
-            "Under `max_slowdown` that fails the job, as it could hide a slowdown. "
+            "Under max_slowdown that fails the job, as it could hide a slowdown. "
             "If the benchmark uses something new, waive the job, or edit the benchmark in a later change."
         )
         raise JobFailed(Problem(f"not compared: {why}."), Problem(remedy), log_tail=log_tail)

@@ -73,7 +73,8 @@ def is_clear(runs: Sequence[TimedRun], identical: Collection[str], limit: float 
     rows = _measure(runs, identical, trusts_moves=False).judged
     if limit is None:
         return all(row.estimate and row.estimate.margin <= row.allowance(_WANTED_MARGIN) for row in rows)
-    return all(_side_of_the_limit(row, limit) for row in rows)
+    sides = [_side_of_the_limit(row, limit) for row in rows]
+    return 1 in sides or 0 not in sides
 
 
 def compare_times(runs: Sequence[TimedRun], identical: Collection[str], limit: float | None) -> TimeComparison:
@@ -81,9 +82,12 @@ def compare_times(runs: Sequence[TimedRun], identical: Collection[str], limit: f
     measured = _measure(runs, identical, trusts_moves=True)
     if limit is None:
         return measured
+    # A slowdown ends the rounds, so the rows that are still open then have not had their chance.
+    is_slower = any(_verdict(row, limit) == "slower" for row in measured.judged)
 
     def judge(row: ComparedSeries) -> ComparedSeries:
-        return replace(row, verdict=_verdict(row, limit)) if row.share >= MIN_SHARE else row
+        verdict = _verdict(row, limit) if row.share >= MIN_SHARE else None
+        return replace(row, verdict=None if is_slower and verdict == "unclear" else verdict)
 
     return replace(measured, total=judge(measured.total), parts=list(map(judge, measured.parts)))
 

@@ -26,6 +26,11 @@ class Measurements:
     #: What is known of each side's kernels. Of one that is not the build's, that is only its registers.
     figures: Mapping[tuple[Side, str], Kernel]
 
+    @property
+    def changed(self) -> set[str]:
+        """The kernels of the builds whose machine code is not the same on both sides."""
+        return {name for (_, name), kernel in self.figures.items() if kernel.code_hash}.difference(self.identical)
+
     @classmethod
     def of(cls, records: Sequence[tuple[Side, LaunchRecord]], built: Mapping[Side, BuiltKernels]) -> "Measurements":
         figures = dict[tuple[Side, str], Kernel]()

@@ -1,7 +1,7 @@
 """Turns a comparison of times into what a job hands on: `bench.json`, its part of the job result, and its failure."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ci_bot.binaries.kernel_key import kernel_key
@@ -14,7 +14,7 @@ from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.running_job import RunningJob
 from ci_bot.worker.steps.bench.comparison import MIN_SHARE, ComparedSeries, TimeComparison
 from ci_bot.worker.steps.bench.measurements import Measurements
-from ci_bot.worker.steps.bench.series import ComparedShape, Side
+from ci_bot.worker.steps.bench.series import SIDES, ComparedShape, Side
 
 BENCH_FILE = "bench.json"
 MAX_ROWS = 12
@@ -22,7 +22,6 @@ MAX_PROBLEMS = 5
 _MAX_NAME_CHARACTERS = 300
 #: A ratio that is nearer to 1 than this is not worth a row, however certain it is.
 _SMALLEST_SHOWN_MOVE = 0.01
-_SIDES: tuple[Side, Side] = ("base", "change")
 
 
 def hand_on(
@@ -34,7 +33,7 @@ def hand_on(
         running.add_notes(["The counts of launches vary from run to run, so both totals use the base's counts."])
     measured = replace(measured, readable={name: running.mask(text) for name, text in measured.readable.items()})
     parts = sorted(comparison.parts, key=_rank)
-    shown = _worth_showing(parts)
+    shown = _worth_showing(parts, measured.changed)
     timing = Timing(
         gpu=gpu,
         rounds=sum(run.side == "change" for run in measured.runs),
@@ -85,36 +84,41 @@ def _has_moved(row: ComparedSeries) -> bool:
     )
 
 
-def _worth_showing(parts: Sequence[ComparedSeries]) -> list[ComparedSeries]:
+def _worth_showing(parts: Sequence[ComparedSeries], changed: Collection[str]) -> list[ComparedSeries]:
     """The rows with a verdict, those that moved, and those whose code changed, in the order of `parts`."""
-    has_shapes = {row.series.kernel for row in parts if row.series.shape and row.share >= MIN_SHARE and _has_moved(row)}
-    is_explained = {row.series.kernel for row in parts if row.series.shape and row.verdict}
+    with_moved_shapes = {
+        row.series.kernel for row in parts if row.series.shape and row.share >= MIN_SHARE and _has_moved(row)
+    }
+    with_shapes = {row.series.kernel for row in parts if row.series.shape and row.share >= MIN_SHARE}
+    with_judged_shapes = {row.series.kernel for row in parts if row.series.shape and row.verdict}
 
     def interest(row: ComparedSeries) -> int:
         kernel, is_whole = row.series.kernel, row.series.shape is None
-        if row.verdict and not (is_whole and kernel in is_explained):
+        if row.verdict and not (is_whole and kernel in with_judged_shapes):
             return 4
-        if is_whole and kernel in has_shapes | is_explained:
+        if is_whole and kernel in with_moved_shapes | with_judged_shapes:
             return 0
         if _has_moved(row):
             return 3 if row.share >= MIN_SHARE else 1
-        return 2 * (row.share >= MIN_SHARE and not row.is_identical and not is_whole)
+        return 2 * (row.share >= MIN_SHARE and kernel in changed and (not is_whole or kernel not in with_shapes))
 
     chosen = sorted((row for row in parts if interest(row)), key=lambda row: (-interest(row), -row.share))[:MAX_ROWS]
     return sorted(chosen, key=_rank)
 
 
 def _shape_text(shape: ComparedShape) -> str:
-    cluster = f", cluster {size_text(shape.cluster)}" if max(shape.cluster) > 1 else ""
-    shared = f", {shape.dynamic_shared_bytes} B" if shape.dynamic_shared_bytes else ""
-    return f"{size_text(shape.grid)} of {size_text(shape.block)}{cluster}{shared}"
+    """As CUDA writes a launch: the grid, the block and any dynamic shared memory."""
+    sizes = [size_text(shape.grid), size_text(shape.block), *filter(None, [shape.dynamic_shared_bytes])]
+    cluster = f" cluster {size_text(shape.cluster)}" if max(shape.cluster) > 1 else ""
+    return f"<<<{', '.join(map(str, sizes))}>>>{cluster}"
 
 
 def _time_row(row: ComparedSeries, measured: Measurements) -> TimeRow:
-    kernel, shape, estimate = row.series.kernel, row.series.shape, row.estimate
+    kernel, estimate = row.series.kernel, row.estimate
+    shapes = dict.fromkeys(filter(None, [row.series.base_shape, row.series.shape]))
     times = TimeRow(
         kernel=name_without_parameters(measured.readable.get(kernel, ""))[:_MAX_NAME_CHARACTERS],
-        shape=_shape_text(shape) if shape else "",
+        shape=" → ".join(map(_shape_text, shapes)),
         base_ns=row.base_ns,
         change_ns=row.change_ns,
         ratio=estimate.ratio if estimate else None,
@@ -125,7 +129,7 @@ def _time_row(row: ComparedSeries, measured: Measurements) -> TimeRow:
     )
     if not kernel:
         return times
-    base, change = (measured.figures.get((side, kernel), Kernel(kernel)) for side in _SIDES)
+    base, change = (measured.figures.get((side, kernel), Kernel(kernel)) for side in SIDES)
     return replace(
         times,
         keys=(kernel_key(base.name), kernel_key(change.name)),
@@ -143,10 +147,11 @@ def _row_data(row: ComparedSeries, measured: Measurements) -> dict[str, object]:
     return {
         "name": measured.readable[series.kernel],
         "shape": series.shape and series.shape._asdict(),
+        "base_shape": series.base_shape and series.base_shape._asdict(),
         "share": row.share,
         "identical": row.is_identical,
-        "registers": dict(zip(_SIDES, shown.registers, strict=True)),
-        "stack_bytes": dict(zip(_SIDES, shown.stack_bytes, strict=True)),
+        "registers": dict(zip(SIDES, shown.registers, strict=True)),
+        "stack_bytes": dict(zip(SIDES, shown.stack_bytes, strict=True)),
         **data,
     }
 
@@ -172,4 +177,4 @@ def failure_of(recipe: Recipe, comparison: TimeComparison, timing: Timing) -> Jo
 def _slower_text(row: TimeRow, limit: str) -> str:
     assert row.ratio and row.base_ns and row.change_ns
     times = f"{time_text(row.change_ns)} against the base's {time_text(row.base_ns)}"
-    return f"{row.label} is {row.ratio - 1:.1%} slower, and `max_slowdown` is {limit}: {times}."
+    return f"{row.label} is {row.ratio - 1:.1%} slower, and max_slowdown is {limit}: {times}."

@@ -4,7 +4,6 @@ Two things stand in the way. A change can give a kernel other launch shapes. And
 as `triton.testing.do_bench` does, launches a slower kernel less often, so that its sum of times stays the same.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -13,6 +12,7 @@ from typing import Literal, NamedTuple
 from ci_bot.worker.launches.records import Triple
 
 Side = Literal["base", "change"]
+SIDES: tuple[Side, Side] = ("base", "change")
 
 
 class ComparedShape(NamedTuple):
@@ -31,7 +31,10 @@ class ShapeTime(NamedTuple):
     nanoseconds: float
 
 
+#: The shapes are in the order of their first launches.
 KernelShapes = Mapping[ComparedShape, ShapeTime]
+#: One piece of the benchmark's work, by its shape on the base and with the change.
+_Case = tuple[ComparedShape, ComparedShape]
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class TimeSeries:
     #: What it adds to the total.
     spent: Sequence[float]
     launches: Sequence[float]
+    #: It differs from `shape` if the kernel was retiled.
+    base_shape: ComparedShape | None = None
 
 
 @dataclass(frozen=True)
@@ -74,64 +79,58 @@ def line_up(runs: Sequence[TimedRun]) -> LinedUpTimes:
     wholes, parts, unmatched = list[TimeSeries](), list[TimeSeries](), list[TimeSeries]()
     for kernel in sorted({kernel for run in runs for kernel in run.kernels}):
         by_run = [run.kernels.get(kernel, {}) for run in runs]
-        counts = _counts_to_weigh_by(by_run, sides)
-        whole, shapes = _series_of_kernel(kernel, by_run, counts or [_own_counts(each) for each in by_run])
+        is_steady = _is_same_within_each_side([_counts(shapes) for shapes in by_run], sides)
+        shapes = [_series_of_shape(kernel, case, by_run, sides, is_steady) for case in _cases(by_run, sides, is_steady)]
+        whole = _sum_of(kernel, shapes) if shapes else _plain_sum(kernel, by_run)
         wholes.append(whole)
         # The whole of a kernel with one shape says nothing more, unless a side launches it more often.
         parts += shapes if len(shapes) == 1 and len(set(whole.launches)) == 1 else [*shapes, whole]
-        unmatched += [] if counts else [whole]
-    spent = [sum(whole.spent[index] for whole in wholes) for index in range(len(runs))]
-    launches = [sum(whole.launches[index] for whole in wholes) for index in range(len(runs))]
-    plain = [
-        sum(each.launches * each.nanoseconds for own in run.kernels.values() for each in own.values()) for run in runs
-    ]
-    return LinedUpTimes(TimeSeries("", None, spent, spent, launches), parts, plain, unmatched)
+        unmatched += [] if shapes or is_steady else [whole]
+    plain = [sum(_plain_sum("", [shapes]).spent[0] for shapes in run.kernels.values()) for run in runs]
+    return LinedUpTimes(_sum_of("", wholes), parts, plain, unmatched)
 
 
-def _own_counts(shapes: KernelShapes) -> dict[ComparedShape, float]:
+def _counts(shapes: KernelShapes) -> dict[ComparedShape, int]:
     return {shape: time.launches for shape, time in shapes.items()}
 
 
-def _counts_to_weigh_by(
-    by_run: Sequence[KernelShapes], sides: Sequence[Side]
-) -> list[dict[ComparedShape, float]] | None:
-    """For each run, how often each shape counts toward the kernel's sum. None if the sums cannot be compared."""
-    own = [_own_counts(shapes) for shapes in by_run]
-    by_side = defaultdict[Side, list[dict[ComparedShape, float]]](list)
-    for side, counts in zip(sides, own, strict=True):
-        by_side[side].append(counts)
-    if all(counts == alike[0] for alike in by_side.values() for counts in alike):
-        return own
-    on_base = by_side["base"] or own
-    if all(counts.keys() == own[0].keys() for counts in own):
-        return [{shape: fmean(counts[shape] for counts in on_base) for shape in own[0]}] * len(own)
-    if all(len(counts) == len(own[0]) for counts in own):
-        # The kernel was retiled, and each case of the benchmark still has one shape.
-        typical = fmean(count for counts in on_base for count in counts.values())
-        return [dict.fromkeys(counts, typical) for counts in own]
-    return None
+def _is_same_within_each_side(values: Sequence[object], sides: Sequence[Side]) -> bool:
+    return all(value == values[sides.index(side)] for value, side in zip(values, sides, strict=True))
 
 
-def _series_of_kernel(
-    kernel: str, by_run: Sequence[KernelShapes], counts: Sequence[Mapping[ComparedShape, float]]
-) -> tuple[TimeSeries, list[TimeSeries]]:
-    """The kernel as a whole, and each of its shapes.
+def _cases(by_run: Sequence[KernelShapes], sides: Sequence[Side], is_steady: bool) -> list[_Case]:
+    """The shapes that do the same work on both sides. There are none if that cannot be told.
 
-    Shapes are compared only if every run has the same ones. With tiles twice as large, a grid that both sides have can
-    belong to another size of problem.
+    If a kernel was retiled, a grid that both sides have can belong to another size of problem. But both sides run the
+    same benchmark, so their shapes are paired in the order of their first launches.
     """
-    pairs = list(zip(by_run, counts, strict=True))
-    spent = [sum(time.nanoseconds * count[shape] for shape, time in shapes.items()) for shapes, count in pairs]
-    whole = TimeSeries(kernel, None, spent, spent, [sum(count.values()) for count in counts])
-    if any(shapes.keys() != by_run[0].keys() for shapes in by_run):
-        return whole, []
-    return whole, [
-        TimeSeries(
-            kernel,
-            shape,
-            [shapes[shape].nanoseconds for shapes in by_run],
-            [shapes[shape].nanoseconds * count[shape] for shapes, count in pairs],
-            [count[shape] for count in counts],
-        )
-        for shape in sorted(by_run[0])
-    ]
+    if all(shapes.keys() == by_run[0].keys() for shapes in by_run):
+        return [(shape, shape) for shape in sorted(by_run[0])]
+    if not (_is_same_within_each_side([list(shapes) for shapes in by_run], sides) and len(set(sides)) == 2):
+        return []
+    base, change = (_counts(by_run[sides.index(side)]) for side in SIDES)
+    is_alike = list(base.values()) == list(change.values()) if is_steady else len(base) == len(change)
+    return list(zip(base, change, strict=True)) if is_alike else []
+
+
+def _series_of_shape(
+    kernel: str, case: _Case, by_run: Sequence[KernelShapes], sides: Sequence[Side], is_steady: bool
+) -> TimeSeries:
+    own = [shapes[case[SIDES.index(side)]] for shapes, side in zip(by_run, sides, strict=True)]
+    counts = [float(each.launches) for each in own]
+    if not is_steady:
+        on_base = [count for count, side in zip(counts, sides, strict=True) if side == "base"]
+        counts = [fmean(on_base or counts)] * len(counts)
+    spent = [each.nanoseconds * count for each, count in zip(own, counts, strict=True)]
+    return TimeSeries(kernel, case[1], [each.nanoseconds for each in own], spent, counts, case[0])
+
+
+def _sum_of(kernel: str, parts: Sequence[TimeSeries]) -> TimeSeries:
+    spent = [sum(run) for run in zip(*(part.spent for part in parts), strict=True)]
+    launches = [sum(run) for run in zip(*(part.launches for part in parts), strict=True)]
+    return TimeSeries(kernel, None, spent, spent, launches)
+
+
+def _plain_sum(kernel: str, by_run: Sequence[KernelShapes]) -> TimeSeries:
+    spent = [sum(each.launches * each.nanoseconds for each in shapes.values()) for shapes in by_run]
+    return TimeSeries(kernel, None, spent, spent, [sum(_counts(shapes).values()) for shapes in by_run])
