@@ -32,7 +32,8 @@ def main(moment: str) -> None:
         unpack(PARCEL, cache)
         if assignment.job.recipe.cache:
             provide_ccache()
-    elif not assignment.is_fork and pack(cache, PARCEL):
+    # A build of the base has the key of the same run's own build, and older code.
+    elif not (assignment.is_fork or assignment.job.base_commit) and pack(cache, PARCEL):
         with Path(os.environ["GITHUB_OUTPUT"]).open("a") as outputs:
             outputs.write("packed=true\n")
 

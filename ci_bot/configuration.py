@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from ci_bot import __version__
 from ci_bot.commands.scope import ScopeNames
 from ci_bot.errors import BotError, InputError, listed, quoted
-from ci_bot.forge import Forge
+from ci_bot.forge import Forge, NotFound
 from ci_bot.matrix.baselines import only_reporting, with_baselines
 from ci_bot.matrix.definitions import changes, required_definitions, tier_definitions
 from ci_bot.matrix.fingerprint import Fingerprinter
@@ -141,8 +141,8 @@ class CommitJobs:
         if not any(job.recipe.bench for job in jobs):
             return jobs
         # An experiment builds the base with the same flags. A dump is not wanted of it.
-        find = partial(self._find_on_base, options=replace(options, dump={}))
-        linked = with_baselines(jobs, self.pinned.base, find, lambda job: self._is_as_on_base(job, find(job.id)))
+        read_base = partial(self._jobs_of_the_base, replace(options, dump={}))
+        linked = with_baselines(jobs, self.pinned.base, read_base, self._is_as_on_base)
         return [replace(job, fingerprint=self._fingerprinter.of(job)) if job.baseline else job for job in linked]
 
     @cached_property
@@ -150,21 +150,25 @@ class CommitJobs:
         assert self.pinned.base
         return CommitJobs(self.forge, self.pinned.base, replace(self.pinned, base=None), self.policy, self.paths)
 
-    def _find_on_base(self, whole_id: str, options: BuildOptions) -> Job | None:
-        """It looks in all the base's tiers, because a job must have one fingerprint in whichever tier it is."""
-        base = self._base
-        try:
-            jobs = (job for tier in [None, *base.matrix.tiers] for job in base._own_jobs(tier, options))
-            return next((job for job in jobs if job.whole_id == whole_id), None)
-        except InputError:
-            # A base without a matrix of its own was tried with the default branch's, which need not fit it.
-            if self.forge.file(base.commit, self.paths.matrix) is None:
-                return None
-            raise
+    @property
+    def _base_has_matrix(self) -> bool:
+        """Without one, the base is built by the default branch's, which under `ci-bot local` is the change's own."""
+        return self.forge.file(self._base.commit, self.paths.matrix) is not None
 
-    def _is_as_on_base(self, job: Job, on_base: Job | None) -> bool:
+    def _jobs_of_the_base(self, options: BuildOptions) -> list[Job]:
+        """Those of all its tiers, because a benchmark must have one fingerprint in whichever tier it is."""
+        try:
+            return [job for tier in [None, *self._base.matrix.tiers] for job in self._base._own_jobs(tier, options)]
+        except NotFound as error:
+            raise InputError(str(error)) from None
+        except InputError:
+            if self._base_has_matrix:
+                raise
+            return []
+
+    def _is_as_on_base(self, job: Job, on_base: Job) -> bool:
         """An experiment is asked for to see its times, so it never counts as unchanged."""
-        if on_base is None or job.options.is_experiment:
+        if job.options.is_experiment or not self._base_has_matrix:
             return False
         return self.fingerprint_without_build(job) == self._base.fingerprint_without_build(on_base)
 

@@ -50,8 +50,8 @@ _WORDS: dict[Cause, str] = {
     "passed": "passed in run {run}",
     "same bytes": "passed in run {run} on the same loaded bytes as its build gives now",
     "as on the base": "the benchmark and the inputs of its build are the same as on the base",
-    "base needed": "a benchmark is timed against this build of the base, and no earlier run can give its outputs",
-    "base not needed": "no benchmark has to wait for this build of the base",
+    "base needed": "a benchmark is timed against this build of the base, and no earlier outputs can be used",
+    "base not needed": "no benchmark that starts needs this build of the base",
     "not chosen": "not chosen by the command",
     "advisory": "advisory, and this command or event starts only required jobs",
     "no runner": "advisory, and no runner can take it or its build",
@@ -163,8 +163,9 @@ def decide_reuse(facts: ReuseFacts) -> list[ReuseDecision]:
         if job.is_as_on_base:
             return ReuseDecision(job, False, ReuseReason("as on the base"))
         if job.base_commit and not passed:
-            is_needed = job.id in rebuilt
-            return ReuseDecision(job, is_needed, ReuseReason("base needed" if is_needed else "base not needed"))
+            kept_in = facts.kept_outputs.get(job.fingerprint)
+            cause: Cause = "base needed" if job.id in rebuilt else "passed" if kept_in else "base not needed"
+            return ReuseDecision(job, job.id in rebuilt, ReuseReason(cause, kept_in))
         if job.id in wanted or job.id in rebuilt:
             reason = ReuseReason("outputs expired", passed.run_id) if passed else earlier.why_no_pass_counts(job)
             return ReuseDecision(job, True, ReuseReason("unreadable") if reason.cause in facts.in_doubt else reason)

@@ -79,11 +79,12 @@ def _first_rule_that_holds(history: StatusHistory, required: RequiredJobs, evide
 
     # Only a pull request has a place to comment, so only there is a comment offered as the remedy.
     run = f"{prefix} run" + (f" --tier {required.tier}" if required.tier else "")
-    remedy = f"; {run} for the rest" if last is None or last.pull else ""
+    is_on_pull = last is None or last.pull or history.entries[-1].pull
+    remedy = f"; {run} for the rest" if is_on_pull else ""
     progress = f"{len(passed)} of {len(wanted)} passed{remedy}{_describe_waivers(waived)}"
     if last and _ended_early(last, required, evidence):
         return Verdict("error", f"Cancelled: {progress}", link)
-    if last and not last.pull:
+    if not is_on_pull:
         # Nobody can ask for the other jobs here, and a merge queue would wait for a pending status until it times out.
         return Verdict("error", f"{progress}; a run that held a result is gone", link)
     return Verdict("pending", progress, link)

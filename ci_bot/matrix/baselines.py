@@ -6,35 +6,45 @@ from dataclasses import replace
 from ci_bot.errors import InputError
 from ci_bot.model.job import BASE_SUFFIX, Baseline, Job, NeededJob
 
-#: Finds the base's job with a whole id. Raises `InputError` if the base's matrix is not valid.
-FindOnBase = Callable[[str], Job | None]
-
 
 def with_baselines(
-    jobs: Sequence[Job], base: str | None, find: FindOnBase, is_as_on_base: Callable[[Job], bool]
+    jobs: Sequence[Job],
+    base: str | None,
+    read_base: Callable[[], Sequence[Job]],
+    is_as_on_base: Callable[[Job, Job], bool],
 ) -> list[Job]:
-    """The jobs, followed by the builds of the base that they need. The `bench` jobs must be fingerprinted again."""
-    by_id, base_builds = {job.id: job for job in jobs}, dict[str, Job]()
+    """The jobs, followed by the builds of the base that they need. The `bench` jobs must be fingerprinted again.
+
+    `read_base` gives the base's jobs, or raises `InputError`.
+    """
+    try:
+        # Of two jobs with one id, the first counts. So a whole id means the first shard, as it does in `needs`.
+        on_base = {name: job for job in reversed(read_base() if base else ()) for name in (job.id, job.whole_id)}
+    except InputError as error:
+        broken = Baseline(why_none=f"the base's jobs cannot be worked out ({error})", is_broken=True)
+        return [replace(job, baseline=broken) if job.recipe.bench else job for job in jobs]
+    by_id, by_fingerprint = {job.id: job for job in jobs}, {job.fingerprint: job for job in jobs}
+    base_builds: dict[str, Job] = {}
 
     def baseline_of(job: Job) -> Baseline:
         assert job.needs
-        own = by_id[job.needs.id]
         if base is None:
             return Baseline(why_none="this build has no base")
-        try:
-            build = find(own.whole_id)
-        except InputError as error:
-            return Baseline(why_none=f"the base's matrix is not valid ({error})", is_broken=True)
+        name, same_job = by_id[job.needs.id].whole_id, on_base.get(job.id)
+        # If the change renames the build, the base's own benchmark tells which it was.
+        build = on_base.get(name) or on_base.get(same_job.needs.id if same_job and same_job.needs else "")
         if build is None or build.needs or not build.recipe.builds:
-            return Baseline(why_none=f"the base has no build {own.whole_id}")
-        if build.fingerprint == own.fingerprint:
-            return Baseline(job.needs, base, has_same_benchmark=is_as_on_base(job))
-        if build.no_runner:
+            return Baseline(why_none=f"the base has no build {name}")
+        if build.fingerprint in by_fingerprint:
+            build = by_fingerprint[build.fingerprint]
+        elif build.no_runner:
             return Baseline(why_none=f"no runner can take the base's {build.id}", is_broken=True)
-        # It is advisory so that a base which does not build cancels nothing. The benchmark then says what follows.
-        build = replace(build, id=build.id + BASE_SUFFIX, base_commit=base, is_advisory=True, is_needed=True)
-        base_builds[build.id] = build
-        return Baseline(NeededJob(build.id, build.fingerprint), base, has_same_benchmark=is_as_on_base(job))
+        else:
+            # It is advisory so that a base which does not build cancels nothing. The benchmark says what follows.
+            build = replace(build, id=build.id + BASE_SUFFIX, base_commit=base, is_advisory=True, is_needed=True)
+            base_builds[build.id] = build
+        is_same = same_job is not None and is_as_on_base(job, same_job)
+        return Baseline(NeededJob(build.id, build.fingerprint), base, has_same_benchmark=is_same)
 
     linked = [replace(job, baseline=baseline_of(job)) if job.recipe.bench else job for job in jobs]
     return [*linked, *base_builds.values()]

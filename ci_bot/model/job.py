@@ -51,7 +51,7 @@ class NeededJob:
 class Baseline:
     """What a job with `bench` is timed against."""
 
-    #: The base's build. If the change leaves that build's inputs alone, it is the job's own `needs`.
+    #: The base's build. If the change leaves that build's inputs alone, it is one of the change's own jobs.
     build: NeededJob | None = None
     commit: str = ""
     #: The base has this very job, with the same keys and inputs.

@@ -41,5 +41,5 @@ class PinnedVersions:
     base: str | None = None
     #: The code is a fork's and the policy has secrets, so the jobs go without them, under other fingerprints.
     without_secrets: bool = False
-    #: The commit is a push's or a merge queue's and its matrix has a `max_slowdown`, which its jobs go without.
+    #: The commit is a push's or a merge queue's, and its benchmarks go without their `max_slowdown`.
     only_reports: bool = False

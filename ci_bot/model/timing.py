@@ -54,6 +54,8 @@ class Timing:
     rows: tuple[TimeRow, ...] = ()
     #: How far the kernels with identical machine code moved, or None if there are none that are long enough to tell.
     noise: float | None = None
+    #: The base's build failed, or its outputs were lost.
+    lacks_base_outputs: bool = False
 
     @property
     def is_slower(self) -> bool:
@@ -66,7 +68,7 @@ class KernelTime:
 
     kernel: str
     launches: int
-    total_ns: int
+    total_ns: float
     share: float
     grid: tuple[int, int, int]
     block: tuple[int, int, int]

@@ -22,7 +22,8 @@ MarkKind = Literal[
     "base unknown",
     "slower than the base",
     "not compared",
-    "the base does not build",
+    "could not be timed",
+    "the base's build failed",
 ]
 
 _REASONS_TO_WAIVE: dict[MarkKind, str] = {
@@ -47,9 +48,11 @@ def mark_failure(report: CommitReport, row: JobRow) -> FailureMark:
     if any(record.state == "passed" for record in report.records_of(row.job)):
         return FailureMark("flaky")
     if row.job.builds_base:
-        return FailureMark("the base does not build")
+        return FailureMark("the base's build failed")
     if timing := row.result and row.result.timing:
         return FailureMark("slower than the base" if timing.is_slower else "not compared")
+    if row.job.is_bench:
+        return FailureMark("could not be timed")
     if row.job.whole_id in report.snapshots[0].required.changes.added:
         return FailureMark("new in this change")
     if row.job.id not in report.base_results:
@@ -116,6 +119,8 @@ def _excuse(report: CommitReport, row: JobRow, failure: JobRecord) -> MarkKind |
     result = report.result_of(failure)
     if failure.runner_lost or (result and result.fault == "runner"):
         return "runner fault"
+    if _lacked_its_base(result) and not _base_has_failed_by_itself(report):
+        return "runner fault"
     builds = [
         record
         for other in report.rows
@@ -129,6 +134,15 @@ def _excuse(report: CommitReport, row: JobRow, failure: JobRecord) -> MarkKind |
     return "runner fault" if result and result.fault == "build failed" else None
 
 
+def _lacked_its_base(result: JobResult | None) -> bool:
+    return bool(result and result.timing and result.timing.lacks_base_outputs)
+
+
+def _base_has_failed_by_itself(report: CommitReport) -> bool:
+    failed = (row for row in report.rows if row.job.builds_base and row.state == "failed")
+    return any(row.record and not _excuse(report, row, row.record) for row in failed)
+
+
 def _base_build_failed(report: CommitReport, row: JobRow) -> bool:
     build = report.base_results.get(row.job.needs)
     return build is not None and build.state == "failed"
@@ -140,10 +154,14 @@ def next_line(report: CommitReport, kind: MarkKind, rows: list[JobRow]) -> str |
         return None
     run = f"{report.prefix} run" + (f" --tier {rows[0].tier}" if rows[0].tier else "")
     commit = f" --commit {report.commit}" if report.is_fork else ""
+    if rows[0].job.builds_base and kind == "runner fault":
+        # A benchmark without a limit has passed uncompared, and would be reused.
+        passed = [row.job.id for row in report.rows if row.state == "passed" and _lacked_its_base(row.result)]
+        return run + (f" --stage-list {','.join(passed[:10])} --disable-reuse-test" if passed else "") + commit
     if kind in ("flaky", "runner fault"):
         # No filter is needed: the jobs that have passed are reused, and those that fail-fast cancelled must run too.
         return run + commit
-    if kind == "the base does not build":
+    if kind == "the base's build failed":
         return None
     if kind in _REASONS_TO_WAIVE and not (rows[0].tier or rows[0].job.is_advisory):
         # The list is cut to as many whole ids as one waiver takes.

@@ -66,3 +66,5 @@ class BaseOutputs:
     #: Without outputs, this says why. `is_broken` means that there should have been some.
     why_none: str = ""
     is_broken: bool = False
+    #: The base's build failed, or its outputs were lost.
+    is_missing: bool = False

@@ -6,7 +6,7 @@ import pytest
 
 from ci_bot.model import wire
 from ci_bot.model.job import JobAssignment
-from ci_bot.model.timing import Timing
+from ci_bot.model.timing import KernelTime, Timing
 from tests.support.github.scene import MATRIX_FILE, gemm
 
 MATRIX = """\
@@ -17,6 +17,7 @@ targets:
 """
 GEMM, BASE, SPEED = "gemm-sm_90a", "gemm-sm_90a@base", "speed-sm_90a"
 MEASURED = {"timing": Timing(rounds=2)}
+WITHOUT_BASE = {"timing": Timing(rounds=1, not_compared="it failed", lacks_base_outputs=True)}
 
 
 @pytest.fixture
@@ -185,8 +186,84 @@ def test_a_night_is_timed_against_the_last_one_that_was_measured(github, pull):
     assert job_of(night(7)).baseline.commit == slower.run.sha
 
 
+def test_an_advisory_benchmark_that_never_runs_does_not_hold_the_nights_back(github):
+    github.commit({MATRIX_FILE: MATRIX + "  other: {needs: gemm, bench: x, required: false, gpus: 9}\n", "bench": "1"})
+    for factor in (3, 4):
+        last = github.schedule().finish()
+        github.commit(gemm(factor))
+    assert job_of(github.schedule()).baseline.commit == last.run.sha
+
+
+def test_a_night_that_lacked_its_base_is_tried_once_more(github, pull):
+    first, bases = github.schedule().finish().expire_artifacts(), []
+    for factor in (3, 4, 5):
+        github.commit(gemm(factor))
+        night = github.schedule().end_job(GEMM)
+        bases.append(job_of(night).baseline.commit)
+        if BASE in night.waiting:
+            night.end_job(BASE, "lost")
+        night.end_job(SPEED, "failure", result=WITHOUT_BASE).finish()
+    assert bases[:2] == [first.run.sha] * 2 and bases[2] != first.run.sha
+
+
 @pytest.mark.parametrize(
-    ("matrix", "is_broken"), [("targets: [", True), (MATRIX.replace("gemm:", "old:").replace(": gemm", ": old"), False)]
+    ("ending", "line"), [("failure", "/bot run"), ("success", f"/bot run --stage-list {SPEED} --disable-reuse-test")]
+)
+def test_after_the_base_lost_its_runner_the_advice_runs_the_benchmark_again(pull, ending, line):
+    pull.comment("/bot run").end_job(BASE, "lost").end_job(GEMM).end_job(SPEED, ending, result=WITHOUT_BASE).finish()
+    assert f"```\n{line}\n```" in pull.reply and "/bot skip" not in pull.reply
+    assert pull.comment(line).job_ids[-2:] == [BASE, SPEED]
+
+
+def test_a_queue_does_not_repeat_a_benchmark_that_has_passed_with_its_limit(github, pull):
+    pull.comment("/bot run").finish()
+    queue = pull.enqueue()
+    assert (queue.job_ids, github.gate(queue.run.sha).state) == ([], "success")
+
+
+def test_a_queues_gate_does_not_serve_a_pull_request_against_an_older_base(github, pull):
+    release = github.branch("release")
+    github.push(gemm(5)).finish()
+    queued = github.open_pull({"README.md": "Other words."}).enqueue().finish().run.sha
+    assert github.gate(queued).state == "success"
+    to_release = github.open_pull(sha=queued, base=release)
+    assert to_release.gate == ("pending", "1 of 2 passed; /bot run for the rest")
+    assert to_release.comment("/bot run").job_ids == [SPEED]
+
+
+def test_a_second_pull_request_of_the_commit_cannot_erase_a_slowdown(github, pull):
+    slow = github.branch("slow", at=pull.sha)
+    pull.push({"README.md": "Other words."})
+    pull.comment("/bot run").finish(fail=SPEED)
+    second = github.open_pull(sha=pull.sha, base=slow)
+    second.comment("/bot run")
+    assert (pull.gate.state, "also the head of pull request 1" in second.reply) == ("failure", True)
+    pull.close()
+    second.comment("/bot run")
+    assert second.gate.state == "success"
+
+
+def test_a_push_whose_earlier_commit_is_gone_is_built_all_the_same(github, pull):
+    payload = {"ref": "refs/heads/main", "before": "1" * 40, "after": github.sha, "deleted": False}
+    push = github.start("push", payload)
+    assert (push.job_ids, job_of(push).baseline.is_broken) == ([GEMM, SPEED], True)
+
+
+def test_a_renamed_build_is_compared_with_the_one_that_the_bases_benchmark_needs(github, pull):
+    another = MATRIX.replace("needs: gemm", "needs: new") + "  new: {sources: kernels/gemm.cu}\n"
+    assert BASE in github.open_pull({MATRIX_FILE: another, **gemm(9)}).comment("/bot run").job_ids
+    pipeline = github.open_pull({MATRIX_FILE: another}).comment("/bot run")
+    assert (BASE in pipeline.job_ids, job_of(pipeline).baseline.build.id) == (False, GEMM)
+
+
+def test_a_result_with_absurd_times_does_not_break_the_report(pull):
+    times = (KernelTime("k", 1, 10**400, 1, (1, 1, 1), (1, 1, 1), 1, 1),)
+    pull.comment("/bot run").end_job(GEMM, result={"kernel_times": times}).finish()
+    assert (pull.gate.state, "✅ `gpu-ci`" in pull.reply) == ("success", True)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "is_broken"), [("targets: [", True), (MATRIX[: MATRIX.index("  speed")].replace("gemm:", "old:"), False)]
 )
 def test_a_base_without_the_build_differs_from_one_that_cannot_be_read(github, matrix, is_broken):
     github.commit({MATRIX_FILE: matrix, "bench": "1"})

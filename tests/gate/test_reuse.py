@@ -7,6 +7,7 @@ import pytest
 
 from ci_bot.gate.evidence import Evidence
 from ci_bot.gate.reuse import Cause, ChangedInputs, ReuseFacts, ReuseReason, decide_reuse
+from ci_bot.model.job import Baseline, NeededJob
 from ci_bot.model.record import DAY, JobRecord, job_name
 from tests.matrix.planning import jobs_of, matrix_text
 from tests.support.project import ROOT
@@ -19,6 +20,9 @@ fresh: {command: x, reuse: false}
 """
 BUILD, CHECK, FRESH = jobs_of(matrix_text(TARGETS, archs="8.0")).values()
 ADVISORY = replace(FRESH, is_advisory=True)
+BASE = replace(FRESH, base_commit="b" * 40, is_advisory=True)
+UNCHANGED = replace(FRESH, needs=CHECK.needs, baseline=Baseline(CHECK.needs, has_same_benchmark=True))
+BENCH = replace(CHECK, baseline=Baseline(NeededJob(BASE.id, BASE.fingerprint)))
 EDITED = {BUILD.id: ChangedInputs("c" * 40, ("a.cu",))}
 
 
@@ -30,10 +34,10 @@ def before_a_change(job):
     return record(replace(job, fingerprint="0" * len(job.fingerprint)))
 
 
-def decide(*records, overturned=(), fresh=FRESH, **facts):
+def decide(*records, overturned=(), check=CHECK, fresh=FRESH, **facts):
     evidence = Evidence(records, overturned=overturned)
     facts = {"chosen": [BUILD.id, CHECK.id, FRESH.id], **facts}
-    decisions = decide_reuse(ReuseFacts([BUILD, CHECK, fresh], evidence=evidence, now=NOW, **facts))
+    decisions = decide_reuse(ReuseFacts([BUILD, check, fresh], evidence=evidence, now=NOW, **facts))
     return {each.job.id: (each.starts, each.reason.cause, each.reason.run_id) for each in decisions}
 
 
@@ -42,6 +46,9 @@ CASES = {
     "waived": (CHECK, decide(waived=[CHECK.id]), False, None),
     "passed": (CHECK, decide(record(CHECK, run=4, days_ago=14)), False, 4),
     "same bytes": (CHECK, decide(before_a_change(CHECK).counted_for(CHECK.fingerprint)), False, 1),
+    "as on the base": (FRESH, decide(fresh=UNCHANGED), False, None),
+    "base needed": (FRESH, decide(check=BENCH, fresh=BASE), True, None),
+    "base not needed": (FRESH, decide(check=BENCH, fresh=BASE, waived=[CHECK.id]), False, None),
     "not chosen": (FRESH, decide(chosen=[BUILD.id]), False, None),
     "advisory": (FRESH, decide(fresh=ADVISORY, starts_advisory=False), False, None),
     "no runner": (FRESH, decide(fresh=replace(ADVISORY, no_runner="It needs a GPU.")), False, None),

@@ -68,7 +68,12 @@ class GitHubForge:
         return None
 
     def tree(self, commit: str) -> Tree:
-        return self._tree(commit)
+        try:
+            return self._tree(commit)
+        except ApiError as error:
+            if error.status == 404:
+                raise NotFound(str(error)) from None
+            raise
 
     def branch_head(self, branch: str) -> str:
         return self.api.get(payloads.ReferencePayload, f"/git/ref/heads/{quote(branch)}").object.sha

@@ -17,14 +17,19 @@ def follow_base(bot: Bot, pull: PullRequest) -> bool:
     _follow_with_tiers(bot, pull)
     history = bot.reader.history(pull.head)
     decided, before = history.deciding, history.current
-    if not (pull.is_open and decided and decided.pull and before) or skip_in_force(history):
+    if not (pull.is_open and decided and before) or skip_in_force(history):
+        return False
+    # A merge queue's gate serves a pull request of the same commit, unless it rests on a benchmark.
+    if not (decided.pull or _has_bench(bot, pull.head, decided)):
         return False
     # Two pull requests with the same head share its gate. The second one may shut that gate, but must not open it.
-    if decided.pull != pull.number and before.state != "success" and bot.forge.pull(decided.pull).is_open:
+    other = decided.pull if decided.pull != pull.number else None
+    if other and before.state != "success" and bot.forge.pull(other).is_open:
         return False
-    if (base := bot.forge.merge_base(pull)) == decided.pinned.base:
+    pinned = replace(decided.pinned, base=bot.forge.merge_base(pull), only_reports=False)
+    if pinned == decided.pinned:
         return False
-    entry = HistoryEntry(bot.run_id, "retarget", replace(decided.pinned, base=base), pull.number)
+    entry = HistoryEntry(bot.run_id, "retarget", pinned, pull.number)
     gate = bot.statuses.write_verdict(pull.head, bot.policy.gate, entry)
     if gate.status.description != before.description:
         report = commit_report(bot, pull.head, [gate], pull)

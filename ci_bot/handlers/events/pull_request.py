@@ -33,7 +33,7 @@ def on_pull_request(bot: Bot, seen: PullRequest) -> Response:
     if not pull.is_open:
         cancel_pipelines(bot, pull, conversation)
         return Response("The pull request is closed, and none of its pipelines is left running.")
-    _distrust_lesser_passes(bot, pull)
+    _distrust_a_forks_passes(bot, pull)
     if follow_base(bot, pull):
         return Response("The pull request has another base, so its gate was decided again.")
     mode, history = bot.policy.events.pull_request, bot.reader.history(seen.head)
@@ -54,15 +54,13 @@ def on_pull_request(bot: Bot, seen: PullRequest) -> Response:
         raise
 
 
-def _distrust_lesser_passes(bot: Bot, pull: PullRequest) -> None:
-    """A fork's commit, or a merge queue's, keeps its gate when someone pushes it to a branch here.
+def _distrust_a_forks_passes(bot: Bot, pull: PullRequest) -> None:
+    """A fork's commit keeps its gate when someone pushes it to a branch here.
 
-    But here its jobs do get their secrets and their `max_slowdown`, and what a fork's builds said of their bytes spares
-    no test.
+    But here its jobs do get their secrets, and what the fork's builds said of their bytes spares no test.
     """
     decided = bot.reader.history(pull.head).deciding
     is_claimed = decided is not None and not all(is_believed_by(key, pull.number) for _, key in decided.same_bytes)
-    if decided and (decided.pinned.without_secrets or decided.pinned.only_reports or is_claimed):
-        pinned = replace(decided.pinned, without_secrets=False, only_reports=False)
-        entry = HistoryEntry(bot.run_id, "retarget", pinned, pull.number)
+    if decided and (decided.pinned.without_secrets or is_claimed):
+        entry = HistoryEntry(bot.run_id, "retarget", replace(decided.pinned, without_secrets=False), pull.number)
         bot.statuses.write_verdict(pull.head, bot.policy.gate, entry)

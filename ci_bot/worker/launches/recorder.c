@@ -12,8 +12,8 @@
 //
 // If a file named `timing` lies beside the library, there are three more kinds of line:
 //
-//   times NUMBERS      for the last shape: how many launches were timed, the sum of their nanoseconds, the slowest
-//                      after the first ten, and each of those ten
+//   times NUMBERS      for the last shape: how many launches were timed, the sum of their nanoseconds and of their
+//                      squares, the slowest after the first ten, and each of those ten
 //   cubin SIZE ADLER   the driver has loaded a cubin with this size and this Adler-32 checksum
 //   library PATH       the process had loaded this program or shared library when it exited
 //
@@ -56,6 +56,7 @@ typedef struct {
 // In nanoseconds. The first launches are kept one by one, because they may be a warm-up.
 typedef struct {
   unsigned long long count, sum, slowest_later, first[kFirstLaunches];
+  double squares;
 } Times;
 
 // It has one `Times` if the process is timed, and none otherwise.
@@ -260,6 +261,7 @@ static void note_time(Times *times, const KernelRecord *record) {
   else if (nanoseconds > times->slowest_later) times->slowest_later = nanoseconds;
   ++times->count;
   times->sum += nanoseconds;
+  times->squares += (double)nanoseconds * (double)nanoseconds;
 }
 
 static void count_launch(const KernelRecord *record) {
@@ -321,7 +323,7 @@ static void write_text(FILE *file, const char *kind, const char *text) {
 }
 
 static void write_times(FILE *file, const Times *times) {
-  fprintf(file, "times %llu %llu %llu", times->count, times->sum, times->slowest_later);
+  fprintf(file, "times %llu %llu %.0f %llu", times->count, times->sum, times->squares, times->slowest_later);
   for (size_t i = 0; i < times->count && i < kFirstLaunches; ++i) fprintf(file, " %llu", times->first[i]);
   fputc('\n', file);
 }

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ci_bot.model.launches import NO_LAUNCH, NO_PROCESS
 Triple = tuple[int, int, int]
 
 _MAX_LINE_BYTES = 1 << 20
+_SAME_TIME = 1.05
 _PYTEST_PHASE = re.compile(r" \((?:setup|call|teardown)\)$")
 _WHY_LOST = {
     "attach": "CUPTI could not attach to a process ({}). It cannot work beside a profiler, nor with too old a driver.",
@@ -49,20 +51,25 @@ class ShapeTimes:
 
     timed: int = 0
     total_ns: int = 0
-    #: The same sum without the warm-up.
+    #: The same sum without the warm-up, and the sum of those times' squares.
     warm_ns: int = 0
+    warm_squares: int = 0
 
-    def add(self, timed: int, total_ns: int, slowest_later: int, *first: int) -> None:
+    def add(self, timed: int, total_ns: int, squares: int, slowest_later: int, *first: int) -> None:
         """Adds the launches of one process.
 
         The first tenth of them, and at most ten, count as no slower than the slowest of the others. They are not
-        dropped, because one shape often serves several sizes of problem, and the first size must be judged too.
+        dropped, because one shape often serves several sizes of problem, and the first size must be judged too. For the
+        same reason, two of them that take about the same time are no warm-up.
         """
         warm_up = min(math.ceil(timed / 10), len(first), timed - 1)
-        slowest = max([slowest_later, *first[warm_up:]])
+        repeated = [more for less, more in pairwise(sorted(first)) if more <= _SAME_TIME * less]
+        slowest = max([slowest_later, *first[warm_up:], *repeated])
+        cold = [each for each in first[:warm_up] if each > slowest]
         self.timed += timed
         self.total_ns += total_ns
-        self.warm_ns += total_ns - sum(max(each - slowest, 0) for each in first[:warm_up])
+        self.warm_ns += total_ns - sum(each - slowest for each in cold)
+        self.warm_squares += squares - sum(each**2 - slowest**2 for each in cold)
 
 
 @dataclass

@@ -21,7 +21,8 @@ def run(running: RunningJob) -> None:
         # With a digest, the job was sent to a runner without a GPU, where it cannot go on.
         if build.loaded_digest:
             raise
-        running.base_outputs = BaseOutputs(why_none=f"{build.id} failed, or its outputs did not arrive", is_broken=True)
+        why = f"{build.id} failed, or its outputs did not arrive"
+        running.base_outputs = BaseOutputs(why_none=why, is_broken=True, is_missing=True)
         return
     if not own.paths:
         # A build that hands on nothing leaves its work on the machine, where both sides would find the same.
@@ -31,7 +32,7 @@ def run(running: RunningJob) -> None:
     elif not baseline.has_same_benchmark:
         # A benchmark that was broken unseen would fail every later pull request.
         running.base_outputs = BaseOutputs(
-            why_none=f"{_SAME_BYTES}, so the edited benchmark ran once, to show that it works"
+            why_none=f"{_SAME_BYTES}, so the benchmark ran only once, to show that it works"
         )
     else:
         timing = Timing(not_compared=_SAME_BYTES)

@@ -110,7 +110,11 @@ def test_build_withholds_a_secret_from_other_targets(project):
     [
         ("{command: make, secrets: MODEL}", "secrets: MODELS", 'does not list "MODEL". Did you mean "MODELS"?'),
         ("{command: make, secrets: MODELS}", "", "arch_matrix.yaml:3: targets.t.secrets: the policy does not list"),
-        ("{sources: k.cu, secrets: MODELS}", "secrets: MODELS", "only `setup`, `command` and `test` get secrets"),
+        (
+            "{sources: k.cu, secrets: MODELS}",
+            "secrets: MODELS",
+            "only `setup`, `command`, `test` and `bench` get secrets",
+        ),
         ("{command: make, secrets: MODELS, env: {MODELS: x}}", "secrets: MODELS", "also sets MODELS"),
         ("{command: make}", "secrets: [GITHUB_TOKEN]", "is GitHub's own"),
         ("{command: make}", "secrets: [github_token]", "is GitHub's own"),

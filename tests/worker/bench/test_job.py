@@ -3,6 +3,7 @@
 The build hands on a cubin and a Python module. The module makes the benchmark's launches, and gives their times.
 """
 
+import io
 import json
 import shlex
 import subprocess
@@ -160,13 +161,59 @@ def test_a_kept_library_is_seen_although_its_kernels_are_the_same(scene, tmp_pat
     assert "the run of the base loaded the code of the change: " in scene.text and "site/host.so." in scene.text
 
 
-def test_pip_saying_that_it_kept_a_wheel_is_an_error(scene):
-    scene.project.write({"src/my_ops-1-py3-none-any.whl": b"PK\x05\x06" + bytes(18)})
-    said = "is already installed with the same version as the provided wheel. Use --force-reinstall"
-    assert scene.base(bench=f"echo 'numpy {said}'; {BENCH}").change() == "success"
-    scene.project.write(scene.matrix(bench=f"echo 'My-Ops {said}'; {BENCH}"))
-    assert scene.run() == "failure"
-    assert 'pip kept the "My-Ops" that was installed already' in scene.text
+def python_wheel(microseconds):
+    """A package whose kernel is compiled as it runs, as Triton's are. The repository has its source too."""
+    source, content = f"from fake_cuda import *\nlaunch('jit', 20, ns={microseconds}_000)", io.BytesIO()
+    with zipfile.ZipFile(content, "w") as wheel:
+        wheel.writestr("my_ops/__init__.py", source)
+        wheel.writestr("My_Ops-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: My-Ops\nVersion: 1\n")
+        wheel.writestr("My_Ops-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("My_Ops-1.dist-info/RECORD", "")
+    return {"src/My_Ops-1-py3-none-any.whl": content.getvalue(), "lib/my_ops/__init__.py": source}
+
+
+@pytest.mark.parametrize(
+    ("install", "path", "words"),
+    [
+        ('--target site "$CI_BOT_IN"/*.whl', "site", "slower than the base"),
+        ('--target KEPT "$CI_BOT_IN"/*.whl', "KEPT", 'pip kept the "my_ops"'),
+        ('--prefix KEPT "$CI_BOT_IN"/*.whl', "KEPT/lib/python*/site-packages", 'pip kept the "My-Ops"'),
+        ('--prefix KEPT -f "$CI_BOT_IN" my_ops', "KEPT/lib/python*/site-packages", 'pip kept the "my_ops"'),
+        ('--target site "$CI_BOT_IN"/*.whl', "lib:site", "imported the change's"),
+    ],
+    ids=["clean", "kept target", "kept environment", "kept by its name", "shadowed"],
+)
+def test_a_python_package_is_never_compared_with_itself(scene, tmp_path, install, path, words):
+    pip = f"{sys.executable} -m pip install -q --no-index --no-deps --disable-pip-version-check"
+    with_path = f"PYTHONPATH=$(echo {path})"
+    bench = f"{with_path} {pip} {install} && {with_path} {sys.executable} -S -c 'import my_ops'"
+    scene.project.write(python_wheel(100))
+    scene.base(bench=bench.replace("KEPT", str(tmp_path / "kept")), inputs=["**"]).project.write(python_wheel(200))
+    assert (scene.run(), words in scene.text) == ("failure", True), scene.text
+
+
+def test_sizes_that_share_a_shape_and_run_for_a_fixed_time_are_all_judged(scene):
+    loop = "for ns in (10_000, %d): launch('a', 20_000_000 // ns + int(os.environ['CI_BOT_IN'][-4]), ns=ns)"
+    assert scene.base(loop % 320_000).change(loop % 640_000) == "failure"
+    assert "slower than the base" in scene.text and "does not make a fixed number of launches" in scene.text
+    assert scene.data["total"]["launches"][:2] == [2033, 2066]
+
+
+def test_a_renamed_kernel_under_do_bench_is_not_compared(scene):
+    scene.base("launch('old', 40, ns=3e6)", bench=f"{BENCH} # It calls triton.testing.do_bench.")
+    assert scene.change("launch('new', 34, ns=3.5e6)") == "failure"
+    assert f"`{JOB}`: not compared" in scene.text and 'only some runs launch "old", "new"' in scene.text
+
+
+def test_a_base_that_fails_only_sometimes_is_to_be_run_again(scene):
+    assert scene.base(f"{STEADY}; assert os.environ['CI_BOT_IN'][-4] != '3'", setup="mkfifo pipe").change() == "failure"
+    assert "an earlier run of the base had passed" in scene.text and "/bot skip" not in scene.text
+
+
+def test_the_benchmark_of_a_first_matrix_runs(scene):
+    scene.base().project.commit({"arch_matrix.yaml": None})
+    scene.project.write(scene.matrix(bench="exit 1"))
+    assert (scene.run(), f"`{JOB}`: could not be timed" in scene.text) == ("failure", True)
 
 
 def test_a_third_copy_of_the_kernels_is_an_error(scene):
@@ -194,7 +241,7 @@ def test_a_base_that_does_not_build_stops_nothing_else(scene, limit, gate):
     scene.base(build="exit 1", max_slowdown=limit).project.write(scene.matrix(max_slowdown=limit))
     assert scene.change() == gate
     assert scene.jobs["lib-sm_90"] == "passed"
-    assert "`lib-sm_90@base`: the base does not build" in scene.text and "Not compared" in scene.text
+    assert "`lib-sm_90@base`: the base's build failed" in scene.text and "Not compared" in scene.text
 
 
 def test_a_base_without_the_build_passes_with_the_changes_times(scene):

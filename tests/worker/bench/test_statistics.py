@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from ci_bot.worker.launches.records import ShapeTimes
-from ci_bot.worker.steps.bench.comparison import MAX_ROUNDS, MIN_ROUNDS, compare_times, is_clear, sides_in_round
+from ci_bot.worker.steps.bench.comparison import compare_times
 from ci_bot.worker.steps.bench.estimate import estimate_ratio
 from ci_bot.worker.steps.bench.measurements import new_names
-from ci_bot.worker.steps.bench.series import ComparedShape, ShapeTime, TimedRun
+from ci_bot.worker.steps.bench.series import ComparedShape, RunTimes, ShapeTime, TimedRun
+from ci_bot.worker.steps.bench.verdicts import MAX_ROUNDS, MIN_ROUNDS, is_clear, sides_in_round, with_verdicts
 
 US = 1000
 ACTIVATE, MATMUL = "_Z8activatePf", "_Z6matmulPKfS0_Pf"
@@ -33,19 +34,19 @@ CAPTURED = read_captured()
 class Outcome:
     """Takes rounds as a job does. `measure(side, position)` gives the kernels of one run."""
 
-    def __init__(self, measure, identical=(), limit=0.02):
-        runs = []
+    def __init__(self, measure, identical=(), limit=0.02, *, may_run_for_a_time=False):
+        times = RunTimes(runs := [], identical, may_run_for_a_time)
         for self.rounds in range(1, MAX_ROUNDS + 1):
             for side in sides_in_round(self.rounds):
                 runs.append(TimedRun(side, measure(side, len(runs))))
-            if self.rounds >= MIN_ROUNDS and is_clear(runs, identical, limit):
+            if self.rounds >= MIN_ROUNDS and is_clear(times, limit):
                 break
-        self.comparison = compare_times(runs, identical, limit)
+        self.comparison = with_verdicts(compare_times(times), limit)
         rows = [*self.comparison.parts, self.comparison.total]
         self.slower = {row.series.kernel or "total" for row in rows if row.verdict == "slower"}
         is_unclear = any(row.verdict == "unclear" for row in rows)
         self.state = (
-            "slower" if self.slower else "doubt" if self.comparison.doubt else "noisy" if is_unclear else "pass"
+            "slower" if self.slower else "doubt" if self.comparison.is_in_doubt else "noisy" if is_unclear else "pass"
         )
 
     def ratios(self, kernel):
@@ -66,7 +67,7 @@ def kernels(**times):
         by_grid = value if isinstance(value, dict) else {1: value}
         pairs = {grid: each if isinstance(each, tuple) else (100, each) for grid, each in by_grid.items()}
         return {
-            ComparedShape((grid, 1, 1), (32, 1, 1), (0, 0, 0), 0): ShapeTime(count, time * US)
+            ComparedShape((grid, 1, 1), (32, 1, 1), (0, 0, 0), 0): ShapeTime(count, time * US, time * US)
             for grid, (count, time) in pairs.items()
         }
 
@@ -80,8 +81,8 @@ def simulated(base, change, *, noise=0.001, drift=lambda position: 1, seed=0):
         own = base if side == "base" else change
         return {
             name: {
-                shape: ShapeTime(count, time * drift(position) * rng.lognormvariate(0, noise))
-                for shape, (count, time) in shapes.items()
+                shape: ShapeTime(count, *[time * drift(position) * rng.lognormvariate(0, noise)] * 2)
+                for shape, (count, time, _) in shapes.items()
             }
             for name, shapes in (own(position) if callable(own) else own).items()
         }
@@ -259,11 +260,64 @@ def test_a_benchmark_that_runs_for_a_fixed_time_hides_nothing(change, state):
     assert Outcome(simulated(for_a_fixed_time("a", 100), change)).state == state
 
 
+def do_bench(seed, base, change):
+    """The launches of triton.testing.do_bench, which flushes the cache before each call and then fills 100 ms."""
+    rng = random.Random(seed)
+    scale = rng.uniform(0.8, 1.2)
+
+    def measure(side, _):
+        own = {name: time * scale for name, time in (base if side == "base" else change).items()}
+        estimate = (sum(own.values()) + 85) * rng.lognormvariate(0, 0.005)
+        warm_ups, calls = int(25_000 / estimate), int(100_000 / estimate)
+        times = {"flush": (5 + calls, 85), **{name: (6 + warm_ups + calls, time) for name, time in own.items()}}
+        return kernels(**{name: (count, time * rng.lognormvariate(0, 0.002)) for name, (count, time) in times.items()})
+
+    return measure
+
+
+@pytest.mark.parametrize(
+    ("change", "state"),
+    [({"a": 3000}, "pass"), ({"a": 2000}, "pass"), ({"a": 3200}, "slower"), ({"b": 3450}, "doubt")],
+    ids=["the same", "faster", "slower", "renamed"],
+)
+def test_long_kernels_under_do_bench_whose_counts_repeat_by_chance(change, state):
+    found = states(lambda seed: do_bench(seed, {"a": 3000}, change), identical={"flush"}, may_run_for_a_time=True)
+    assert found == {state: 200}
+
+
+def test_counts_that_scatter_do_not_hide_half_as_many_again():
+    def measure_of(seed):
+        rng = random.Random(seed)
+        return lambda side, _: kernels(a=(int(rng.gauss(1500 if side == "change" else 1000, 30)), 50))
+
+    assert states(measure_of)["pass"] == 0
+
+
+def test_one_launch_that_makes_the_inputs_does_not_set_the_noise():
+    def measure_of(seed):
+        rng = random.Random(seed)
+        return lambda *_: kernels(a=500 * rng.lognormvariate(0, 0.001), randn=(1, 15 * rng.lognormvariate(0, 0.1)))
+
+    assert states(measure_of, identical={"randn"}) == {"pass": 200}
+
+
+def test_short_launches_give_their_slack_to_no_other_kernel():
+    base = kernels(tiny=(20_000, 2), a=(20, 1000))
+    assert Outcome(simulated(base, kernels(tiny=(20_000, 2), b=(20, 1180)))).slower == {"total"}
+    assert Outcome(simulated(base, kernels(tiny=(20_000, 2.15), b=(20, 1000)))).state == "pass"
+
+
+def test_of_many_noisy_shapes_hardly_one_is_called_slower():
+    many = kernels(a=dict.fromkeys(range(30), 100))
+    assert states(lambda seed: simulated(many, many, noise=0.02, seed=seed), limit=0.03)["slower"] <= 10
+
+
 @pytest.mark.parametrize(
     ("times", "warm"),
     [
         pytest.param([900, 300, *[100] * 98], 100, id="a slow start"),
         pytest.param([*[10] * 50, *[190] * 50], 100, id="two sizes in one shape"),
+        pytest.param([*[1000] * 9, 1010, *[100] * 90], 190.1, id="the largest size first"),
         pytest.param([*[100] * 99, 10_100], 200, id="one large launch"),
         pytest.param([900, 100], 100, id="two launches"),
         pytest.param([900], 900, id="one launch"),
@@ -271,5 +325,5 @@ def test_a_benchmark_that_runs_for_a_fixed_time_hides_nothing(change, state):
 )
 def test_only_the_warm_up_is_left_out(times, warm):
     tally = ShapeTimes()
-    tally.add(len(times), sum(times), max(times[10:], default=0), *times[:10])
+    tally.add(len(times), sum(times), sum(time**2 for time in times), max(times[10:], default=0), *times[:10])
     assert tally.warm_ns / tally.timed == warm

@@ -4,14 +4,17 @@ A *side* is the base or the change. A *run* is the command once on one side, and
 
 one_run         runs the command once under the recorder
 clean_checkout  puts the checkout back between two runs
-side_code       tells whether a run used its own side's code
+side_code       tells whether a run used its own side's machine code and libraries
+python_code     the same for its Python files
 measurements    the times of all runs, with each kernel under one name
 series          lines up the times of all runs, by kernel and shape
 estimate        the ratio of two sides' times, and its uncertainty
-comparison      from all runs' times to the rows of the table and their verdicts
+comparison      the rows of the table, and the noise
+verdicts        when the rounds are enough, and what is slower
+shown_rows      which rows the comment shows
 outcome         `bench.json`, the job result's part, and the messages of a failure
 
-`series`, `estimate` and `comparison` are the statistics. They do no I/O.
+`series`, `estimate`, `comparison` and `verdicts` are the statistics. They do no I/O.
 """
 
 import time
@@ -21,10 +24,14 @@ from ci_bot.model.image import Problem
 from ci_bot.model.slowdown import as_fraction
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.running_job import RunningJob
-from ci_bot.worker.steps.bench.comparison import MAX_ROUNDS, MIN_ROUNDS, compare_times, is_clear, sides_in_round
+from ci_bot.worker.steps.bench.comparison import compare_times
 from ci_bot.worker.steps.bench.measurements import Measurements
 from ci_bot.worker.steps.bench.one_run import BaseCannotRun, BenchRunner, bench_runner
 from ci_bot.worker.steps.bench.outcome import failure_of, hand_on
+from ci_bot.worker.steps.bench.verdicts import MAX_ROUNDS, MIN_ROUNDS, is_clear, sides_in_round, with_verdicts
+
+_MEND_THE_BASE = "Mend the cause and run the job again, or waive it."
+_SPLIT_THE_CHANGE = "If the benchmark uses something new, waive the job, or edit the benchmark in a later change."
 
 
 def run(running: RunningJob) -> None:
@@ -33,14 +40,14 @@ def run(running: RunningJob) -> None:
     with bench_runner(running) as runner:
         if not base.received:
             runner.run("change")
-            _leave_uncompared(running, runner, base.why_none, is_a_failure=base.is_broken)
+            _leave_uncompared(running, runner, base.why_none, _MEND_THE_BASE if base.is_broken else "")
             return
         try:
             measured = _run_rounds(running, runner, limit)
         except BaseCannotRun as error:
-            _leave_uncompared(running, runner, str(error), is_a_failure=True, log_tail=error.log_tail)
+            _leave_uncompared(running, runner, str(error), _SPLIT_THE_CHANGE, error.log_tail)
             return
-        comparison = compare_times(measured.runs, measured.identical, limit)
+        comparison = with_verdicts(compare_times(measured.times), limit)
         timing = hand_on(running, runner.driver.gpus[0].name, measured, comparison)
         if failure := failure_of(running.job.recipe, comparison, timing):
             raise failure
@@ -56,7 +63,7 @@ def _run_rounds(running: RunningJob, runner: BenchRunner, limit: float | None) -
         has_time = running.clock.deadline - time.monotonic() > 1.5 * (time.monotonic() - started)
         if number >= MIN_ROUNDS:
             measured = runner.measurements("base", "change")
-            if not has_time or is_clear(measured.runs, measured.identical, limit):
+            if not has_time or is_clear(measured.times, limit):
                 break
     return measured
 
@@ -72,14 +79,10 @@ def _require_an_idle_gpu(running: RunningJob, runner: BenchRunner) -> None:
         running.add_warnings([warning])
 
 
-def _leave_uncompared(
-    running: RunningJob, runner: BenchRunner, why: str, *, is_a_failure: bool, log_tail: str = ""
-) -> None:
+def _leave_uncompared(running: RunningJob, runner: BenchRunner, why: str, remedy: str, log_tail: str = "") -> None:
+    """Without a `remedy`, nothing is wrong."""
     measured = runner.measurements("change")
-    hand_on(running, runner.driver.gpus[0].name, measured, compare_times(measured.runs, (), None), not_compared=why)
-    if is_a_failure and running.job.recipe.max_slowdown:
-        remedy = (
-            "Under max_slowdown that fails the job, as it could hide a slowdown. "
-            "If the benchmark uses something new, waive the job, or edit the benchmark in a later change."
-        )
-        raise JobFailed(Problem(f"not compared: {why}."), Problem(remedy), log_tail=log_tail)
+    hand_on(running, runner.driver.gpus[0].name, measured, compare_times(measured.times), not_compared=why)
+    if remedy and running.job.recipe.max_slowdown:
+        rule = "Under max_slowdown that fails the job, as it could hide a slowdown."
+        raise JobFailed(Problem(f"not compared: {why}."), Problem(f"{rule} {remedy}"), log_tail=log_tail)

@@ -13,7 +13,7 @@ class CleanCheckout:
     def __init__(self, root: Path) -> None:
         self._root, self._copy = root, root.with_name(f"{root.name}-clean")
         remove_tree(self._copy)
-        shutil.copytree(root, self._copy, symlinks=True)
+        shutil.copytree(root, self._copy, symlinks=True, copy_function=_copy_plain_file)
         self._stamps = self._read_stamps()
 
     def restore(self) -> None:
@@ -33,6 +33,12 @@ class CleanCheckout:
 
     def _read_stamps(self) -> dict[str, tuple[int, ...]]:
         return {path: _stamp(entry) for path, entry in walk(self._root)}
+
+
+def _copy_plain_file(file: str, copy: str) -> None:
+    """A pipe or a socket that the `setup` made cannot be copied."""
+    if Path(file).is_file():
+        shutil.copy2(file, copy)
 
 
 def _stamp(entry: os.DirEntry[str]) -> tuple[int, ...]:

@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from ci_bot.binaries.demangle import demangle, stable_name
 from ci_bot.binaries.kernel_names import name_without_parameters, short_name
 from ci_bot.model.image import Kernel
 from ci_bot.worker.launches.records import LaunchRecord
 from ci_bot.worker.launches.summary import is_library_kernel
-from ci_bot.worker.steps.bench.series import ComparedShape, ShapeTime, Side, TimedRun
+from ci_bot.worker.steps.bench.series import ComparedShape, RunTimes, ShapeTime, Side, TimedRun
 
 #: By stable name, the kernels of one side's build.
 BuiltKernels = Mapping[str, Sequence[Kernel]]
@@ -19,9 +20,7 @@ BuiltKernels = Mapping[str, Sequence[Kernel]]
 class Measurements:
     """Kernels go by their stable names."""
 
-    runs: Sequence[TimedRun]
-    #: The kernels whose machine code is the same on both sides.
-    identical: Collection[str]
+    times: RunTimes
     readable: Mapping[str, str]
     #: What is known of each side's kernels. Of one that is not the build's, that is only its registers.
     figures: Mapping[tuple[Side, str], Kernel]
@@ -29,10 +28,16 @@ class Measurements:
     @property
     def changed(self) -> set[str]:
         """The kernels of the builds whose machine code is not the same on both sides."""
-        return {name for (_, name), kernel in self.figures.items() if kernel.code_hash}.difference(self.identical)
+        return {name for (_, name), kernel in self.figures.items() if kernel.code_hash}.difference(self.times.identical)
 
     @classmethod
-    def of(cls, records: Sequence[tuple[Side, LaunchRecord]], built: Mapping[Side, BuiltKernels]) -> "Measurements":
+    def of(
+        cls,
+        records: Sequence[tuple[Side, LaunchRecord]],
+        built: Mapping[Side, BuiltKernels],
+        *,
+        may_run_for_a_time: bool,
+    ) -> "Measurements":
         figures = dict[tuple[Side, str], Kernel]()
         for side, record in records:
             for name, tally in record.kernels.items():
@@ -42,9 +47,9 @@ class Measurements:
         readable = demangle(name for _, name in figures)
         base, change = ({name for own, name in figures if own == side} for side in ("base", "change"))
         renamed = new_names(base - change, change - base, readable)
+        runs = [TimedRun(side, _times_in(record, renamed)) for side, record in records]
         return cls(
-            [TimedRun(side, _times_in(record, renamed)) for side, record in records],
-            {name for name in base & change if _is_identical(name, built)},
+            RunTimes(runs, {name for name in base & change if _is_identical(name, built)}, may_run_for_a_time),
             readable,
             {(side, renamed.get(name, name)): kernel for (side, name), kernel in figures.items()},
         )
@@ -78,8 +83,13 @@ def _times_in(record: LaunchRecord, renamed: Mapping[str, str]) -> dict[str, dic
         shapes = kernels[renamed.get(stable_name(name), stable_name(name))]
         for shape, launches in tally.shapes.items():
             key = ComparedShape(shape.grid, shape.block, shape.cluster, shape.dynamic_shared_bytes)
+            times = tally.times[shape]
+            own = ShapeTime(launches, times.warm_ns / times.timed, max(times.warm_squares / times.warm_ns, 1))
             # Static kernels of several files can share a stable name, and then count as one.
-            before, times = shapes.get(key, ShapeTime(0, 0)), tally.times[shape]
-            nanoseconds = before.launches * before.nanoseconds + launches * times.warm_ns / times.timed
-            shapes[key] = ShapeTime(before.launches + launches, nanoseconds / (before.launches + launches))
+            shapes[key] = _together(shapes[key], own) if key in shapes else own
     return dict(kernels)
+
+
+def _together(*times: ShapeTime) -> ShapeTime:
+    counts, sums = [each.launches for each in times], [each.launches * each.mean_ns for each in times]
+    return ShapeTime(sum(counts), sum(sums) / sum(counts), fmean([each.weighed_mean_ns for each in times], sums))

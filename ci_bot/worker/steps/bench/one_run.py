@@ -1,5 +1,6 @@
 """Runs a benchmark's command once on one side, in a clean checkout and under the recorder."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -18,10 +19,13 @@ from ci_bot.worker.received import ReceivedOutputs
 from ci_bot.worker.running_job import RunningJob
 from ci_bot.worker.steps.bench.clean_checkout import CleanCheckout
 from ci_bot.worker.steps.bench.measurements import Measurements
+from ci_bot.worker.steps.bench.python_code import ShadowingFiles, kept_by_pip
 from ci_bot.worker.steps.bench.series import Side
 from ci_bot.worker.steps.bench.side_code import SideCode
 from ci_bot.worker.steps.run_test.once import blame_gpu_if_at_fault
+from ci_bot.worker.steps.run_test.watched import text_of
 
+_RUNS_FOR_A_TIME = re.compile(r"\bdo_bench|_autorange\b")
 _INSTALL_INSIDE = (
     "Install into the checkout, as with `pip install --target site`, and keep no cache outside it, "
     "because only the checkout is made afresh for each run."
@@ -51,22 +55,31 @@ class BenchRunner:
             self._outputs["base"] = running.base_outputs.received
         gpus = [gpu.arch for gpu in driver.gpus[: running.job.gpus]]
         self._code = {side: SideCode.read(each.folder, each.paths, gpus) for side, each in self._outputs.items()}
+        root, paths = running.workspace.root, running.workspace.paths
+        self._shadows = ShadowingFiles(root, paths, self._code.get("base", self._code["change"]), self._code["change"])
+        texts = [running.job.recipe.bench or "", *(text_of(root / path) for path in paths if path.endswith(".py"))]
+        self._may_run_for_a_time = any(map(_RUNS_FOR_A_TIME.search, texts))
         self._records: list[tuple[Side, LaunchRecord]] = []
 
     def measurements(self, *sides: Side) -> Measurements:
         records = [(side, record) for side, record in self._records if side in sides]
-        return Measurements.of(records, {side: code.kernels for side, code in self._code.items()})
+        built = {side: code.kernels for side, code in self._code.items()}
+        return Measurements.of(records, built, may_run_for_a_time=self._may_run_for_a_time)
 
     def run(self, side: Side) -> None:
         running = self._running
         try:
             record = self._record(side)
         except _WrongCode as error:
-            raise JobFailed(Problem(f"{error} {_INSTALL_INSIDE}")) from None
+            raise JobFailed(Problem(str(error))) from None
         except JobFailed as failure:
             blamed = blame_gpu_if_at_fault(running, failure)
             if side == "change" or blamed.fault or running.script_status is None:
                 raise blamed from None
+            if any(earlier == "base" for earlier, _ in self._records):
+                raise blamed.along_with(
+                    [Problem("an earlier run of the base had passed, so run the job again.")]
+                ) from None
             raise BaseCannotRun(failure.problems[-1].message, failure.log_tail) from None
         self._records.append((side, record))
         built = self._code[side].kernels
@@ -74,26 +87,24 @@ class BenchRunner:
             running.add_warnings([Problem("the benchmark launches none of the kernels in the build's outputs.")])
 
     def _record(self, side: Side) -> LaunchRecord:
-        running, number, code = self._running, len(self._records) + 1, self._code[side]
+        running, number = self._running, len(self._records) + 1
         assert running.job.recipe.bench
         # Each run has a path of its own, because an installer's cache may go by the path.
         folder = self._recorder.library.parent / f"run-{number}"
-        variables = self._prepare(side, folder / "in")
-        kept = list[str]()
+        # These two make pip and Python leave the traces that `python_code.py` looks for.
+        pip_log = folder / "pip.log"
+        variables = self._prepare(side, folder / "in") | {"PIP_LOG": str(pip_log), "PYTHONDONTWRITEBYTECODE": ""}
         running.listener.output(running.job, f"ci-bot: run {number}, on the outputs of the {side}.")
-        running.run_script(
-            "benchmark",
-            running.job.recipe.bench,
-            on_line=lambda line: kept.extend(filter(None, [code.kept_by_pip(line)])),
-            is_test=True,
-            variables=variables,
-        )
+        running.run_script("benchmark", running.job.recipe.bench, is_test=True, variables=variables)
         record = read_records(self._recorder.records)
-        self._require_own_code(side, record, kept)
+        if running.allocation:
+            running.allocation.wait_for_same_files(running.workspace.root)
+        self._require_own_code(side, record, pip_log)
         remove_tree(folder)
         running.folder.remove_empty_folders()
         if gap := next(iter(record.gaps), "") or _untimed(record):
-            raise JobFailed(Problem(f"the benchmark's kernels could not all be timed: {gap}"))
+            remedy = ' A forked worker of multiprocessing ends so. Use its "spawn" method.' * ("os._exit" in gap)
+            raise JobFailed(Problem(f"the benchmark's kernels could not all be timed: {gap}{remedy}"))
         return record
 
     def _prepare(self, side: Side, received: Path) -> dict[str, str]:
@@ -109,16 +120,21 @@ class BenchRunner:
         own = {"CI_BOT_IN": str(received), "CI_BOT_OUT": str(out), INJECTION_VARIABLE: str(self._recorder.library)}
         return own | library_variables(received, running.environment())
 
-    def _require_own_code(self, side: Side, record: LaunchRecord, kept: list[str]) -> None:
+    def _require_own_code(self, side: Side, record: LaunchRecord, pip_log: Path) -> None:
         code, others = self._code[side], [(name, each) for name, each in self._code.items() if name != side]
         for name, other in others:
             if found := code.foreign_code(other, record):
-                raise _WrongCode(f"the run of the {side} loaded the code of the {name}: {found}.")
-        if kept:
-            raise _WrongCode(f"in the run of the {side}, pip kept the {quoted(kept[0])} that was installed already.")
+                raise _WrongCode(f"the run of the {side} loaded the code of the {name}: {found}. {_INSTALL_INSIDE}")
+        if kept := kept_by_pip(pip_log, code):
+            cause = f"in the run of the {side}, pip kept the {quoted(kept)} that was installed already."
+            raise _WrongCode(f"{cause} {_INSTALL_INSIDE}")
+        if side == "base" and (path := self._shadows.imported()):
+            cause = f"the run of the base imported the change's {quoted(path)} from the checkout."
+            raise _WrongCode(f"{cause} Give the target `inputs` that leave that package out.")
         if kernel := code.kernel_from_elsewhere(record):
             shown = quoted(demangle([kernel])[kernel])
-            raise _WrongCode(f"the run of the {side} launched {shown}, but not from the outputs in CI_BOT_IN.")
+            cause = f"the run of the {side} launched {shown}, but not from the outputs in CI_BOT_IN."
+            raise _WrongCode(f"{cause} {_INSTALL_INSIDE}")
 
 
 class _WrongCode(Exception):
@@ -126,15 +142,10 @@ class _WrongCode(Exception):
 
 
 def _untimed(record: LaunchRecord) -> str:
-    if all(
-        tally.times[shape].timed and tally.times[shape].warm_ns > 0
-        for tally in record.kernels.values()
-        for shape in tally.shapes
-    ):
+    times = (tally.times[shape] for tally in record.kernels.values() for shape in tally.shapes)
+    if all(each.timed and each.warm_ns > 0 for each in times):
         return ""
-    return (
-        "a process exited while a kernel was still running. Wait for the GPU at the end, as cudaDeviceSynchronize does."
-    )
+    return "a process exited while a kernel was still running. Call cudaDeviceSynchronize at its end."
 
 
 @contextmanager

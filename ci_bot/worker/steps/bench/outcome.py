@@ -1,51 +1,63 @@
 """Turns a comparison of times into what a job hands on: `bench.json`, its part of the job result, and its failure."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ci_bot.binaries.kernel_key import kernel_key
-from ci_bot.binaries.kernel_names import name_without_parameters
+from ci_bot.binaries.kernel_names import name_without_parameters, short_name
+from ci_bot.errors import listed, quoted
 from ci_bot.folders import write_atomically
 from ci_bot.model.image import Kernel, Problem
 from ci_bot.model.recipe import Recipe
 from ci_bot.model.timing import TimeRow, Timing, size_text, time_text
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.running_job import RunningJob
-from ci_bot.worker.steps.bench.comparison import MIN_SHARE, ComparedSeries, TimeComparison
+from ci_bot.worker.steps.bench.comparison import ComparedSeries, TimeComparison
 from ci_bot.worker.steps.bench.measurements import Measurements
 from ci_bot.worker.steps.bench.series import SIDES, ComparedShape, Side
+from ci_bot.worker.steps.bench.shown_rows import worst_first, worth_showing
 
 BENCH_FILE = "bench.json"
-MAX_ROWS = 12
 MAX_PROBLEMS = 5
 _MAX_NAME_CHARACTERS = 300
-#: A ratio that is nearer to 1 than this is not worth a row, however certain it is.
-_SMALLEST_SHOWN_MOVE = 0.01
+_COUNTS_VARY = (
+    "The benchmark does not make a fixed number of launches, so both totals use the base's counts. "
+    "A change that launches a kernel more often is not seen."
+)
 
 
 def hand_on(
     running: RunningJob, gpu: str, measured: Measurements, comparison: TimeComparison, not_compared: str = ""
 ) -> Timing:
-    if comparison.doubt:
-        not_compared = f"the totals say nothing, because the counts of launches vary and {comparison.doubt}"
-    elif comparison.has_varying_counts and not not_compared:
-        running.add_notes(["The counts of launches vary from run to run, so both totals use the base's counts."])
     measured = replace(measured, readable={name: running.mask(text) for name, text in measured.readable.items()})
-    parts = sorted(comparison.parts, key=_rank)
-    shown = _worth_showing(parts, measured.changed)
+    if comparison.is_in_doubt:
+        not_compared = _doubt_text(comparison, measured)
+    elif not (comparison.has_fixed_counts or not_compared):
+        running.add_notes([_COUNTS_VARY])
+    parts = worst_first(comparison.parts)
+    shown = worth_showing(parts, measured.changed)
     timing = Timing(
         gpu=gpu,
-        rounds=sum(run.side == "change" for run in measured.runs),
+        rounds=sum(run.side == "change" for run in measured.times.runs),
         not_compared=running.mask(not_compared),
         total=_time_row(comparison.total, measured),
         rows=tuple(_time_row(row, measured) for row in shown),
         noise=comparison.noise,
+        lacks_base_outputs=running.base_outputs.is_missing,
     )
     running.update_result(timing=timing)
     rows = [_row_data(row, measured) for row in parts]
-    write_bench_file(running, timing, [run.side for run in measured.runs], _row_data(comparison.total, measured), rows)
+    write_bench_file(
+        running, timing, [run.side for run in measured.times.runs], _row_data(comparison.total, measured), rows
+    )
     return timing
+
+
+def _doubt_text(comparison: TimeComparison, measured: Measurements) -> str:
+    names = listed((quoted(short_name(measured.readable[kernel])) for kernel in comparison.unmatched_kernels), 3)
+    cause = f"only some runs launch {names}, or in these shapes" if names else "the change makes many more"
+    return f"the benchmark does not make a fixed number of launches, and {cause}. So the totals cannot be compared"
 
 
 def write_bench_file(
@@ -65,45 +77,6 @@ def write_bench_file(
         "kernels": rows,
     }
     write_atomically(running.folder.staging / BENCH_FILE, json.dumps(data).encode())
-
-
-def _rank(row: ComparedSeries) -> tuple[float, ...]:
-    """Worst first. A kernel that was added comes after the slower ones, and one that was removed before the gains."""
-    if row.estimate:
-        move = row.estimate.ratio - 1 if _has_moved(row) else 0
-    else:
-        move = ((row.base_ns is None) - (row.change_ns is None)) * _SMALLEST_SHOWN_MOVE / 2
-    return -(row.verdict == "slower"), -move, -row.share
-
-
-def _has_moved(row: ComparedSeries) -> bool:
-    if not row.estimate:
-        return True
-    return abs(row.estimate.ratio - 1) > max(
-        row.estimate.ratio * row.estimate.margin, row.allowance(_SMALLEST_SHOWN_MOVE)
-    )
-
-
-def _worth_showing(parts: Sequence[ComparedSeries], changed: Collection[str]) -> list[ComparedSeries]:
-    """The rows with a verdict, those that moved, and those whose code changed, in the order of `parts`."""
-    with_moved_shapes = {
-        row.series.kernel for row in parts if row.series.shape and row.share >= MIN_SHARE and _has_moved(row)
-    }
-    with_shapes = {row.series.kernel for row in parts if row.series.shape and row.share >= MIN_SHARE}
-    with_judged_shapes = {row.series.kernel for row in parts if row.series.shape and row.verdict}
-
-    def interest(row: ComparedSeries) -> int:
-        kernel, is_whole = row.series.kernel, row.series.shape is None
-        if row.verdict and not (is_whole and kernel in with_judged_shapes):
-            return 4
-        if is_whole and kernel in with_moved_shapes | with_judged_shapes:
-            return 0
-        if _has_moved(row):
-            return 3 if row.share >= MIN_SHARE else 1
-        return 2 * (row.share >= MIN_SHARE and kernel in changed and (not is_whole or kernel not in with_shapes))
-
-    chosen = sorted((row for row in parts if interest(row)), key=lambda row: (-interest(row), -row.share))[:MAX_ROWS]
-    return sorted(chosen, key=_rank)
 
 
 def _shape_text(shape: ComparedShape) -> str:
@@ -163,7 +136,7 @@ def failure_of(recipe: Recipe, comparison: TimeComparison, timing: Timing) -> Jo
     if limit and "slower" in verdicts:
         slower = [Problem(_slower_text(row, limit)) for row in rows if row.verdict == "slower"]
         return JobFailed(*slower[:MAX_PROBLEMS])
-    if limit and comparison.doubt:
+    if limit and comparison.is_in_doubt:
         remedy = "Let the benchmark make a fixed number of launches, with no autotuning. Or waive the job."
         return JobFailed(Problem(f"{timing.not_compared}."), Problem(remedy))
     if limit and "unclear" in verdicts:

@@ -4,7 +4,7 @@ Two things stand in the way. A change can give a kernel other launch shapes. And
 as `triton.testing.do_bench` does, launches a slower kernel less often, so that its sum of times stays the same.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -13,6 +13,8 @@ from ci_bot.worker.launches.records import Triple
 
 Side = Literal["base", "change"]
 SIDES: tuple[Side, Side] = ("base", "change")
+#: A kernel or a shape matters if it has this part of the total on either side.
+MIN_SHARE = 0.01
 
 
 class ComparedShape(NamedTuple):
@@ -25,10 +27,13 @@ class ComparedShape(NamedTuple):
 
 
 class ShapeTime(NamedTuple):
-    """The launches of one kernel in one shape during one run. `nanoseconds` is their mean without the warm-up."""
+    """The launches of one kernel in one shape during one run. The times are without the warm-up."""
 
     launches: int
-    nanoseconds: float
+    mean_ns: float
+    #: The mean in which each launch weighs as much as it takes. If several sizes of problem share the shape and each
+    #: runs for a fixed time, this is the mean of the sizes. The plain mean would hardly see the largest.
+    weighed_mean_ns: float
 
 
 #: The shapes are in the order of their first launches.
@@ -47,6 +52,21 @@ class TimedRun:
 
 
 @dataclass(frozen=True)
+class RunTimes:
+    """All that the statistics go by."""
+
+    runs: Sequence[TimedRun]
+    #: The kernels whose machine code is the same on both sides.
+    identical: Collection[str] = ()
+    #: The benchmark names a function that runs for a fixed time. With long kernels, its counts can repeat by chance.
+    may_run_for_a_time: bool = False
+
+    @property
+    def sides(self) -> list[Side]:
+        return [run.side for run in self.runs]
+
+
+@dataclass(frozen=True)
 class TimeSeries:
     """The time of one shape, of one kernel or of everything. Each list has a figure for each run, in their order."""
 
@@ -55,9 +75,10 @@ class TimeSeries:
     shape: ComparedShape | None
     #: It is 0 for a run that has no launch of it.
     times: Sequence[float]
-    #: What it adds to the total.
+    #: What it adds to the total, and for how many launches that stands. `launches` has how many there really were.
     spent: Sequence[float]
-    launches: Sequence[float]
+    counted: Sequence[float]
+    launches: Sequence[int]
     #: It differs from `shape` if the kernel was retiled.
     base_shape: ComparedShape | None = None
 
@@ -67,38 +88,54 @@ class LinedUpTimes:
     """Every series of some runs."""
 
     total: TimeSeries
+    #: Each kernel as a whole, and the series that get a row.
+    kernels: Sequence[TimeSeries]
     parts: Sequence[TimeSeries]
-    #: The sum of the times of each run as it really was. `total` differs where the counts of launches vary.
+    #: The sum of the times of each run as it really was. Unless `has_fixed_counts`, `total` is not.
     plain_totals: Sequence[float]
-    #: The kernels whose sums say nothing, as their counts vary and they have no like on the other side.
+    has_fixed_counts: bool
+    #: The kernels whose sums say nothing, as the counts vary and they have no like on the other side.
     unmatched: Sequence[TimeSeries]
 
 
-def line_up(runs: Sequence[TimedRun]) -> LinedUpTimes:
-    sides = [run.side for run in runs]
+def line_up(times: RunTimes) -> LinedUpTimes:
+    names, sides = sorted({kernel for run in times.runs for kernel in run.kernels}), times.sides
+    by_kernel = {kernel: [run.kernels.get(kernel, {}) for run in times.runs] for kernel in names}
+    plain = {kernel: _plain_sum(kernel, by_run) for kernel, by_run in by_kernel.items()}
+    plain_totals = _sum_of("", list(plain.values())).spent
+    mattering = [by_kernel[kernel] for kernel in names if largest_share([plain[kernel]], plain_totals) >= MIN_SHARE]
+    is_fixed = all(_has_fixed_counts(by_run, times) for by_run in mattering)
     wholes, parts, unmatched = list[TimeSeries](), list[TimeSeries](), list[TimeSeries]()
-    for kernel in sorted({kernel for run in runs for kernel in run.kernels}):
-        by_run = [run.kernels.get(kernel, {}) for run in runs]
-        is_steady = _is_same_within_each_side([_counts(shapes) for shapes in by_run], sides)
-        shapes = [_series_of_shape(kernel, case, by_run, sides, is_steady) for case in _cases(by_run, sides, is_steady)]
-        whole = _sum_of(kernel, shapes) if shapes else _plain_sum(kernel, by_run)
-        wholes.append(whole)
+    for kernel, by_run in by_kernel.items():
+        shapes = [_series_of_shape(kernel, case, by_run, sides, is_fixed) for case in _cases(by_run, sides, is_fixed)]
+        wholes.append(whole := _sum_of(kernel, shapes) if shapes else plain[kernel])
         # The whole of a kernel with one shape says nothing more, unless a side launches it more often.
-        parts += shapes if len(shapes) == 1 and len(set(whole.launches)) == 1 else [*shapes, whole]
-        unmatched += [] if shapes or is_steady else [whole]
-    plain = [sum(_plain_sum("", [shapes]).spent[0] for shapes in run.kernels.values()) for run in runs]
-    return LinedUpTimes(_sum_of("", wholes), parts, plain, unmatched)
+        parts += shapes if len(shapes) == 1 and len(set(whole.counted)) == 1 else [*shapes, whole]
+        unmatched += [] if shapes or is_fixed else [whole]
+    return LinedUpTimes(_sum_of("", wholes), wholes, parts, plain_totals, is_fixed, unmatched)
+
+
+def largest_share(parts: Sequence[TimeSeries], totals: Sequence[float]) -> float:
+    """The part of the total that they have together, in the run where that is largest."""
+    return max(sum(part.spent[run] for part in parts) / total for run, total in enumerate(totals))
 
 
 def _counts(shapes: KernelShapes) -> dict[ComparedShape, int]:
     return {shape: time.launches for shape, time in shapes.items()}
 
 
+def _has_fixed_counts(by_run: Sequence[KernelShapes], times: RunTimes) -> bool:
+    counts = [_counts(shapes) for shapes in by_run]
+    if times.may_run_for_a_time and len({tuple(sorted(each.values())) for each in counts}) > 1:
+        return False
+    return _is_same_within_each_side(counts, times.sides)
+
+
 def _is_same_within_each_side(values: Sequence[object], sides: Sequence[Side]) -> bool:
     return all(value == values[sides.index(side)] for value, side in zip(values, sides, strict=True))
 
 
-def _cases(by_run: Sequence[KernelShapes], sides: Sequence[Side], is_steady: bool) -> list[_Case]:
+def _cases(by_run: Sequence[KernelShapes], sides: Sequence[Side], is_fixed: bool) -> list[_Case]:
     """The shapes that do the same work on both sides. There are none if that cannot be told.
 
     If a kernel was retiled, a grid that both sides have can belong to another size of problem. But both sides run the
@@ -109,28 +146,33 @@ def _cases(by_run: Sequence[KernelShapes], sides: Sequence[Side], is_steady: boo
     if not (_is_same_within_each_side([list(shapes) for shapes in by_run], sides) and len(set(sides)) == 2):
         return []
     base, change = (_counts(by_run[sides.index(side)]) for side in SIDES)
-    is_alike = list(base.values()) == list(change.values()) if is_steady else len(base) == len(change)
+    is_alike = list(base.values()) == list(change.values()) if is_fixed else len(base) == len(change)
     return list(zip(base, change, strict=True)) if is_alike else []
 
 
 def _series_of_shape(
-    kernel: str, case: _Case, by_run: Sequence[KernelShapes], sides: Sequence[Side], is_steady: bool
+    kernel: str, case: _Case, by_run: Sequence[KernelShapes], sides: Sequence[Side], is_fixed: bool
 ) -> TimeSeries:
     own = [shapes[case[SIDES.index(side)]] for shapes, side in zip(by_run, sides, strict=True)]
-    counts = [float(each.launches) for each in own]
-    if not is_steady:
-        on_base = [count for count, side in zip(counts, sides, strict=True) if side == "base"]
-        counts = [fmean(on_base or counts)] * len(counts)
-    spent = [each.nanoseconds * count for each, count in zip(own, counts, strict=True)]
-    return TimeSeries(kernel, case[1], [each.nanoseconds for each in own], spent, counts, case[0])
+    launches = [each.launches for each in own]
+    if is_fixed:
+        times, counted = [each.mean_ns for each in own], list(map(float, launches))
+    else:
+        on_base = [each for each, side in zip(own, sides, strict=True) if side == "base"] or own
+        count = fmean(each.launches * each.mean_ns / each.weighed_mean_ns for each in on_base)
+        times, counted = [each.weighed_mean_ns for each in own], [count] * len(own)
+    spent = [time * count for time, count in zip(times, counted, strict=True)]
+    return TimeSeries(kernel, case[1], times, spent, counted, launches, case[0])
 
 
 def _sum_of(kernel: str, parts: Sequence[TimeSeries]) -> TimeSeries:
     spent = [sum(run) for run in zip(*(part.spent for part in parts), strict=True)]
+    counted = [sum(run) for run in zip(*(part.counted for part in parts), strict=True)]
     launches = [sum(run) for run in zip(*(part.launches for part in parts), strict=True)]
-    return TimeSeries(kernel, None, spent, spent, launches)
+    return TimeSeries(kernel, None, spent, spent, counted, launches)
 
 
 def _plain_sum(kernel: str, by_run: Sequence[KernelShapes]) -> TimeSeries:
-    spent = [sum(each.launches * each.nanoseconds for each in shapes.values()) for shapes in by_run]
-    return TimeSeries(kernel, None, spent, spent, [sum(_counts(shapes).values()) for shapes in by_run])
+    spent = [sum(each.launches * each.mean_ns for each in shapes.values()) for shapes in by_run]
+    launches = [sum(_counts(shapes).values()) for shapes in by_run]
+    return TimeSeries(kernel, None, spent, spent, launches, launches)

@@ -8,7 +8,7 @@ import re
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,6 @@ from ci_bot.model.arch import Arch
 from ci_bot.model.image import Kernel
 from ci_bot.worker.launches.records import LaunchRecord
 
-_PIP_KEPT = re.compile(r"^(\S+) is already installed with the same version as the provided wheel")
 _CHUNK_BYTES = 1 << 20
 _RELOCATABLE_ELF_TYPE = b"\x01\x00"
 
@@ -36,8 +35,8 @@ class SideCode:
     cubins: dict[tuple[int, int], str]
     #: Every file and every member of a wheel, with its CRC-32.
     files: dict[tuple[int, int], str]
-    #: The names of the wheels' projects.
-    projects: set[str]
+    #: The names of the wheels' projects, and of what they install at the top of a folder of packages.
+    packages: set[str]
 
     @classmethod
     def read(cls, folder: Path, paths: Sequence[str], gpus: Sequence[Arch]) -> "SideCode":
@@ -48,28 +47,24 @@ class SideCode:
             for kernel in image.kernels:
                 kernels[stable_name(kernel.name)].append(kernel)
         linked = [(image, code) for image, code in loadable if image.kernels and code[16:18] != _RELOCATABLE_ELF_TYPE]
+        files = {path: dict(_files_in(folder, path)) for path in paths}
+        wheels = [path for path in paths if path.endswith(".whl")]
+        tops = [member.partition("/")[0] for wheel in wheels for member in files[wheel].values()]
         return cls(
             dict(kernels),
             {(len(code), zlib.adler32(code)): image.path for image, code in linked},
-            dict(pair for path in paths for pair in _files_in(folder, path)),
-            {_project(Path(path).name.partition("-")[0]) for path in paths if path.endswith(".whl")},
+            {key: name for own in files.values() for key, name in own.items()},
+            set(map(_plain_name, [*tops, *(Path(wheel).name.partition("-")[0] for wheel in wheels)])),
         )
 
-    def kept_by_pip(self, line: str) -> str:
-        """The project that this line of pip's says it did not install, if that is one of the side's wheels."""
-        match = _PIP_KEPT.match(line)
-        return match[1] if match and _project(match[1]) in self.projects else ""
+    def has_package(self, name: str) -> bool:
+        return _plain_name(name) in self.packages
 
     def foreign_code(self, other: "SideCode", record: LaunchRecord) -> str:
         """Something that the run loaded, and that only the other side has. It is "" if there is none."""
         only_theirs = other.files.keys() - self.files.keys()
-        sizes = {size for size, _ in only_theirs}
-        for library in map(Path, sorted(record.libraries)):
-            with suppress(OSError):
-                if (size := library.stat().st_size) in sizes:
-                    with library.open("rb") as file:
-                        if (size, _crc32(file)) in only_theirs:
-                            return str(library)
+        if library := next((path for path in sorted(record.libraries) if is_among(Path(path), only_theirs)), None):
+            return library
         if cubin := min(record.cubins.intersection(other.cubins) - self.cubins.keys(), default=None):
             return f"machine code of {quoted(other.cubins[cubin])}"
         return ""
@@ -82,7 +77,17 @@ class SideCode:
         return min((name for name in record.kernels if stable_name(name) in self.kernels), default="")
 
 
-def _project(name: str) -> str:
+def is_among(file: Path, files: Collection[tuple[int, int]]) -> bool:
+    """Whether the file is one of some `SideCode.files`. It is read only if one of those has its size."""
+    with suppress(OSError):
+        size = file.stat().st_size
+        if any(size == other for other, _ in files):
+            with file.open("rb") as opened:
+                return (size, _crc32(opened)) in files
+    return False
+
+
+def _plain_name(name: str) -> str:
     return re.sub(r"[-_.]+", "_", name).lower()
 
 
