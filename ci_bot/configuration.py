@@ -158,13 +158,18 @@ class CommitJobs:
     def _jobs_of_the_base(self, options: BuildOptions) -> list[Job]:
         """Those of all its tiers, because a benchmark must have one fingerprint in whichever tier it is."""
         try:
-            return [job for tier in [None, *self._base.matrix.tiers] for job in self._base._own_jobs(tier, options)]
+            jobs = self._base._own_jobs(None, options)
         except NotFound as error:
             raise InputError(str(error)) from None
         except InputError:
             if self._base_has_matrix:
                 raise
             return []
+        for tier in self._base.matrix.tiers:
+            # A fault in a nightly target must not fail the benchmark of every pull request.
+            with suppress(InputError):
+                jobs += self._base._own_jobs(tier, options)
+        return jobs
 
     def _is_as_on_base(self, job: Job, on_base: Job) -> bool:
         """An experiment is asked for to see its times, so it never counts as unchanged."""

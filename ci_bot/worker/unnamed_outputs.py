@@ -49,8 +49,6 @@ def unnamed_outputs_warnings(
     job: Job, root: Path, written: Sequence[str], staging: Path, staged: Sequence[str]
 ) -> list[Problem]:
     """`written` are the files that the command wrote in the workspace, and `staged` those in `CI_BOT_OUT`."""
-    if job.is_needed and not written and _are_python_sources(staged):
-        return []
     candidates = [path for path in written if not _PROBE.search(path)]
     try:
         # A large build has many object files, so they are read only if nothing else has a kernel.
@@ -63,17 +61,15 @@ def unnamed_outputs_warnings(
         advice = outputs_advice(final_files(images), written, job)
     elif handed_on:
         advice = "It has GPU code only in CI_BOT_OUT. Build that in the checkout instead, and name it in `outputs`."
+    elif job.is_needed and not written and any(path.endswith(".py") for path in staged):
+        # It only copies a package, such as one of Triton's kernels, so that a benchmark gets the base's version too.
+        return []
     else:
         advice = (
             "The command built no GPU code: no file that it wrote in the checkout has a kernel. "
             "Check that it finds nvcc, compiles the CUDA sources and does not take them for up to date."
         )
     return [Problem(f"{_UNCHECKED} {advice}"), *_wrong_architecture(job, [*images, *handed_on])]
-
-
-def _are_python_sources(paths: Sequence[str]) -> bool:
-    """A target may only copy a package of Triton kernels, so that a benchmark gets the base's version too."""
-    return any(path.endswith(".py") for path in paths) and not any(map(kind_by_name, paths))
 
 
 def _with_kernels(root: Path, paths: Sequence[str]) -> list[GpuImage]:

@@ -196,6 +196,8 @@ def test_an_advisory_benchmark_that_never_runs_does_not_hold_the_nights_back(git
 
 def test_a_night_that_lacked_its_base_is_tried_once_more(github, pull):
     first, bases = github.schedule().finish().expire_artifacts(), []
+    github.commit(gemm(9))
+    github.schedule().cancel().finish()
     for factor in (3, 4, 5):
         github.commit(gemm(factor))
         night = github.schedule().end_job(GEMM)
@@ -241,6 +243,20 @@ def test_a_second_pull_request_of_the_commit_cannot_erase_a_slowdown(github, pul
     pull.close()
     second.comment("/bot run")
     assert second.gate.state == "success"
+
+
+def test_the_first_pull_request_can_shut_a_gate_that_the_second_opened(github, pull):
+    slow = github.branch("slow", at=pull.sha)
+    pull.push({"README.md": "Other words."})
+    github.open_pull(sha=pull.sha, base=slow).comment("/bot run").finish()
+    pull.comment("/bot run").finish(fail=SPEED)
+    assert pull.gate.state == "failure"
+
+
+def test_a_broken_tier_of_the_base_does_not_break_a_pull_requests_benchmark(github):
+    nightly = "  late: {command: x, tiers: nightly, runner: gone}\ntiers: {nightly: '8.0'}\n"
+    github.commit({MATRIX_FILE: MATRIX + nightly, "bench": "1"})
+    assert github.open_pull().comment("/bot run").job_ids == [GEMM, BASE, SPEED]
 
 
 def test_a_push_whose_earlier_commit_is_gone_is_built_all_the_same(github, pull):

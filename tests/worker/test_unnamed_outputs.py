@@ -81,12 +81,10 @@ def test_a_command_that_builds_no_gpu_code_passes_and_is_told_so(rig, script, in
     assert "The command built no GPU code" in warned(result)
 
 
-@pytest.mark.parametrize(
-    ("more", "is_warned"), [("true", False), ("touch x.o", True), ("touch $CI_BOT_OUT/x.so", True)]
-)
-def test_a_command_that_only_hands_on_python_files_is_not_warned(rig, more, is_warned):
+@pytest.mark.parametrize("more", ["true", "touch x.o", "cp stock/90.o $CI_BOT_OUT/program"])
+def test_a_command_that_only_hands_on_python_files_is_not_warned(rig, more):
     build, _ = rig.run(f"b: {{command: touch $CI_BOT_OUT/ops.py; {more}}}\nt: {{needs: b, gpus: 0, test: 'true'}}")
-    assert ("built no GPU code" in warned(build)) == is_warned
+    assert (build.state, "nothing that it built was checked" in warned(build)) == ("passed", more != "true")
 
 
 def test_a_command_that_builds_for_another_architecture_passes_and_is_told_so(rig):

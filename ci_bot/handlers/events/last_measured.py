@@ -25,8 +25,9 @@ def last_measured_commit(bot: Bot, forge: HostedForge, context: str) -> str | No
     if outcomes == {"measured"} or (base is None and "measured" in outcomes):
         return commit
     # Nobody can waive a night, so a base that cannot be built any more is given up at the second try.
-    is_lost = "lacked its base" in outcomes and (before := next(nights, None)) and before[1].pinned.base == base
-    return commit if is_lost else base
+    if "lacked its base" in outcomes and (before := next(nights, None)) and before[1].pinned.base == base:
+        return commit if "lacked its base" in _outcomes(bot, before[0], context, before[1]) else base
+    return base
 
 
 def _planned_nights(bot: Bot, forge: HostedForge, context: str) -> Iterator[tuple[str, HistoryEntry]]:

@@ -48,7 +48,10 @@ def _refuse_a_second_base(facts: PlanFacts, request: CommandRequest) -> None:
         jobs = bot.config.jobs_of(facts.commit, replace(pinned, base=base)).jobs()
         return {job.fingerprint for job in jobs if job.recipe.max_slowdown and not job.is_advisory}
 
-    entries = bot.reader.history(facts.commit).entries if limited(pinned.base) else []
+    history = bot.reader.history(facts.commit)
+    # A run can only shut a gate that is open.
+    is_shut = history.current is not None and history.current.state != "success"
+    entries = history.entries if is_shut and limited(pinned.base) else []
     others = {each.pull: each.pinned.base for each in entries if each.pull and each.pinned.base}
     for number, base in others.items():
         if (

@@ -180,22 +180,39 @@ def python_wheel(microseconds):
         ('--prefix KEPT "$CI_BOT_IN"/*.whl', "KEPT/lib/python*/site-packages", 'pip kept the "My-Ops"'),
         ('--prefix KEPT -f "$CI_BOT_IN" my_ops', "KEPT/lib/python*/site-packages", 'pip kept the "my_ops"'),
         ('--target site "$CI_BOT_IN"/*.whl', "lib:site", "imported the change's"),
+        ('--prefix site "$CI_BOT_IN"/*.whl; AGAIN my_ops', "site/lib/python*/site-packages", "slower than the base"),
     ],
-    ids=["clean", "kept target", "kept environment", "kept by its name", "shadowed"],
+    ids=["clean", "kept target", "kept environment", "kept by its name", "shadowed", "asked for again"],
 )
 def test_a_python_package_is_never_compared_with_itself(scene, tmp_path, install, path, words):
     pip = f"{sys.executable} -m pip install -q --no-index --no-deps --disable-pip-version-check"
     with_path = f"PYTHONPATH=$(echo {path})"
     bench = f"{with_path} {pip} {install} && {with_path} {sys.executable} -S -c 'import my_ops'"
+    bench = bench.replace("KEPT", str(tmp_path / "kept")).replace("AGAIN", f"{with_path} {pip}")
     scene.project.write(python_wheel(100))
-    scene.base(bench=bench.replace("KEPT", str(tmp_path / "kept")), inputs=["**"]).project.write(python_wheel(200))
+    scene.base(bench=bench, inputs=["**"], setup=f"{sys.executable} -m compileall lib")
+    scene.project.write(python_wheel(200))
     assert (scene.run(), words in scene.text) == ("failure", True), scene.text
+
+
+def test_a_package_that_is_the_same_on_both_sides_may_be_installed_already(scene):
+    pip = f"PYTHONPATH=$(echo site/lib/*/*) {sys.executable} -m pip install --no-index --prefix site src/*.whl"
+    scene.project.write({**python_wheel(100), "__init__.py": ""})
+    scene.base(bench=f"{pip}; {BENCH}", setup=pip, inputs=["**", "!src/ops.py"], build="cp -r src/* $CI_BOT_OUT")
+    scene.project.write({"src/sub/__init__.py": ""})
+    assert (scene.change(), "could import it" in scene.text) == ("success", False), scene.text
+
+
+def test_naming_do_bench_does_not_hide_more_launches(scene):
+    scene.project.write({"other.py": "from triton.testing import do_bench"})
+    assert scene.base().change(f"{STEADY}; launch('b', 4, ns=50_000)") == "failure"
+    assert "the change makes more" in scene.text
 
 
 def test_sizes_that_share_a_shape_and_run_for_a_fixed_time_are_all_judged(scene):
     loop = "for ns in (10_000, %d): launch('a', 20_000_000 // ns + int(os.environ['CI_BOT_IN'][-4]), ns=ns)"
     assert scene.base(loop % 320_000).change(loop % 640_000) == "failure"
-    assert "slower than the base" in scene.text and "does not make a fixed number of launches" in scene.text
+    assert "slower than the base" in scene.text and "may not make a fixed number of launches" in scene.text
     assert scene.data["total"]["launches"][:2] == [2033, 2066]
 
 

@@ -25,6 +25,8 @@ _SHORTEST_WITNESS_NS, _FEWEST_WITNESS_LAUNCHES = 10_000, 10
 _SMALL_MOVE = 0.01
 #: A benchmark that runs for a fixed time spends about as much on both sides. Beyond this, a side launches more.
 _MOST_PLAIN_GROWTH = 0.25
+#: Where the counts repeat, the benchmark may well have fixed ones after all. This leaves room for one more iteration.
+_MOST_PLAIN_GROWTH_IF_REPEATED = 0.03
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,11 @@ class TimeComparison:
     has_fixed_counts: bool
     #: Each of these keeps the totals from being compared. Either can happen only if the counts are not fixed.
     unmatched_kernels: Sequence[str] = ()
-    has_many_more_launches: bool = False
+    has_more_launches: bool = False
 
     @property
     def is_in_doubt(self) -> bool:
-        return bool(self.unmatched_kernels) or self.has_many_more_launches
+        return bool(self.unmatched_kernels) or self.has_more_launches
 
     @property
     def judged(self) -> list[ComparedSeries]:
@@ -85,10 +87,11 @@ def compare_times(times: RunTimes, *, is_last_round: bool = True) -> TimeCompari
         matters = largest_share(lined_up.unmatched, total.series.times) >= MIN_SHARE
         largest_first = sorted(lined_up.unmatched, key=lambda series: -max(series.spent))
         base, change = _means(lined_up.plain_totals, sides)
+        most = _MOST_PLAIN_GROWTH_IF_REPEATED if lined_up.has_repeated_counts else _MOST_PLAIN_GROWTH
         comparison = replace(
             comparison,
             unmatched_kernels=[series.kernel for series in largest_first if matters],
-            has_many_more_launches=change / base > max(total.estimate.ratio, 1) + _MOST_PLAIN_GROWTH,
+            has_more_launches=change / base > max(total.estimate.ratio, 1) + most,
         )
     return replace(comparison, total=replace(total, estimate=None)) if comparison.is_in_doubt else comparison
 

@@ -25,7 +25,7 @@ from ci_bot.worker.steps.bench.side_code import SideCode
 from ci_bot.worker.steps.run_test.once import blame_gpu_if_at_fault
 from ci_bot.worker.steps.run_test.watched import text_of
 
-_RUNS_FOR_A_TIME = re.compile(r"\bdo_bench|_autorange\b")
+_RUNS_FOR_A_TIME = re.compile(r"\bdo_bench(_cudagraph)?\b|\b(blocked|adaptive)_autorange\b")
 _INSTALL_INSIDE = (
     "Install into the checkout, as with `pip install --target site`, and keep no cache outside it, "
     "because only the checkout is made afresh for each run."
@@ -57,6 +57,9 @@ class BenchRunner:
         self._code = {side: SideCode.read(each.folder, each.paths, gpus) for side, each in self._outputs.items()}
         root, paths = running.workspace.root, running.workspace.paths
         self._shadows = ShadowingFiles(root, paths, self._code.get("base", self._code["change"]), self._code["change"])
+        for path in self._shadows.paths[:1]:
+            cause = "the change edits this file of the outputs, and the base's runs could import it from the checkout."
+            running.add_warnings([Problem(f"{cause} Leave its package out of the target's `inputs`.", path)])
         texts = [running.job.recipe.bench or "", *(text_of(root / path) for path in paths if path.endswith(".py"))]
         self._may_run_for_a_time = any(map(_RUNS_FOR_A_TIME.search, texts))
         self._records: list[tuple[Side, LaunchRecord]] = []
@@ -111,6 +114,8 @@ class BenchRunner:
         running, out = self._running, self._running.folder.staging / side
         if self._records:
             self._checkout.restore()
+        if side == "base":
+            self._shadows.forget_imports()
         if running.allocation:
             running.allocation.wait_for_same_files(running.workspace.root)
         self._recorder.clear()
@@ -125,9 +130,9 @@ class BenchRunner:
         for name, other in others:
             if found := code.foreign_code(other, record):
                 raise _WrongCode(f"the run of the {side} loaded the code of the {name}: {found}. {_INSTALL_INSIDE}")
-        if kept := kept_by_pip(pip_log, code):
-            cause = f"in the run of the {side}, pip kept the {quoted(kept)} that was installed already."
-            raise _WrongCode(f"{cause} {_INSTALL_INSIDE}")
+            if kept := kept_by_pip(pip_log, code, other):
+                cause = f"in the run of the {side}, pip kept the {quoted(kept)} that was installed already."
+                raise _WrongCode(f"{cause} {_INSTALL_INSIDE}")
         if side == "base" and (path := self._shadows.imported()):
             cause = f"the run of the base imported the change's {quoted(path)} from the checkout."
             raise _WrongCode(f"{cause} Give the target `inputs` that leave that package out.")

@@ -22,8 +22,8 @@ BENCH_FILE = "bench.json"
 MAX_PROBLEMS = 5
 _MAX_NAME_CHARACTERS = 300
 _COUNTS_VARY = (
-    "The benchmark does not make a fixed number of launches, so both totals use the base's counts. "
-    "A change that launches a kernel more often is not seen."
+    "The benchmark may not make a fixed number of launches, so both totals use the base's counts. "
+    "A change that launches a kernel more often can go unseen."
 )
 
 
@@ -56,8 +56,8 @@ def hand_on(
 
 def _doubt_text(comparison: TimeComparison, measured: Measurements) -> str:
     names = listed((quoted(short_name(measured.readable[kernel])) for kernel in comparison.unmatched_kernels), 3)
-    cause = f"only some runs launch {names}, or in these shapes" if names else "the change makes many more"
-    return f"the benchmark does not make a fixed number of launches, and {cause}. So the totals cannot be compared"
+    cause = f"only some runs launch {names}, or in these shapes" if names else "the change makes more"
+    return f"the benchmark may not make a fixed number of launches, and {cause}. So the totals cannot be compared"
 
 
 def write_bench_file(
@@ -137,7 +137,7 @@ def failure_of(recipe: Recipe, comparison: TimeComparison, timing: Timing) -> Jo
         slower = [Problem(_slower_text(row, limit)) for row in rows if row.verdict == "slower"]
         return JobFailed(*slower[:MAX_PROBLEMS])
     if limit and comparison.is_in_doubt:
-        remedy = "Let the benchmark make a fixed number of launches, with no autotuning. Or waive the job."
+        remedy = "Make a fixed number of launches, with no autotuning and no do_bench in the inputs. Or waive the job."
         return JobFailed(Problem(f"{timing.not_compared}."), Problem(remedy))
     if limit and "unclear" in verdicts:
         cause = f"the GPU is too noisy to tell a slowdown of {limit}, after {timing.rounds} rounds."

@@ -5,22 +5,40 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ci_bot.worker.steps.bench.side_code import SideCode, is_among
+from ci_bot.worker.steps.bench.side_code import SideCode, file_key
 
 #: pip writes these into its log even under `-q`. A requirement that another package has is not the command's own.
-_PIP_KEPT = re.compile(
+_NOT_INSTALLED = re.compile(
     r"(\S+) is already installed with the same version as the provided wheel"
     r"|Requirement already satisfied: ([\w.-]+)(?!.*\(from (?!-r ))"
-    r"|Target directory .*/([^/]+) already exists"
 )
+_NOT_REPLACED = re.compile(r"Target directory .*/([^/]+) already exists")
 
 
-def kept_by_pip(log: Path, code: SideCode) -> str:
-    """A package of the side's wheels that pip left as it was, or ""."""
+def kept_by_pip(log: Path, own: SideCode, other: SideCode) -> str:
+    """A package that differs between the sides, and that pip left as it was before this run. It is "" if none is."""
+    packages, installed = _differing_packages(own, other), set[str]()
     with suppress(FileNotFoundError), log.open(errors="replace") as lines:
-        matches = filter(None, map(_PIP_KEPT.search, lines))
-        return next((name for match in matches for name in match.groups() if name and code.has_package(name)), "")
+        for line in lines:
+            names = line.partition("Successfully installed ")[2].split()
+            installed |= {_plain_name(name.rpartition("-")[0]) for name in names}
+            for pattern, suspects in ((_NOT_INSTALLED, packages - installed), (_NOT_REPLACED, packages)):
+                if (match := pattern.search(line)) and _plain_name(name := match[match.lastindex or 0]) in suspects:
+                    return name
     return ""
+
+
+def _differing_packages(own: SideCode, other: SideCode) -> set[str]:
+    """The project of each wheel that differs, and the names that it installs at the top of a folder of packages."""
+    names = []
+    for wheel, members in own.wheels.items():
+        if members.keys() - other.files.keys():
+            names += [Path(wheel).name.partition("-")[0], *(member.partition("/")[0] for member in members.values())]
+    return set(map(_plain_name, names))
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "_", name).lower()
 
 
 class ShadowingFiles:
@@ -31,14 +49,24 @@ class ShadowingFiles:
 
     def __init__(self, root: Path, paths: Iterable[str], base: SideCode, change: SideCode) -> None:
         self._root = root
-        edited = change.files.keys() - base.files.keys()
-        found = [path for path in paths if path.endswith(".py") and is_among(root / path, edited)]
-        # The `setup` may have imported one, and then its `.pyc` says nothing.
-        self._paths = [path for path in found if not self._was_imported(path)]
+        edited = {key: name for key, name in change.files.items() if key not in base.files and key[0] > 0}
+        sizes = {size for size, _ in edited}
+
+        def is_edited(path: str) -> bool:
+            name = edited.get(file_key(root / path, sizes), "")
+            return bool(name) and (f"/{path}".endswith(f"/{name}") or f"/{name}".endswith(f"/{path}"))
+
+        self.paths = [path for path in paths if path.endswith(".py") and is_edited(path)]
+
+    def forget_imports(self) -> None:
+        """The `setup` may have imported one."""
+        for path in self.paths:
+            for file in self._compiled(path):
+                file.unlink()
 
     def imported(self) -> str:
-        return next(filter(self._was_imported, self._paths), "")
+        return next(filter(self._compiled, self.paths), "")
 
-    def _was_imported(self, path: str) -> bool:
+    def _compiled(self, path: str) -> list[Path]:
         file = self._root / path
-        return any(each.name.startswith(f"{file.stem}.") for each in file.parent.glob("__pycache__/*.pyc"))
+        return [each for each in file.parent.glob("__pycache__/*.pyc") if each.name.startswith(f"{file.stem}.")]

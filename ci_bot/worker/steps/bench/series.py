@@ -94,6 +94,8 @@ class LinedUpTimes:
     #: The sum of the times of each run as it really was. Unless `has_fixed_counts`, `total` is not.
     plain_totals: Sequence[float]
     has_fixed_counts: bool
+    #: Each side's counts were the same in all its runs. That can be chance, so it is less than `has_fixed_counts`.
+    has_repeated_counts: bool
     #: The kernels whose sums say nothing, as the counts vary and they have no like on the other side.
     unmatched: Sequence[TimeSeries]
 
@@ -104,7 +106,10 @@ def line_up(times: RunTimes) -> LinedUpTimes:
     plain = {kernel: _plain_sum(kernel, by_run) for kernel, by_run in by_kernel.items()}
     plain_totals = _sum_of("", list(plain.values())).spent
     mattering = [by_kernel[kernel] for kernel in names if largest_share([plain[kernel]], plain_totals) >= MIN_SHARE]
-    is_fixed = all(_has_fixed_counts(by_run, times) for by_run in mattering)
+    counts = [[_counts(shapes) for shapes in by_run] for by_run in mattering]
+    is_repeated = all(_is_same_within_each_side(by_run, sides) for by_run in counts)
+    is_same_everywhere = all(len({tuple(sorted(each.values())) for each in by_run}) == 1 for by_run in counts)
+    is_fixed = is_repeated and (is_same_everywhere or not times.may_run_for_a_time)
     wholes, parts, unmatched = list[TimeSeries](), list[TimeSeries](), list[TimeSeries]()
     for kernel, by_run in by_kernel.items():
         shapes = [_series_of_shape(kernel, case, by_run, sides, is_fixed) for case in _cases(by_run, sides, is_fixed)]
@@ -112,7 +117,7 @@ def line_up(times: RunTimes) -> LinedUpTimes:
         # The whole of a kernel with one shape says nothing more, unless a side launches it more often.
         parts += shapes if len(shapes) == 1 and len(set(whole.counted)) == 1 else [*shapes, whole]
         unmatched += [] if shapes or is_fixed else [whole]
-    return LinedUpTimes(_sum_of("", wholes), wholes, parts, plain_totals, is_fixed, unmatched)
+    return LinedUpTimes(_sum_of("", wholes), wholes, parts, plain_totals, is_fixed, is_repeated, unmatched)
 
 
 def largest_share(parts: Sequence[TimeSeries], totals: Sequence[float]) -> float:
@@ -122,13 +127,6 @@ def largest_share(parts: Sequence[TimeSeries], totals: Sequence[float]) -> float
 
 def _counts(shapes: KernelShapes) -> dict[ComparedShape, int]:
     return {shape: time.launches for shape, time in shapes.items()}
-
-
-def _has_fixed_counts(by_run: Sequence[KernelShapes], times: RunTimes) -> bool:
-    counts = [_counts(shapes) for shapes in by_run]
-    if times.may_run_for_a_time and len({tuple(sorted(each.values())) for each in counts}) > 1:
-        return False
-    return _is_same_within_each_side(counts, times.sides)
 
 
 def _is_same_within_each_side(values: Sequence[object], sides: Sequence[Side]) -> bool:

@@ -4,7 +4,6 @@ That happens when an install or a cache is kept from one run to the next. Both s
 any slowdown would pass.
 """
 
-import re
 import zipfile
 import zlib
 from collections import defaultdict
@@ -35,8 +34,8 @@ class SideCode:
     cubins: dict[tuple[int, int], str]
     #: Every file and every member of a wheel, with its CRC-32.
     files: dict[tuple[int, int], str]
-    #: The names of the wheels' projects, and of what they install at the top of a folder of packages.
-    packages: set[str]
+    #: The same for each wheel by itself.
+    wheels: dict[str, dict[tuple[int, int], str]]
 
     @classmethod
     def read(cls, folder: Path, paths: Sequence[str], gpus: Sequence[Arch]) -> "SideCode":
@@ -48,23 +47,19 @@ class SideCode:
                 kernels[stable_name(kernel.name)].append(kernel)
         linked = [(image, code) for image, code in loadable if image.kernels and code[16:18] != _RELOCATABLE_ELF_TYPE]
         files = {path: dict(_files_in(folder, path)) for path in paths}
-        wheels = [path for path in paths if path.endswith(".whl")]
-        tops = [member.partition("/")[0] for wheel in wheels for member in files[wheel].values()]
         return cls(
             dict(kernels),
             {(len(code), zlib.adler32(code)): image.path for image, code in linked},
             {key: name for own in files.values() for key, name in own.items()},
-            set(map(_plain_name, [*tops, *(Path(wheel).name.partition("-")[0] for wheel in wheels)])),
+            {path: members for path, members in files.items() if path.endswith(".whl")},
         )
-
-    def has_package(self, name: str) -> bool:
-        return _plain_name(name) in self.packages
 
     def foreign_code(self, other: "SideCode", record: LaunchRecord) -> str:
         """Something that the run loaded, and that only the other side has. It is "" if there is none."""
         only_theirs = other.files.keys() - self.files.keys()
-        if library := next((path for path in sorted(record.libraries) if is_among(Path(path), only_theirs)), None):
-            return library
+        sizes = {size for size, _ in only_theirs}
+        if libraries := [path for path in record.libraries if file_key(Path(path), sizes) in only_theirs]:
+            return min(libraries)
         if cubin := min(record.cubins.intersection(other.cubins) - self.cubins.keys(), default=None):
             return f"machine code of {quoted(other.cubins[cubin])}"
         return ""
@@ -77,18 +72,13 @@ class SideCode:
         return min((name for name in record.kernels if stable_name(name) in self.kernels), default="")
 
 
-def is_among(file: Path, files: Collection[tuple[int, int]]) -> bool:
-    """Whether the file is one of some `SideCode.files`. It is read only if one of those has its size."""
+def file_key(file: Path, sizes: Collection[int]) -> tuple[int, int]:
+    """The file's key in `SideCode.files`. It is read only if it has one of these sizes, and otherwise matches none."""
     with suppress(OSError):
-        size = file.stat().st_size
-        if any(size == other for other, _ in files):
+        if (size := file.stat().st_size) in sizes:
             with file.open("rb") as opened:
-                return (size, _crc32(opened)) in files
-    return False
-
-
-def _plain_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
+                return size, _crc32(opened)
+    return -1, -1
 
 
 def _files_in(folder: Path, path: str) -> Iterator[tuple[tuple[int, int], str]]:
