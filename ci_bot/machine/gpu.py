@@ -23,7 +23,6 @@ _log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 120.0
 
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,3})\.(\d{1,3})")
-_RELOCATABLE_ELF_TYPE = b"\x01\x00"
 #: The errors that are the fault of the code being loaded. Any other error is the machine's fault.
 _CODE_ERRORS = re.compile(
     "CUDA_ERROR_(INVALID_(IMAGE|PTX|SOURCE|VALUE)|NO_BINARY_FOR_GPU|NOT_(FOUND|SUPPORTED)|SHARED_OBJECT_)|^the driver "
@@ -148,8 +147,7 @@ class CudaDriver:
         count, problems, too_old = 0, [], ""
         for image, code in images:
             index = self.device_for(image)
-            # Code from `-rdc` is loadable only once it is linked.
-            if index is None or (image.kind == "cubin" and code[16:18] == _RELOCATABLE_ELF_TYPE):
+            if index is None or image.needs_linking(code):
                 continue
             count += 1
             gpu, release = self.gpus[index], _release_of(code)

@@ -10,6 +10,8 @@ Stub = Literal["empty", "trap", "message"]
 #: Whether a kernel uses dynamic shared memory. A cubin does not always tell.
 DynamicShared = Literal["yes", "maybe", "no"]
 
+_RELOCATABLE_ELF_TYPE = b"\x01\x00"
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -71,6 +73,10 @@ class GpuImage:
     @property
     def arch_name(self) -> str:
         return self.arch.sm if self.kind == "cubin" else self.arch.compute
+
+    def needs_linking(self, code: bytes) -> bool:
+        """Whether its `code` is a cubin from `-rdc`, which the driver can load only once it is linked."""
+        return self.kind == "cubin" and code[16:18] == _RELOCATABLE_ELF_TYPE
 
 
 @dataclass(frozen=True)

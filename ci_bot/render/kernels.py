@@ -41,7 +41,7 @@ class KernelRow:
             # An earlier release did not look for dynamic shared memory, so the kernel may have had it all along.
             before = replace(before, dynamic_shared=after.dynamic_shared)
         pairs = [[kernel and _figure(kernel, figure) for kernel in (before, after)] for figure in FIGURES]
-        return [" → ".join(dict.fromkeys(str(value) for value in pair if value is not None)) or "-" for pair in pairs]
+        return [change_text(*pair) or "-" for pair in pairs]
 
 
 @dataclass
@@ -71,6 +71,11 @@ class KernelDiffReport:
     def with_names(self, readable: Mapping[str, str]) -> "KernelDiffReport":
         """The report with readable C++ names in place of mangled ones, as far as `readable` has them."""
         return replace(self, rows=[replace(row, name=readable.get(row.name, row.name)) for row in self.rows])
+
+
+def change_text(*figures: object) -> str:
+    """Such as `32 → 40`. Equal figures are shown once, and one that is None is left out."""
+    return " → ".join(dict.fromkeys(str(figure) for figure in figures if figure is not None))
 
 
 def kernel_report(

@@ -7,6 +7,7 @@ from ci_bot.binaries.kernel_key import kernel_key
 from ci_bot.model.image import Kernel
 from ci_bot.model.result import JobResult
 from ci_bot.model.timing import TimeRow, Timing
+from ci_bot.render.kernels import change_text
 from ci_bot.render.report import CommitReport, JobRow
 
 #: A gain is marked if it is at least this large, and beyond its uncertainty.
@@ -61,15 +62,11 @@ def _spills(report: CommitReport, bench: JobRow, build: JobRow | None) -> list[M
 
 
 def _line(row: TimeRow, spills: list[Mapping[str, int]]) -> SpeedLine:
-    spilled = _change_text(*(side.get(key) for side, key in zip(spills, row.keys, strict=False)))
-    stack = _change_text(*row.stack_bytes)
+    spilled = change_text(*(side.get(key) for side, key in zip(spills, row.keys, strict=False)))
+    stack = change_text(*row.stack_bytes)
     # A register that is spilled goes to the stack, which every binary tells.
     spilled = spilled or (f"stack {stack}" if any(row.stack_bytes) else stack)
-    return SpeedLine(row, _ratio_text(row), _change_text(*row.registers), spilled)
-
-
-def _change_text(*figures: int | None) -> str:
-    return " → ".join(dict.fromkeys(str(figure) for figure in figures if figure is not None))
+    return SpeedLine(row, _ratio_text(row), change_text(*row.registers), spilled)
 
 
 def _ratio_text(row: TimeRow) -> str:

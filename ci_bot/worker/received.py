@@ -1,6 +1,7 @@
 """The outputs that a job receives from a build: its own build's and, for a benchmark, the base's."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ci_bot.binaries.linking import read_library_needs
@@ -26,7 +27,7 @@ class ReceivedOutputs:
         assert folder
         outputs = cls(folder, manifest)
         # The job's record names the digest, and a pass will count for every later build that has it.
-        if build.loaded_digest and (found := outputs.loaded_digest()) != build.loaded_digest:
+        if build.loaded_digest and (found := outputs.loaded_digest) != build.loaded_digest:
             message = (
                 f"this job was started to test the outputs of {build.id} with the digest {build.loaded_digest[:12]}, "
                 f"and those that arrived have {found[:12]}. The build may have run again since. The test did not run: "
@@ -39,6 +40,7 @@ class ReceivedOutputs:
     def paths(self) -> list[str]:
         return [entry.path for entry in self.manifest.files]
 
+    @cached_property
     def loaded_digest(self) -> str:
         # Only a job that has to compare bytes pays for this import.
         from ci_bot.binaries.loaded import loaded_digest

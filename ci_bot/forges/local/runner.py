@@ -106,10 +106,10 @@ def run_starts(
     forge: LocalForge, run_id: int, starts: Sequence[JobStart], recorder: JobRecorder, *, fail_fast: bool
 ) -> None:
     run = forge.store.run(run_id)
-    builds = [
+    needed = [
         pair for each in starts for pair in ((each.job.needs, each.needs_run), (each.job.base_build, each.base_run))
     ]
-    received = {build.id: forge.store.run(other).outputs_of(build) for build, other in builds if build and other}
+    received = {build.id: forge.store.run(other).outputs_of(build) for build, other in needed if build and other}
 
     def spare(builds: Sequence[JobResult]) -> list[str]:
         recorder.note_comparison(compare(waiting_tests(starts), builds, fork_pull=None))

@@ -1,18 +1,15 @@
 """Makes the recorder ready for one of a job's commands, and finds what would keep it from seeing that command."""
 
-import os
 import re
 from dataclasses import dataclass
 
-from ci_bot.compile.cache import cache_folder
 from ci_bot.errors import EnvironmentFault
-from ci_bot.toolkits.tools import ToolProvider
-from ci_bot.worker.environment import machine_environment
 from ci_bot.worker.launches.library import INJECTION_VARIABLE, RecorderFolder
 from ci_bot.worker.running_job import RunningJob
 from ci_bot.worker.shell import run_in_allocation
 from ci_bot.worker.steps.run_test.script_text import with_named_scripts
 from ci_bot.worker.steps.run_test.watched import text_of
+from ci_bot.worker.tools import tool_provider
 
 #: Nsight Compute refuses to start beside the recorder, and Nsight Systems puts its own library in its place.
 _PROFILER = re.compile(r"""^[^#\n]*?(?<![\w$.-])(?<!not )(ncu|nsys)["']?\s""", re.MULTILINE)
@@ -47,8 +44,7 @@ def lost_variable(text: str) -> str:
 
 def prepare_recorder(running: RunningJob, recorder: RecorderFolder, text: str, *, key: str) -> RecorderObstacle | None:
     """`text` is that of the command, and `key` is what asked for the recorder."""
-    env, machine_env = running.environment(), machine_environment(running.job, os.environ)
-    if _has_own_injection(running, env):
+    if _has_own_injection(running):
         return RecorderObstacle(
             f"the job has a {INJECTION_VARIABLE} of its own, and the driver loads only one such library. "
             f"Remove either that variable or `{key}`."
@@ -57,15 +53,15 @@ def prepare_recorder(running: RunningJob, recorder: RecorderFolder, text: str, *
         what = "benchmark" if running.job.recipe.bench else "test"
         cause = f"the {what} runs {profiler[1]}, which cannot work beside the recorder."
         return RecorderObstacle(f"{cause} Give that a target of its own.")
-    cache = running.cache or cache_folder(os.environ, fork=False)
     try:
-        recorder.prepare(ToolProvider(env, machine_env, cache, running.clock.deadline, running.announce))
+        recorder.prepare(tool_provider(running))
     except (EnvironmentFault, OSError) as error:
         return RecorderObstacle(str(error), is_runners=True)
     return None
 
 
-def _has_own_injection(running: RunningJob, env: dict[str, str]) -> bool:
+def _has_own_injection(running: RunningJob) -> bool:
+    env = running.environment()
     if not running.allocation:
         return bool(env.get(INJECTION_VARIABLE))
     # The launcher, or the node itself, may set the variable.

@@ -27,7 +27,7 @@ def run(running: RunningJob) -> None:
     if not own.paths:
         # A build that hands on nothing leaves its work on the machine, where both sides would find the same.
         running.base_outputs = BaseOutputs(why_none="the build hands on no file. Give it `outputs`", is_broken=True)
-    elif base.loaded_digest() != own.loaded_digest():
+    elif base.loaded_digest != own.loaded_digest:
         running.base_outputs = BaseOutputs(base)
     elif not baseline.has_same_benchmark:
         # A benchmark that was broken unseen would fail every later pull request.

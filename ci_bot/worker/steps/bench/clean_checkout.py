@@ -24,9 +24,10 @@ class CleanCheckout:
             remove_tree(self._root / path)
         if not is_whole:
             shutil.copytree(self._copy, self._root, symlinks=True, dirs_exist_ok=True)
-        if left := self._read_stamps().keys() - self._stamps.keys():
+        restored = self._read_stamps()
+        if left := restored.keys() - self._stamps.keys():
             raise PermissionError(f"the benchmark left {min(left)} in the checkout, and it cannot be removed")
-        self._stamps = self._read_stamps()
+        self._stamps = restored
 
     def close(self) -> None:
         remove_tree(self._copy)

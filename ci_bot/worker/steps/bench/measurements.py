@@ -10,7 +10,7 @@ from ci_bot.binaries.kernel_names import name_without_parameters, short_name
 from ci_bot.model.image import Kernel
 from ci_bot.worker.launches.records import LaunchRecord
 from ci_bot.worker.launches.summary import is_library_kernel
-from ci_bot.worker.steps.bench.series import ComparedShape, RunTimes, ShapeTime, Side, TimedRun
+from ci_bot.worker.steps.bench.series import SIDES, ComparedShape, RunTimes, ShapeTime, Side, TimedRun
 
 #: By stable name, the kernels of one side's build.
 BuiltKernels = Mapping[str, Sequence[Kernel]]
@@ -45,7 +45,7 @@ class Measurements:
                 kernels = built[side].get(stable_name(name), [launched])
                 figures[side, stable_name(name)] = max(kernels, key=lambda kernel: kernel.registers or 0)
         readable = demangle(name for _, name in figures)
-        base, change = ({name for own, name in figures if own == side} for side in ("base", "change"))
+        base, change = ({name for own, name in figures if own == side} for side in SIDES)
         renamed = new_names(base - change, change - base, readable)
         runs = [TimedRun(side, _times_in(record, renamed)) for side, record in records]
         return cls(

@@ -21,7 +21,6 @@ from ci_bot.model.image import Kernel
 from ci_bot.worker.launches.records import LaunchRecord
 
 _CHUNK_BYTES = 1 << 20
-_RELOCATABLE_ELF_TYPE = b"\x01\x00"
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class SideCode:
         for image, _ in loadable:
             for kernel in image.kernels:
                 kernels[stable_name(kernel.name)].append(kernel)
-        linked = [(image, code) for image, code in loadable if image.kernels and code[16:18] != _RELOCATABLE_ELF_TYPE]
+        linked = [(image, code) for image, code in loadable if image.kernels and not image.needs_linking(code)]
         files = {path: dict(_files_in(folder, path)) for path in paths}
         return cls(
             dict(kernels),

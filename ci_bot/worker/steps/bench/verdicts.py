@@ -8,7 +8,7 @@ from ci_bot.model.timing import TimingVerdict
 from ci_bot.worker.steps.bench.comparison import ComparedSeries, TimeComparison, compare_times
 from ci_bot.worker.steps.bench.series import RunTimes, Side
 
-#: Four rounds are eight runs. With the recorder and the checks, that stays below ten times one run of the command.
+#: Four rounds are eight runs. The aim is to cost at most ten times one run, with the recorder and the checks.
 MIN_ROUNDS, MAX_ROUNDS = 2, 4
 #: Without a limit, rounds go on until the ratios are this certain.
 _WANTED_MARGIN = 0.02

@@ -6,15 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_bot.compile.cache import cache_folder
 from ci_bot.errors import EnvironmentFault
 from ci_bot.model.image import Problem
-from ci_bot.toolkits.tools import ToolProvider
-from ci_bot.worker.environment import machine_environment
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.launches.library import INJECTION_VARIABLE
 from ci_bot.worker.running_job import RunningJob
 from ci_bot.worker.shell import run_in_allocation
+from ci_bot.worker.tools import tool_provider
 
 #: A target's `env` can give further options in this variable.
 OPTIONS_VARIABLE = "CI_BOT_SANITIZER_OPTIONS"
@@ -68,12 +66,6 @@ class SanitizerFiles:
     @classmethod
     def within(cls, folder: Path) -> "SanitizerFiles":
         return cls(folder / "report.xml", folder / "report.log", folder / "test-status", folder / "own-status")
-
-
-def tool_provider(running: RunningJob) -> ToolProvider:
-    machine_env, cache = machine_environment(running.job, os.environ), running.cache
-    cache = cache or cache_folder(os.environ, fork=False)
-    return ToolProvider(running.environment(), machine_env, cache, running.clock.deadline, running.announce)
 
 
 def find_sanitizer(running: RunningJob) -> Path:

@@ -16,10 +16,10 @@ from ci_bot.errors import EnvironmentFault, quoted
 from ci_bot.model.image import Problem
 from ci_bot.worker.failure import JobFailed
 from ci_bot.worker.launches.library import INJECTION_VARIABLE, RecorderFolder
-from ci_bot.worker.steps.sanitize.command import tool_provider
 from ci_bot.worker.steps.sanitize.first_files import scratch_of
 from ci_bot.worker.steps.sanitize.repeat import Repeater
 from ci_bot.worker.steps.sanitize.tool_run import variables_for
+from ci_bot.worker.tools import tool_provider
 from ci_bot.worker.workspace import CheckoutWorkspaces
 
 _CANNOT_TELL = "compute-sanitizer found nothing, but the bot cannot tell whether the test launches a kernel"
